@@ -1,0 +1,1 @@
+"""The fusion center: aligns packets and finds sources by sparse Bayesian learning."""

@@ -1,0 +1,1 @@
+"""A microphone node: frames, projects, quantises and publishes one channel."""

@@ -1,0 +1,1 @@
+"""What the roles must agree on: site file, sensing matrix, messages, keys and sockets."""

@@ -1,0 +1,9 @@
+"""The two kinds of fault that are not our own."""
+
+
+class InputError(ValueError):
+    """A fault in the user's input, in one sentence that names the place and the cure."""
+
+
+class ProtocolError(ValueError):
+    """A peer sent something that the protocol does not allow."""

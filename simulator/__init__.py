@@ -1,0 +1,1 @@
+"""Simulated rooms, which stand in for real microphones."""

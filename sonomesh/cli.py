@@ -1,0 +1,23 @@
+"""The `sonomesh` command."""
+
+import logging
+import sys
+
+import typer
+
+from protocol.errors import InputError
+
+app = typer.Typer(
+    help="Locate sounds in a room from networked microphones. Start with `sonomesh demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    try:
+        app(prog_name="sonomesh")
+    except InputError as error:
+        sys.exit(str(error))
