@@ -17,6 +17,7 @@ class Window:
     first_frame: int
     frames: int
     tiles: Mapping[int, Tiles]
+    streams: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,20 @@
+"""The step before the projection: from a block of samples to the tiles worth sending."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from protocol.arrays import Floats
+from protocol.encoding import Encoding
+from protocol.tiles import Tiles
+
+# Takes a block, led by the part of its first frame that lies before it, with NaN where nothing
+# was heard. Gives unprojected tiles `(tiles, columns)`, the most telling first.
+Analysis = Callable[[Floats], Tiles]
+
+
+def whole_frames(encoding: Encoding, samples: Floats) -> Tiles:
+    """Every complete frame as it is: the x̄ of equation (14)."""
+    frames = samples.reshape(-1, encoding.frame_samples)
+    numbers = np.flatnonzero(np.isfinite(frames).all(axis=1))
+    return Tiles(numbers, np.ones(len(numbers)), frames[numbers])

@@ -1,0 +1,119 @@
+"""From one channel's samples to packed packets. No I/O."""
+
+import math
+from bisect import bisect_right
+from functools import partial
+
+import numpy as np
+
+from node.analysis import Analysis, whole_frames
+from node.budget import Budget
+from node.onsets import Onsets
+from protocol.arrays import Floats, Integers
+from protocol.encoding import SAMPLE_RATE, Encoding
+from protocol.matrix import matrix_numbers, sensing_matrices
+from protocol.packet import Packet
+from protocol.tiles import MOST_TILES, Tiles, pack_tiles, payload_bytes, tile_bits
+from protocol.wire import wire_bytes
+
+HEARTBEAT_S = (
+    2.0  # a silent node sends an empty packet this often, so that it is not taken for dead
+)
+
+
+class Encoder:
+    """Frames, projects, quantises and packs a stream whose first sample has this index.
+
+    Blocks lie on multiples of `block_samples`, so nodes that share a count share their frames.
+    """
+
+    def __init__(
+        self, encoding: Encoding, *, stream: int = 0, epoch: int = 0, first_sample: int = 0
+    ) -> None:
+        self._encoding = encoding
+        self._stream = stream
+        self._epoch = epoch
+        self._analyse = self.analysis(encoding, stream)
+        self._matrices = sensing_matrices(encoding).astype(np.float32)
+        self._budget = Budget(encoding.budget or math.inf, encoding.block_s)
+        self._lead = encoding.frame_samples - encoding.hop_samples
+        self._buffer = np.full(self._lead + encoding.block_samples, np.nan, np.float32)
+        self._block, self._filled = divmod(first_sample, encoding.block_samples)
+        self._number = 0
+        self._unsent_s = math.inf
+
+    @staticmethod
+    def analysis(encoding: Encoding, stream: int) -> Analysis:
+        """Override this to choose and weight the tiles in another way."""
+        if encoding.tiling == "frames":
+            return partial(whole_frames, encoding)
+        return Onsets(encoding, stream)
+
+    def push(self, samples: Floats) -> list[bytes]:
+        """Take the next samples, at `SAMPLE_RATE`; give the packets that they complete."""
+        packets = []
+        while len(samples):
+            space = self._buffer[self._lead + self._filled :]
+            count = min(len(space), len(samples))
+            space[:count], samples = samples[:count], samples[count:]
+            self._filled += count
+            if count == len(space):
+                packets += self._close_block()
+        return packets
+
+    def skip(self, count: int) -> list[bytes]:
+        """Pass over samples that were not heard, so that later ones keep their time."""
+        blocks, filled = divmod(self._filled + count, self._encoding.block_samples)
+        packets = self._close_block() if blocks else []
+        if blocks > 1:
+            self._block += blocks - 1
+            self._buffer[:] = np.nan
+        self._filled = filled
+        return packets
+
+    def finish(self) -> list[bytes]:
+        """End the stream, and give the packet of its last part."""
+        return self._close_block() if self._filled else []
+
+    def _close_block(self) -> list[bytes]:
+        heard = np.count_nonzero(np.isfinite(self._buffer[self._lead :]))
+        allowance = self._budget.allow(heard / SAMPLE_RATE)
+        payload = self._payload(allowance) if heard else b""
+        packet = self._pack(payload)
+        cost = wire_bytes(len(packet))
+        self._unsent_s += self._encoding.block_s
+        send = cost <= allowance and (bool(payload) or self._unsent_s >= HEARTBEAT_S)
+        self._budget.spend(cost if send else 0)
+        if send:
+            self._number += 1
+            self._unsent_s = 0.0
+        self._buffer[: self._lead] = self._buffer[self._encoding.block_samples :]
+        self._buffer[self._lead :] = np.nan
+        self._block += 1
+        self._filled = 0
+        return [packet] if send else []
+
+    def _payload(self, allowance: float) -> bytes:
+        encoding = self._encoding
+        tiles = self._analyse(self._buffer)
+        tiles = tiles.take(np.arange(self._fitting(tiles.numbers, allowance)))
+        blocks = matrix_numbers(encoding, self._block * encoding.block_frames, tiles.numbers)
+        values = (self._matrices[blocks] @ tiles.values[..., None])[..., 0]
+        levels = tiles.levels
+        if encoding.tiling == "frames":
+            levels = np.sqrt(np.mean(values**2, axis=1))
+        return pack_tiles(Tiles(tiles.numbers, levels, values), encoding)
+
+    def _fitting(self, numbers: Integers, allowance: float) -> int:
+        """How many of the leading tiles fit in a packet of this many bytes on the wire."""
+
+        def cost(count: int) -> int:
+            return wire_bytes(len(self._pack(bytes(payload_bytes(numbers[:count], encoding)))))
+
+        encoding = self._encoding
+        most = int(min(len(numbers), MOST_TILES, 8 * allowance / tile_bits(encoding)))
+        return bisect_right(range(1, most + 1), allowance, key=cost)
+
+    def _pack(self, payload: bytes) -> bytes:
+        first_sample = self._block * self._encoding.block_samples
+        return Packet(self._stream, self._number, first_sample, self._epoch, payload).pack()

@@ -1,0 +1,62 @@
+"""`sonomesh.locate`: the pipeline on arrays."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from protocol.arrays import Floats
+from protocol.errors import InputError
+from protocol.layout import Layout
+from sonomesh.pipeline import Result, locate_blocks
+from sonomesh.presets import Preset, resolve_preset
+
+CHUNK_SAMPLES = 98_304  # converted at a time, so that no copy of a long recording is made
+
+
+def locate(
+    audio: ArrayLike,
+    sample_rate: float,
+    microphones: ArrayLike,
+    *,
+    room: Sequence[float] | None = None,
+    height: float | None = None,
+    preset: str | Path | Preset = "default",
+    budget: int | None = None,
+    temperature: float = 20.0,
+) -> Result:
+    """Find the still sources in a recording, from what its nodes would have sent.
+
+    `audio` is `(channels, samples)` at any rate and `microphones` is `(channels, 3)`, in metres
+    from a floor corner. With no `room` the search covers the microphones' box and a margin.
+    `height` fixes the sources' z. `budget` is the most bytes a second that a node may send; the
+    default preset's is 960. `temperature`, in °C, gives the speed of sound.
+    """
+    layout, chunks = _prepare(audio, microphones, room, height, temperature)
+    return locate_blocks(chunks, sample_rate, layout, resolve_preset(preset, budget))
+
+
+def _prepare(
+    audio: ArrayLike,
+    microphones: ArrayLike,
+    room: Sequence[float] | None,
+    height: float | None,
+    temperature: float,
+) -> tuple[Layout, Iterator[Floats]]:
+    try:
+        samples, places = np.asarray(audio), np.array(microphones, dtype=float, ndmin=2)
+        sides = None if room is None else tuple(map(float, room))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            "Give the audio, the microphones and the room as numbers, in rows of equal length."
+        ) from error
+    names = tuple(f"channel {channel}" for channel in range(len(places)))
+    layout = Layout(names, places, sides, height, temperature)  # type: ignore[arg-type]
+    if samples.ndim != 2 or len(samples) != len(places) or samples.dtype.kind not in "fiu":
+        raise InputError(
+            f"The audio is {samples.dtype} of shape {samples.shape}, but there are {len(places)} "
+            f"microphones: give real numbers as (channels, samples), here ({len(places)}, n)."
+        )
+    starts = range(0, samples.shape[1], CHUNK_SAMPLES)
+    return layout, (samples[:, s : s + CHUNK_SAMPLES].astype(np.float32) for s in starts)

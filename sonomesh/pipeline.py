@@ -1,0 +1,123 @@
+"""Runs recorded audio through the nodes' encoders, the packed bytes and the fusion code."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import soxr
+
+from fusion_center.aligner import Block, make_window
+from fusion_center.stages import PowerMap, Source, Spectrum, Window
+from protocol.arrays import Floats
+from protocol.encoding import SAMPLE_RATE
+from protocol.errors import InputError
+from protocol.layout import Layout
+from protocol.packet import Packet
+from protocol.tiles import unpack_tiles
+from protocol.wire import wire_bytes
+from sonomesh.presets import Preset
+
+SAMPLE_RATES = (1_000, 768_000)
+
+
+@dataclass
+class Traffic:
+    """What each node would have sent, without the handshakes."""
+
+    wire_bytes: list[int]
+    payload_bytes: list[int]
+    duration_s: float = 0.0
+
+    @property
+    def bytes_per_node_s(self) -> float:
+        return float(np.mean(self.wire_bytes)) / self.duration_s
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The sources, strongest first, what the two SBL stages found, and faults by channel."""
+
+    sources: Sequence[Source]
+    map: PowerMap
+    spectrum: Spectrum
+    faults: Mapping[int, str]
+    traffic: Traffic
+
+    @property
+    def bytes_per_node_s(self) -> float:
+        return self.traffic.bytes_per_node_s
+
+
+class Mesh:
+    """An encoder for each microphone, with no network between them and their reader."""
+
+    def __init__(self, layout: Layout, preset: Preset) -> None:
+        self._names = layout.names
+        self._encoding = preset.encoding
+        self._encoders = [
+            preset.encoder(preset.encoding, stream=channel) for channel in range(len(layout.names))
+        ]
+        self.traffic = Traffic([0] * len(layout.names), [0] * len(layout.names))
+
+    def blocks(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Block]:
+        """Every block of the recording in turn, as the fusion center would unpack it."""
+        size = self._encoding.block_samples
+        filled = 0
+        for chunk in _resampled(self._checked(audio, sample_rate), sample_rate):
+            for piece in np.split(chunk, range(size - filled, chunk.shape[1], size), axis=1):
+                packets = [e.push(row) for e, row in zip(self._encoders, piece, strict=True)]
+                filled += piece.shape[1]
+                if filled == size:
+                    filled = 0
+                    yield self._unpacked(packets)
+        if not self.traffic.duration_s:
+            raise InputError("The audio has no samples: give a recording of the sound.")
+        if filled:
+            yield self._unpacked([encoder.finish() for encoder in self._encoders])
+
+    def _checked(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Floats]:
+        if not SAMPLE_RATES[0] <= sample_rate <= SAMPLE_RATES[1]:
+            low, high = SAMPLE_RATES
+            raise InputError(f"The sample rate is {sample_rate}: give {low} to {high}, in Hz.")
+        for chunk in audio:
+            finite = np.isfinite(chunk).all(axis=1)
+            if not finite.all():
+                raise InputError(
+                    f"The audio of {self._names[finite.argmin()]} holds NaN or infinity: "
+                    "mend that channel or leave it out."
+                )
+            self.traffic.duration_s += chunk.shape[1] / sample_rate
+            yield chunk
+
+    def _unpacked(self, packets: Sequence[Sequence[bytes]]) -> Block:
+        block = {}
+        for channel, sent in enumerate(packets):
+            for data in sent:
+                packet = Packet.unpack(data)
+                self.traffic.wire_bytes[channel] += wire_bytes(len(data))
+                self.traffic.payload_bytes[channel] += len(packet.payload)
+                block[channel] = (packet.stream, unpack_tiles(packet.payload, self._encoding))
+        return block
+
+
+def locate_blocks(
+    audio: Iterable[Floats], sample_rate: float, layout: Layout, preset: Preset
+) -> Result:
+    """Locate still sources in a recording that comes in chunks `(channels, samples)`."""
+    mesh = Mesh(layout, preset)
+    blocks = dict(enumerate(mesh.blocks(audio, sample_rate)))
+    window: Window = make_window(preset.encoding, blocks, range(len(blocks)))
+    spectra = preset.frequency_solver(window)
+    found = preset.spatial_solver(spectra, layout)
+    return Result(list(found.sources), found.map, spectra.spectrum, found.faults, mesh.traffic)
+
+
+def _resampled(audio: Iterator[Floats], sample_rate: float) -> Iterator[Floats]:
+    if sample_rate == SAMPLE_RATE:
+        yield from audio
+    elif (first := next(audio, None)) is not None:
+        stream = soxr.ResampleStream(sample_rate, SAMPLE_RATE, len(first))
+        for chunk in chain([first], audio):
+            yield stream.resample_chunk(np.ascontiguousarray(chunk.T, np.float32)).T
+        yield stream.resample_chunk(np.empty((0, len(first)), np.float32), last=True).T
