@@ -1,0 +1,167 @@
+"""Algorithm 1 of Bai et al. as two solvers. docs/paper.md lists the misprints mended here."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import pydantic
+
+from fusion_center import sbl
+from fusion_center.paper_frames import onset_frame
+from fusion_center.paper_grid import Grid
+from fusion_center.stages import Finding, Spectra, Spectrum, Window
+from protocol.arrays import Complexes, Floats, Integers
+from protocol.encoding import Encoding
+from protocol.errors import InputError
+from protocol.layout import Layout
+from protocol.matrix import sensing_matrices
+
+NOISE_AT_START = 0.1  # of the data's power; the paper gives no start
+LEAST_NOISE = 1e-4  # of the data's power, so that Σ has an inverse in single precision
+
+Rounds = Annotated[int, pydantic.Field(ge=1, le=10_000)]
+Share = Annotated[float, pydantic.Field(ge=0, lt=1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Projections(Spectra):
+    """The data of (25) without loss: θᴴy/‖θ‖ for each frequency, and what lies outside it."""
+
+    gains: Floats  # ‖θ‖ for each frequency
+    energy: float  # ‖y‖² over all channels
+
+
+@pydantic.dataclasses.dataclass(frozen=True, kw_only=True)
+class PaperFrequencySbl:
+    """Section III-B: finds the strongest frequencies of the onset frame, by (21) to (23).
+
+    `output="posterior"` hands on their posterior mean; "projection" gives (25) as printed.
+    """
+
+    frequencies: Annotated[int, pydantic.Field(ge=1)] = 8
+    output: Literal["posterior", "projection"] = "posterior"
+    rounds: Rounds = 100
+    tolerance: Share = 1e-3
+
+    def __call__(self, window: Window) -> Spectra:
+        encoding = window.encoding
+        channels, data = onset_frame(window)
+        if encoding.rows <= 2 * self.frequencies:
+            raise InputError(
+                f"{encoding.rows} rows cannot hold {self.frequencies} frequencies and the noise: "
+                f"raise the preset's rows above {2 * self.frequencies}, or keep fewer frequencies."
+            )
+        frequencies_hz, atoms = fourier_atoms(encoding)
+        power, means = self.learn(atoms, data)
+        kept = strongest(power, self.frequencies)
+        spectrum = Spectrum(frequencies_hz, power)
+        if self.output == "posterior":
+            values = means[kept].T[:, None].astype(np.complex64)
+            return Spectra(encoding, channels, frequencies_hz[kept], values, spectrum)
+        gains = np.linalg.norm(atoms[:, kept], axis=0)
+        values = (data.T @ atoms[:, kept].conj() / gains)[:, None].astype(np.complex64)
+        energy = float(np.sum(data**2))
+        return Projections(
+            encoding, channels, frequencies_hz[kept], values, spectrum, gains, energy
+        )
+
+    def learn(self, atoms: Complexes, data: Floats) -> tuple[Floats, Complexes]:
+        """Each frequency's variance ζ, and its posterior mean `(frequencies, channels)`.
+
+        Θ is `(rows, frequencies)` and y is `(rows, channels)`. As y is real, y = Re(Θ·s): each
+        frequency has a cosine and a sine column, which share its variance.
+        """
+        rows, channels = data.shape
+        if not data.any():
+            return np.zeros(atoms.shape[1]), np.zeros((atoms.shape[1], channels), complex)
+        columns = np.ascontiguousarray(atoms.conj()).view(float)
+        power = np.mean(data**2)
+        variances = np.full(atoms.shape[1], power * rows / np.sum(columns**2))
+        noise = NOISE_AT_START * power
+        for _ in range(self.rounds):
+            inverse = np.linalg.inv(sbl.model_covariance(columns, variances.repeat(2), noise))
+            observed, expected = (s[::2] + s[1::2] for s in sbl.update_sums(columns, inverse, data))
+            before, variances = variances, variances * observed / (channels * expected)
+            kept = atoms[:, strongest(variances, self.frequencies)]
+            residual = sbl.residual_energy(np.hstack([kept.real, kept.imag]), data)
+            freedom = channels * (rows - 2 * self.frequencies)
+            noise = max(float(residual) / freedom, LEAST_NOISE * power)
+            if _change(before, variances) < self.tolerance:
+                break
+        inverse = np.linalg.inv(sbl.model_covariance(columns, variances.repeat(2), noise))
+        means = sbl.posterior_mean(columns, variances.repeat(2), inverse, data)
+        return variances, means[::2] + 1j * means[1::2]
+
+
+@pydantic.dataclasses.dataclass(frozen=True, kw_only=True)
+class PaperSpatialSbl:
+    """Section III-C: one variance for each grid point, by (26) to (28); names the largest.
+
+    A point whose variance falls below `prune` times the largest is dropped for good.
+    """
+
+    grid_m: Annotated[float, pydantic.Field(ge=0.005, le=2)] = 0.2
+    rounds: Rounds = 100
+    tolerance: Share = 1e-3
+    prune: Share = 1e-4
+
+    def __call__(self, spectra: Spectra, layout: Layout) -> Finding:
+        grid = Grid.over(layout, self.grid_m, spectra.values[:, 0].size)
+        if not len(spectra.channels):
+            return Finding((), grid.map(np.zeros(len(grid.points))))
+        steering = grid.steering(layout, spectra)
+        power = self.learn(steering, spectra)
+        source = grid.source(int(power.argmax()), steering, spectra, layout)
+        return Finding((source,), grid.map(power))
+
+    def learn(self, steering: Complexes, spectra: Spectra) -> Floats:
+        """Each point's variance ξ, for steering vectors `(frequencies, channels, points)`.
+
+        U = A ⊗ θ acts only along θ, so the NM×NM equations shrink to M×M ones in θᴴy/‖θ‖ with
+        the dictionary ‖θ‖·A. The rest of y adds only to the noise.
+        """
+        data = spectra.values.T.mT  # (frequencies, channels, frames)
+        _, channels, points = steering.shape
+        result = np.zeros(points)
+        if not data.any():
+            return result
+        scale = float(np.mean(np.abs(data).astype(float) ** 2))
+        data = data / scale**0.5
+        outside, dimensions = np.zeros(len(data)), channels
+        if isinstance(spectra, Projections):
+            steering = steering * spectra.gains.astype(data.real.dtype)[:, None, None]
+            outside = spectra.energy / scale - np.sum(np.abs(data) ** 2, axis=(1, 2))
+            dimensions = channels * spectra.encoding.rows
+        alive = np.arange(points)
+        variances = np.full(points, 1 / points, data.real.dtype)
+        noise = np.full(len(data), NOISE_AT_START)
+        for _ in range(self.rounds):
+            inverse = np.linalg.inv(sbl.model_covariance(steering, variances, noise))
+            observed, expected = sbl.update_sums(steering, inverse, data)
+            before, variances = variances, variances * observed.sum(axis=0) / expected.sum(axis=0)
+            residual = outside + sbl.residual_energy(steering[..., [variances.argmax()]], data)
+            noise = np.maximum(residual / max(dimensions - 1, 1), LEAST_NOISE)
+            if _change(before, variances) < self.tolerance:
+                break
+            keep = variances >= self.prune * variances.max()
+            if not keep.all():
+                alive, variances = alive[keep], variances[keep]
+                steering = steering.compress(keep, axis=2)
+        result[alive] = variances
+        return result * scale
+
+
+def fourier_atoms(encoding: Encoding) -> tuple[Floats, Complexes]:
+    """The frequencies between 0 Hz and half the sample rate, and Θ = ΦΨ `(rows, frequencies)`."""
+    atoms = np.fft.rfft(sensing_matrices(encoding)[0])[:, 1:-1].conj()
+    return encoding.bin_hz * np.arange(1, atoms.shape[1] + 1, dtype=float), atoms
+
+
+def strongest(power: Floats, count: int) -> Integers:
+    """The indices of the largest values, in rising order."""
+    return np.sort(np.argsort(power)[-count:])
+
+
+def _change(before: Floats, after: Floats) -> float:
+    """The error e of Algorithm 1."""
+    return float(np.abs(after - before).sum() / after.sum())

@@ -1,0 +1,61 @@
+"""The paper's grid of candidate positions, and how far to trust the best of them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fusion_center.stages import PowerMap, Source, Spectra
+from protocol.arrays import Complexes, Floats
+from protocol.errors import InputError
+from protocol.layout import Layout
+
+MOST_STEERING_VALUES = 30_000_000  # points × microphones × frequencies: about 1 GB at work
+ROUNDING = 1e-6  # of a step, so that 7 m counts as a multiple of 0.2 m
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Points on multiples of a step, as in Figure 1; at the given height, or in 3-D."""
+
+    axes: tuple[Floats, ...]
+    step_m: float
+
+    @classmethod
+    def over(cls, layout: Layout, step_m: float, values_per_point: int) -> Self:
+        low, high = layout.bounds
+        first, last = np.ceil(low / step_m - ROUNDING), np.floor(high / step_m + ROUNDING)
+        points = math.prod(np.maximum(last - first + 1, 1))
+        most = MOST_STEERING_VALUES // max(values_per_point, 32)
+        if points > most:
+            raise InputError(
+                f"A grid of {step_m:g} m has {points:,.0f} points here and the paper's solver "
+                f"takes {most:,}: give the height, raise grid_m, or use the default preset."
+            )
+        axes = (
+            np.arange(a, b + 1) * step_m if a < b else np.array([middle])
+            for a, b, middle in zip(first, last, (low + high) / 2, strict=True)
+        )
+        return cls(tuple(axis.round(9) for axis in axes), step_m)
+
+    @cached_property
+    def points(self) -> Floats:
+        return np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1).reshape(-1, 3)
+
+    def map(self, power: Floats) -> PowerMap:
+        x, y, z = self.axes
+        return PowerMap(x, y, z, power.reshape(len(x), len(y), len(z)))
+
+    def steering(self, layout: Layout, spectra: Spectra) -> Complexes:
+        """exp(−j2πfτ) as `(frequencies, channels, points)`, in the spectra's precision."""
+        offsets = layout.microphones[spectra.channels, None] - self.points
+        delays_s = np.linalg.norm(offsets, axis=2) / layout.speed_of_sound
+        phases = -2 * np.pi * spectra.frequencies_hz[:, None, None] * delays_s
+        phases = phases.astype(spectra.values.real.dtype)
+        return np.asarray(np.cos(phases) + 1j * np.sin(phases))
+
+    def source(self, index: int, steering: Complexes, spectra: Spectra, layout: Layout) -> Source:
+        x, y, z = self.points[index].tolist()
+        return Source((x, y, z), 0.0, np.eye(3) * self.step_m**2 / 12)

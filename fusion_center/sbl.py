@@ -1,0 +1,75 @@
+"""Sparse Bayesian learning for y = D·s + noise, where atom k has the variance γₖ.
+
+The dictionary D is `(..., rows, atoms)`, the variances are `(..., atoms)`, and the data are
+`(..., rows, snapshots)`. Leading axes broadcast, and single precision stays single. One round is
+
+    inverse = np.linalg.inv(model_covariance(dictionary, variances, noise))
+    observed, expected = update_sums(dictionary, inverse, data)
+    variances *= observed / expected
+
+with both sums added over whatever shares a variance. Equation numbers are those of Bai et al.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocol.arrays import Floats
+
+Matrices = NDArray[Any]  # real or complex
+
+
+def adjoint(matrices: Matrices) -> Matrices:
+    return matrices.conj().mT
+
+
+def model_covariance(dictionary: Matrices, variances: Floats, noise: Floats | float) -> Matrices:
+    """Σ = D·diag(γ)·Dᴴ + σ²I of (7), (23) and (28). The noise σ² is a number or `(...)`.
+
+    >>> model_covariance(np.eye(2), np.array([3.0, 0.0]), 1.0)
+    array([[4., 0.],
+           [0., 1.]])
+    """
+    signal = (dictionary * variances[..., None, :]) @ adjoint(dictionary)
+    identity = np.eye(signal.shape[-1], dtype=signal.dtype)
+    return np.asarray(signal + np.asarray(noise, signal.dtype)[..., None, None] * identity)
+
+
+def update_sums(dictionary: Matrices, inverse: Matrices, data: Matrices) -> tuple[Floats, Floats]:
+    """The numerator and denominator of (9), (12), (21) and (26), each `(..., atoms)`.
+
+    They are Σ|dᴴΣ⁻¹y|² over the snapshots, and dᴴΣ⁻¹d: the power observed along an atom, and
+    the power that the model expects there of one snapshot.
+    """
+    filters = inverse @ dictionary
+    return _energy(adjoint(data) @ filters), _inner(dictionary, filters)
+
+
+def cross_spectrum_sums(
+    dictionary: Matrices, inverse: Matrices, cross_spectrum: Matrices
+) -> tuple[Floats, Floats]:
+    """`update_sums` from Υ = y·yᴴ `(..., rows, rows)`: dᴴΣ⁻¹ΥΣ⁻¹d and dᴴΣ⁻¹d."""
+    filters = inverse @ dictionary
+    return _inner(filters, cross_spectrum @ filters), _inner(dictionary, filters)
+
+
+def posterior_mean(
+    dictionary: Matrices, variances: Floats, inverse: Matrices, data: Matrices
+) -> Matrices:
+    """diag(γ)·DᴴΣ⁻¹y of (6), `(..., atoms, snapshots)`."""
+    return np.asarray(variances[..., None] * (adjoint(dictionary) @ (inverse @ data)))
+
+
+def residual_energy(atoms: Matrices, data: Matrices) -> Floats:
+    """Tr[(I − D·D⁺)·y·yᴴ] of (10), (22) and (27): what these atoms cannot explain, `(...)`."""
+    return np.asarray(_energy(data - atoms @ (np.linalg.pinv(atoms) @ data)).sum(axis=-1))
+
+
+def _inner(left: Matrices, right: Matrices) -> Floats:
+    """Re(lᴴr) for each pair of columns."""
+    return np.asarray((left.conj() * right).real.sum(axis=-2))
+
+
+def _energy(columns: Matrices) -> Floats:
+    return _inner(columns, columns)

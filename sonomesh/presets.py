@@ -1,0 +1,107 @@
+"""A preset is all that may differ between two runs of the pipeline: encoding and solvers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from fusion_center.frequency import TileSbl
+from fusion_center.paper import PaperFrequencySbl, PaperSpatialSbl
+from fusion_center.spatial import SpatialSbl
+from fusion_center.stages import FrequencySolver, SpatialSolver
+from node.encoder import Encoder
+from protocol.encoding import DEFAULT_ENCODING, PAPER_ENCODING, Encoding
+from protocol.errors import InputError
+from protocol.toml_files import explain, read_toml
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Make your own with `dataclasses.replace(resolve_preset("default"), ...)`."""
+
+    name: str
+    encoding: Encoding
+    frequency_solver: FrequencySolver
+    spatial_solver: SpatialSolver
+    encoder: Callable[..., Encoder] = Encoder
+
+
+PresetLike = str | PathLike[str] | Preset
+
+PRESETS = {
+    "default": Preset("default", DEFAULT_ENCODING, TileSbl(), SpatialSbl()),
+    "paper": Preset("paper", PAPER_ENCODING, PaperFrequencySbl(), PaperSpatialSbl()),
+}
+
+
+class PresetFile(BaseModel):
+    """A built-in preset, and the settings that differ from it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: Literal[1]
+    base: Literal["default", "paper"] = "default"
+    encoding: dict[str, Any] = {}
+    frequency_solver: dict[str, Any] = {}
+    spatial_solver: dict[str, Any] = {}
+
+
+def resolve_preset(preset: PresetLike, budget: int | None = None) -> Preset:
+    """The preset of a name, a TOML file or an object, with this budget in place of its own.
+
+    >>> resolve_preset("default", budget=300).encoding.budget
+    300
+    """
+    if not isinstance(preset, Preset):
+        preset = _look_up(preset)
+    return preset if budget is None else _with_budget(preset, budget)
+
+
+def _look_up(name: str | PathLike[str]) -> Preset:
+    if isinstance(name, str) and name in PRESETS:
+        return PRESETS[name]
+    if isinstance(name, str | PathLike) and (Path(name).suffix or Path(name).is_file()):
+        return _read(Path(name))
+    raise InputError(f"There is no preset {name!r}: give {', '.join(PRESETS)} or a TOML file.")
+
+
+def _read(path: Path) -> Preset:
+    file = read_toml(path, PresetFile)
+    base = PRESETS[file.base]
+    parts = {
+        part: _changed(getattr(base, part), getattr(file, part), f"{path}, [{part}]")
+        for part in ("encoding", "frequency_solver", "spatial_solver")
+    }
+    if parts["encoding"].tiling != base.encoding.tiling:
+        raise InputError(f"{path}, [encoding]: the tiling comes with the base, so change the base.")
+    return Preset(path.stem, **parts)
+
+
+def _changed(settings: Any, changes: Mapping[str, Any], place: str) -> Any:
+    """A checked copy of an encoding, or of a solver whose dataclass fields are its settings."""
+    current = settings.model_dump() if isinstance(settings, Encoding) else asdict(settings)
+    if unknown := sorted(changes.keys() - current.keys()):
+        raise InputError(f"{place}: there is no setting {unknown[0]!r}; use {', '.join(current)}.")
+    try:
+        if isinstance(settings, Encoding):
+            return settings.changed(**changes)
+        return TypeAdapter(type(settings)).validate_python({**current, **changes})
+    except ValidationError as error:
+        raise InputError(f"{place}: {explain(error)}") from None
+
+
+def _with_budget(preset: Preset, budget: int) -> Preset:
+    if preset.encoding.tiling == "frames" and preset.encoding.budget is None:
+        if budget == DEFAULT_ENCODING.budget:  # callers pass the default on without meaning it
+            return preset
+        raise InputError(
+            f"The preset {preset.name} sends every frame, so it cannot keep to {budget} B/s: "
+            "leave the budget out, or use the default preset."
+        )
+    try:
+        return replace(preset, encoding=preset.encoding.changed(budget=budget))
+    except ValidationError as error:
+        raise InputError(f"Cannot keep to {budget} B/s: {explain(error)}") from None
