@@ -1,12 +1,27 @@
-"""Where the microphones are, and where to search."""
+"""Where the microphones are, and where to search. A `Layout` that exists makes sense."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from protocol.arrays import Floats
+from protocol.errors import InputError
 
 SEARCH_MARGIN_M = 2.0  # with no room given: talkers stand a step or two outside the microphones
+MAX_MICROPHONES = 128
+MAX_SIDE_M = 100.0
+TEMPERATURES_C = (-40.0, 60.0)  # any air that people work in; most Fahrenheit readings lie above
+SAME_PLACE_M = 0.001  # less than any capsule's width, and than a tape measure can tell
+# With no room to judge by, microphones spread wider or hung higher than these are taken to be
+# in the wrong unit. A large hall fits; a table-top array in centimetres does not.
+ROOMLESS_SPREAD_M = 50.0
+ROOMLESS_HEIGHT_M = 25.0
+WRONG_UNIT_FACTOR = 5.0  # this many rooms away is no slip of the tape
+
+
+class MicrophoneError(InputError):
+    """A fault in the microphones' names or places, so in the file that lists them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +33,16 @@ class Layout:
     room: tuple[float, float, float] | None = None
     height: float | None = None
     temperature_c: float = 20.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "microphones", np.array(self.microphones, dtype=float))
+        self._check_settings()
+        self._check_list()
+        if self.room is None:
+            self._check_scale()
+        else:
+            self._check_inside(np.array(self.room))
+        self._check_apart()
 
     @property
     def speed_of_sound(self) -> float:
@@ -40,3 +65,93 @@ class Layout:
     def nodes_needed(self) -> int:
         """The fewest microphones whose time differences fix a position."""
         return 4 if self.height is None else 3
+
+    def _check_settings(self) -> None:
+        floor, ceiling = -ROOMLESS_HEIGHT_M, ROOMLESS_HEIGHT_M
+        if self.room is not None:
+            if len(self.room) != 3 or not all(0 < side <= MAX_SIDE_M for side in self.room):
+                raise InputError(
+                    f"The room is {_size(self.room)}: give three sides in metres (not centimetres "
+                    f"or millimetres), each above 0 and at most {MAX_SIDE_M:g}."
+                )
+            floor, ceiling = 0.0, self.room[2]
+        if self.height is not None and not floor <= self.height <= ceiling:
+            raise InputError(
+                f"The height {self.height:g} is outside the room: "
+                f"give the source's z in metres, from {floor:g} to {ceiling:g}."
+            )
+        coldest, hottest = TEMPERATURES_C
+        if not coldest <= self.temperature_c <= hottest:
+            raise InputError(
+                f"The temperature is {self.temperature_c:g}: "
+                f"give degrees Celsius, from {coldest:g} to {hottest:g}."
+            )
+
+    def _check_list(self) -> None:
+        count = len(self.names)
+        if self.microphones.shape != (count, 3) and count:
+            raise MicrophoneError(
+                f"The microphones' positions have shape {self.microphones.shape}: "
+                "give one row of x, y and z for each microphone."
+            )
+        if count < self.nodes_needed:
+            raise MicrophoneError(
+                f"Too few microphones ({count}): use at least 4, or 3 and give the source's height."
+            )
+        if count > MAX_MICROPHONES:
+            raise MicrophoneError(f"Too many microphones ({count}): use at most {MAX_MICROPHONES}.")
+        name, uses = Counter(name.casefold() for name in self.names).most_common(1)[0]
+        if uses > 1:
+            raise MicrophoneError(f"{uses} microphones are called {name}: give each its own name.")
+        finite = np.isfinite(self.microphones).all(axis=1)
+        if not finite.all():
+            raise MicrophoneError(
+                f"{self._located(finite.argmin())} has NaN or infinity in its position: "
+                "give three numbers, in metres."
+            )
+
+    def _check_scale(self) -> None:
+        reach = np.abs(self.microphones).max(axis=0)
+        spread = np.ptp(self.microphones, axis=0).max()
+        if reach.max() > MAX_SIDE_M or reach[2] > ROOMLESS_HEIGHT_M or spread > ROOMLESS_SPREAD_M:
+            raise MicrophoneError(
+                f"The positions reach {reach.max():g}, which looks like centimetres or "
+                "millimetres: give metres from a floor corner, or the room if it is that large."
+            )
+
+    def _check_inside(self, room: Floats) -> None:
+        def outside(places: Floats) -> Floats:
+            return np.asarray(np.maximum(-places, places - room).max(axis=1))
+
+        beyond_m = outside(self.microphones)
+        if np.median((self.microphones / room).max(axis=1)) > WRONG_UNIT_FACTOR:
+            for unit, per_metre in (("centimetres", 100), ("millimetres", 1000)):
+                if np.median(outside(self.microphones / per_metre)) <= SAME_PLACE_M:
+                    raise MicrophoneError(
+                        f"The positions reach {self.microphones.max():g} in a room of "
+                        f"{_size(room)} m, which looks like {unit}: "
+                        f"divide them by {per_metre} to give metres."
+                    )
+        if beyond_m.max() > SAME_PLACE_M:
+            raise MicrophoneError(
+                f"{self._located(beyond_m.argmax())} is outside the room of {_size(room)} m: "
+                "check the room's sides, and measure in metres from a floor corner."
+            )
+
+    def _check_apart(self) -> None:
+        first, second = np.triu_indices(len(self.names), k=1)
+        gaps_m = np.linalg.norm(self.microphones[first] - self.microphones[second], axis=1)
+        closest = gaps_m.argmin()
+        if gaps_m[closest] < SAME_PLACE_M:
+            raise MicrophoneError(
+                f"{self._located(first[closest])} is at the same place as "
+                f"{self.names[second[closest]]}: give each its own position."
+            )
+
+    def _located(self, channel: int | np.integer) -> str:
+        x, y, z = self.microphones[channel]
+        return f"Microphone {self.names[channel]} at ({x:g}, {y:g}, {z:g})"
+
+
+def _size(room: tuple[float, ...] | Floats) -> str:
+    return " x ".join(f"{side:g}" for side in room)
