@@ -6,6 +6,8 @@ import sys
 import typer
 
 from protocol.errors import InputError
+from sonomesh.commands.init import init
+from sonomesh.commands.node import node
 
 app = typer.Typer(
     help="Locate sounds in a room from networked microphones. Start with `sonomesh demo`.",
@@ -13,6 +15,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(init)
+app.command()(node)
 
 
 def main() -> None:

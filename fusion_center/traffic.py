@@ -1,0 +1,102 @@
+"""Counts the bytes of each node's connections. docs/network.md defines the figures."""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+
+from protocol.wire import RAW_BYTES_PER_S, wire_bytes
+
+# What ZMTP 3.1 with CURVE writes before the first message, up and down, for each socket.
+# Up: greeting, HELLO and INITIATE. Down: greeting, WELCOME, READY and the subscription.
+HANDSHAKE_BYTES = {"data": (552, 329), "control": (567, 301)}
+HANDSHAKE_SEGMENTS = 8  # TCP's opening, the greeting in parts, two commands, acknowledgements
+HEADER_BYTES = 52  # IPv4, and TCP with timestamps
+SEGMENT_BYTES = 1448  # what Ethernet's 1500 bytes leave
+RECENT_S = 10.0
+RECENT_SLOT_S = 0.1  # messages this close share a slot, so that a flood takes no memory
+OUTAGE_S = 5.0  # even a silent node sends every 2 s, so a longer pause is no time on the air
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The bytes of one node, or the sum over several. Only `total_bytes` has the handshakes."""
+
+    total_bytes: int = 0
+    handshake_bytes: int = 0
+    payload_bytes: int = 0
+    downlink_bytes: int = 0
+    with_headers_bytes: int = 0  # an estimate: `total_bytes` and the TCP/IP headers
+    bytes_per_s: float = 0.0
+    recent_bytes_per_s: float = 0.0
+
+    @property
+    def share_of_raw(self) -> float:
+        """`bytes_per_s` over that of one channel of 16-bit PCM at 48 kHz."""
+        return self.bytes_per_s / RAW_BYTES_PER_S
+
+
+def summed(parts: Iterable[Traffic]) -> Traffic:
+    return Traffic(*map(sum, zip(*map(astuple, parts), strict=True)))
+
+
+class Meter:
+    """One node's counters.
+
+    A rate is the bytes of some messages over the time that led up to them. So the first message
+    after an outage, which has no such time, counts in the total alone.
+    """
+
+    def __init__(self) -> None:
+        self._total = self._handshake = self._downlink = self._segments = 0
+        self._timed_bytes, self._timed_s = 0, 0.0
+        self._last_s = -math.inf
+        self._recent: deque[tuple[float, int]] = deque(maxlen=round(RECENT_S / RECENT_SLOT_S))
+
+    def count_handshake(self, socket: str) -> None:
+        up, down = HANDSHAKE_BYTES[socket]
+        self._total += up
+        self._handshake += up
+        self._downlink += down
+        self._segments += HANDSHAKE_SEGMENTS
+
+    def count_hello(self, length: int) -> None:
+        self._handshake += self._count(length)
+        self._last_s = -math.inf
+
+    def count_reply(self, length: int) -> None:
+        self._downlink += wire_bytes(length)
+
+    def count_message(self, length: int, now_s: float) -> None:
+        size = self._count(length)
+        if (pause_s := now_s - self._last_s) <= OUTAGE_S:
+            self._timed_bytes += size
+            self._timed_s += pause_s
+        self._last_s = now_s
+        if self._recent and now_s - self._recent[-1][0] < RECENT_SLOT_S:
+            now_s, earlier = self._recent.pop()
+            size += earlier
+        self._recent.append((now_s, size))
+
+    def traffic(self, now_s: float, payload_bytes: int) -> Traffic:
+        return Traffic(
+            total_bytes=self._total,
+            handshake_bytes=self._handshake,
+            payload_bytes=payload_bytes,
+            downlink_bytes=self._downlink,
+            with_headers_bytes=self._total + self._segments * HEADER_BYTES,
+            bytes_per_s=self._timed_bytes / self._timed_s if self._timed_s > RECENT_SLOT_S else 0.0,
+            recent_bytes_per_s=self._recent_rate(now_s),
+        )
+
+    def _count(self, length: int) -> int:
+        size = wire_bytes(length)
+        self._total += size
+        self._segments += math.ceil(size / SEGMENT_BYTES)
+        return size
+
+    def _recent_rate(self, now_s: float) -> float:
+        slots = [slot for slot in self._recent if now_s - slot[0] <= RECENT_S]
+        if len(slots) < 2 or now_s - self._last_s > OUTAGE_S:
+            return 0.0
+        return sum(size for _, size in slots[1:]) / (slots[-1][0] - slots[0][0])

@@ -1,0 +1,83 @@
+"""Plays one channel of a sound file, in a loop and in real time."""
+
+import time
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Clock
+from protocol.arrays import Floats
+from protocol.encoding import SAMPLE_RATE
+from protocol.errors import InputError
+
+READ_S = 0.04
+MIN_LENGTH_S = 0.01  # a shorter loop would spend its time in seeking
+
+
+class FileInput:
+    """The loop starts with the fusion center, so all nodes play the same part at the same time."""
+
+    def __init__(self, path: Path, channel: int | None) -> None:
+        """`channel` counts from 1; a mono file needs none."""
+        if not path.is_file():
+            raise InputError(f"There is no file {path}; check the path after --file.")
+        try:
+            info = soundfile.info(path)
+        except (soundfile.LibsndfileError, TypeError):  # TypeError: a .raw file states no format
+            raise InputError(f"Cannot read {path} as sound; give a WAV or FLAC file.") from None
+        if info.duration < MIN_LENGTH_S:
+            raise InputError(f"{path} holds next to no sound; give a longer recording.")
+        if channel is None and info.channels == 1:
+            channel = 1
+        if channel is None or not 1 <= channel <= info.channels:
+            raise InputError(
+                f"{path} has {info.channels} channel(s); give --channel from 1 to {info.channels}."
+            )
+        self._path, self._column = path, channel - 1
+        self._rate: int = info.samplerate
+
+    def __call__(self, clock: Clock) -> Generator[Block | None, None, None]:
+        while True:
+            for block in self.blocks_from(round(clock() * SAMPLE_RATE)):
+                end_s = (block.first_sample + len(block.samples)) / SAMPLE_RATE
+                while (early_s := end_s - clock()) > 0:
+                    time.sleep(min(early_s, WAIT_S))
+                    yield None
+                if -early_s > MAX_BACKLOG_S:
+                    break
+                yield block
+
+    def blocks_from(self, first_sample: int) -> Iterator[Block]:
+        """The endless loop at 48 kHz. A sample's value does not depend on where reading began."""
+        # Both rates have a sample on each whole second; one more second settles the filter.
+        second = first_sample // SAMPLE_RATE - 1
+        resampler = soxr.ResampleStream(self._rate, SAMPLE_RATE, 1, dtype="float32")
+        position = second * SAMPLE_RATE
+        for chunk in self._loop(second * self._rate):
+            samples = resampler.resample_chunk(chunk)
+            unwanted = max(first_sample - position, 0)
+            if unwanted < len(samples):
+                yield Block(position + unwanted, samples[unwanted:])
+            position += len(samples)
+
+    def _loop(self, start: int) -> Iterator[Floats]:
+        try:
+            with soundfile.SoundFile(self._path) as file:
+                position = file.seek(start % file.frames)
+                while True:
+                    wanted = min(int(READ_S * self._rate) + 1, file.frames - position)
+                    chunk = file.read(wanted, dtype="float32", always_2d=True)[:, self._column]
+                    if len(chunk) < wanted or not np.isfinite(chunk).all():
+                        raise self._damaged(f"near {position / self._rate:.1f} s")
+                    yield np.ascontiguousarray(chunk)
+                    position += wanted
+                    if position == file.frames:
+                        position = file.seek(0)
+        except soundfile.LibsndfileError as error:
+            raise self._damaged(error.error_string) from None
+
+    def _damaged(self, detail: str) -> InputError:
+        return InputError(f"{self._path} is cut off or holds NaN ({detail}); export it again.")

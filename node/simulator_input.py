@@ -1,0 +1,74 @@
+"""Hears one microphone of the simulator."""
+
+import logging
+import math
+import re
+import time
+from collections.abc import Generator
+
+import zmq
+
+from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Clock
+from protocol.encoding import SAMPLE_RATE
+from protocol.errors import InputError, ProtocolError
+from protocol.simulation import DEFAULT_PORT, AudioBlock, audio_topic
+from protocol.sockets import KEEPALIVE_S, Socket
+
+log = logging.getLogger(__name__)
+
+QUEUE_BLOCKS = 256
+PATIENCE_S = 15.0  # a simulator needs some seconds to compute its room
+
+
+class SimulatorInput:
+    def __init__(self, address: str, name: str) -> None:
+        parts = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*:([0-9]{1,5})", address)
+        if not parts or not 0 < int(parts[1]) < 2**16:
+            raise InputError(
+                f"--simulator is {address!r}; give HOST:PORT, such as 127.0.0.1:{DEFAULT_PORT}."
+            )
+        self._address, self._name = address, name
+
+    def __call__(self, clock: Clock) -> Generator[Block | None, None, None]:
+        with zmq.Context() as context, context.socket(zmq.SUB) as socket:
+            socket.linger = 0
+            socket.rcvhwm = QUEUE_BLOCKS
+            socket.tcp_keepalive = 1  # a subscriber never writes, so it would miss a reboot
+            socket.tcp_keepalive_idle = KEEPALIVE_S
+            socket.subscribe(audio_topic(self._name))
+            socket.connect(f"tcp://{self._address}")
+            warn_at_s = time.monotonic() + PATIENCE_S
+            while True:
+                if socket.poll(round(WAIT_S * 1000)):
+                    warn_at_s = time.monotonic() + PATIENCE_S
+                    yield from fresh(self._waiting(socket))
+                    continue
+                if time.monotonic() > warn_at_s:
+                    warn_at_s = math.inf
+                    log.warning(
+                        "%s: no sound from %s; check that a simulator runs there, with a "
+                        "microphone of this name.",
+                        self._name,
+                        self._address,
+                    )
+                yield None
+
+    def _waiting(self, socket: Socket) -> list[Block]:
+        blocks: list[Block] = []
+        while len(blocks) < QUEUE_BLOCKS and socket.poll(0):
+            try:
+                audio = AudioBlock.unpack(socket.recv_multipart()[-1])
+            except ProtocolError as error:
+                raise InputError(
+                    f"Cannot read the sound from {self._address} ({error}); give the audio port "
+                    "of a simulator of this version."
+                ) from None
+            blocks.append(Block(audio.first_sample, audio.samples, audio.run))
+        return blocks
+
+
+def fresh(blocks: list[Block]) -> list[Block]:
+    """The blocks that are at most `MAX_BACKLOG_S` older than the last."""
+    last = blocks[-1]
+    oldest = last.first_sample - MAX_BACKLOG_S * SAMPLE_RATE
+    return [block for block in blocks if block.run == last.run and block.first_sample >= oldest]

@@ -1,0 +1,63 @@
+"""The messages of the control socket, as docs/protocol.md specifies them.
+
+Unknown fields are ignored, so a later version can add some.
+"""
+
+from typing import Annotated, Literal
+
+import msgpack
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
+
+from protocol.encoding import Encoding
+from protocol.errors import ProtocolError
+from protocol.wire import PROTOCOL_VERSION, unpack
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    version: int = PROTOCOL_VERSION
+
+    def pack(self) -> bytes:
+        return msgpack.packb(self.model_dump())
+
+
+class Hello(Message):
+    """A node asks for the settings."""
+
+    type: Literal["hello"] = "hello"
+    name: str = Field(max_length=256)
+
+
+class Welcome(Message):
+    """The settings, and the seconds since the fusion center started."""
+
+    type: Literal["welcome"] = "welcome"
+    encoding: Encoding
+    epoch: NonNegativeInt
+    fingerprint: float
+    time_s: float = Field(ge=0)
+
+
+class Refusal(Message):
+    """Why a node may not join. Its form is the same in every version."""
+
+    type: Literal["refusal"] = "refusal"
+    reason: str
+
+
+_MESSAGE = TypeAdapter[Hello | Welcome | Refusal](
+    Annotated[Hello | Welcome | Refusal, Field(discriminator="type")]
+)
+
+
+def unpack_control(data: bytes) -> Hello | Welcome | Refusal:
+    fields = unpack(data)
+    if not isinstance(fields, dict) or not isinstance(version := fields.get("version"), int):
+        raise ProtocolError("the message names no protocol version")
+    if version != PROTOCOL_VERSION and fields.get("type") != "refusal":
+        raise ProtocolError(f"protocol version {version} met version {PROTOCOL_VERSION}")
+    try:
+        return _MESSAGE.validate_python(fields)
+    except ValidationError:
+        raise ProtocolError("the message is of an unknown type or form") from None

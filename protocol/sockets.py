@@ -1,0 +1,64 @@
+"""Socket options of both ends. Data goes to the site's port, and control to the next one."""
+
+from socket import gethostbyname
+
+import zmq
+
+from protocol.errors import InputError
+from protocol.keys import Token, public_key
+
+Socket = zmq.Socket[bytes]
+Context = zmq.Context[Socket]
+
+QUEUE_MESSAGES = 32  # for each connection: 16 s of packets, far more than is of any use
+MAX_UPLINK_BYTES = 2**20  # half a second of uncompressed float32 has 96,000
+MAX_DOWNLINK_BYTES = 2**26  # a welcome may hold a researcher's own matrix
+HANDSHAKE_MS = 2000  # ZeroMQ's 30 s would be the time to recover from an outage
+REDIAL_MS = 250
+UNACKNOWLEDGED_MS = 5000  # then redial: TCP's own retries slow down, and deliver stale packets
+LINGER_MS = 200  # for the last packet to leave
+KEEPALIVE_S = 60  # frees the connections of unplugged nodes; TCP's probes carry no bytes
+
+
+def listen(
+    context: Context, kind: int, host: str, port: int, secret_key: str, domain: str
+) -> Socket:
+    """A bound CURVE server that admits only whom the authenticator of `domain` admits."""
+    socket = context.socket(kind)
+    socket.curve_server = True
+    socket.curve_secretkey = secret_key.encode()
+    socket.zap_domain = domain.encode()
+    socket.zap_enforce_domain = True  # with no authenticator, admit nobody instead of everybody
+    socket.maxmsgsize = MAX_UPLINK_BYTES
+    socket.sndhwm = socket.rcvhwm = QUEUE_MESSAGES
+    socket.handshake_ivl = HANDSHAKE_MS
+    socket.tcp_keepalive = 1
+    socket.tcp_keepalive_idle = KEEPALIVE_S
+    socket.linger = 0
+    if kind == zmq.ROUTER:
+        socket.router_handover = True
+    try:
+        socket.bind(f"tcp://{gethostbyname(host)}:{port}")
+    except (zmq.ZMQError, OSError, UnicodeError) as error:
+        socket.close()
+        raise InputError(
+            f"Cannot listen on {host}:{port} ({error}); free that port or change the site's, or "
+            "give --bind an address of this machine."
+        ) from None
+    return socket
+
+
+def node_socket(context: Context, kind: int, token: Token) -> Socket:
+    """A CURVE client, not yet connected, that queues nothing while it has no peer."""
+    socket = context.socket(kind)
+    socket.curve_serverkey = token.fusion_key.encode()
+    socket.curve_secretkey = token.secret_key.encode()
+    socket.curve_publickey = public_key(token.secret_key).encode()
+    socket.immediate = True
+    socket.maxmsgsize = MAX_DOWNLINK_BYTES
+    socket.sndhwm = socket.rcvhwm = QUEUE_MESSAGES
+    socket.handshake_ivl = socket.connect_timeout = HANDSHAKE_MS
+    socket.reconnect_ivl = REDIAL_MS
+    socket.tcp_maxrt = UNACKNOWLEDGED_MS
+    socket.linger = LINGER_MS
+    return socket
