@@ -7,6 +7,7 @@ import typer
 
 from protocol.errors import InputError
 from sonomesh.commands.init import init
+from sonomesh.commands.locate import locate
 from sonomesh.commands.node import node
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(init)
 app.command()(node)
+app.command()(locate)
 
 
 def main() -> None:
