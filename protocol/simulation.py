@@ -1,0 +1,114 @@
+"""The simulator's audio, truth and control messages; docs/simulator.md specifies them."""
+
+from typing import Annotated, Any, Literal, Self
+
+import msgpack
+import numpy as np
+import zmq
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+
+from protocol.arrays import Floats
+from protocol.errors import ProtocolError
+from protocol.wire import unpack
+
+SIMULATION_VERSION = 1
+DEFAULT_PORT = 5560  # audio; the other two sockets follow it
+TRUTH_PORT_OFFSET = 1
+CONTROL_PORT_OFFSET = 2
+PCM = np.dtype("<f4")
+
+Point = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+Count = Annotated[int, Field(ge=0)]
+
+
+def audio_topic(name: str) -> bytes:
+    r"""What a node subscribes to. ZeroMQ matches prefixes, so the end keeps `mic10` from `mic1`.
+
+    >>> audio_topic("mic1")
+    b'mic1\x00'
+    """
+    return name.encode() + b"\0"
+
+
+class Message(BaseModel):
+    """One msgpack map. Readers ignore keys that they do not know."""
+
+    model_config = ConfigDict(frozen=True)
+
+    version: int = Field(SIMULATION_VERSION, ge=1, le=SIMULATION_VERSION)
+
+    def pack(self) -> bytes:
+        return msgpack.packb(self.model_dump())
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        try:
+            return cls.model_validate(unpack(data))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"])) or "message"
+            raise ProtocolError(f"bad {cls.__name__}: {place}: {fault['msg']}") from error
+
+
+class AudioBlock(Message):
+    """One microphone's samples at 48 kHz, sent as two frames: `audio_topic(name)`, then this."""
+
+    run: Count  # new at each start of the simulator, when the sample count returns to 0
+    first_sample: Count
+    pcm: bytes = Field(strict=True, repr=False)
+
+    @classmethod
+    def of(cls, samples: Floats, *, run: int, first_sample: int) -> Self:
+        return cls(run=run, first_sample=first_sample, pcm=samples.astype(PCM).tobytes())
+
+    @property
+    def samples(self) -> Floats:
+        return np.frombuffer(self.pcm, PCM, count=len(self.pcm) // PCM.itemsize)
+
+
+class SourceTruth(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    position: Point
+    sounding: bool  # by its schedule: the gaps between words do not count as silence
+
+
+class Truth(Message):
+    """The sources, in the scene's order, at one sample of the shared count. One frame."""
+
+    run: Count
+    sample: Count
+    sources: tuple[SourceTruth, ...]
+
+
+class Request(Message):
+    """Ask for the scene, after changing whichever of its parts are given."""
+
+    command: Literal["describe", "change"] = "describe"
+    source: Count = 0  # whose position or sound changes
+    position: Point | None = None
+    sound: str | None = None
+    rt60_s: float | None = None
+    snr_db: float | None = None
+
+
+class Reply(Message):
+    """The simulator's state. With an `error`, the request changed nothing."""
+
+    error: str | None = None
+    run: Count
+    sample: Count
+    names: tuple[str, ...]
+    microphones: tuple[Point, ...]  # the stated places
+    scene: dict[str, Any]
+
+
+def ask(host: str, port: int, request: Request, *, timeout_s: float = 5.0) -> Reply:
+    """Put one request to the simulator whose audio is on `port`, or raise `TimeoutError`."""
+    with zmq.Context() as context, context.socket(zmq.REQ) as socket:
+        socket.linger = 0
+        socket.connect(f"tcp://{host}:{port + CONTROL_PORT_OFFSET}")
+        socket.send(request.pack())
+        if not socket.poll(round(timeout_s * 1000)):
+            raise TimeoutError(f"no simulator answers at {host}:{port}")
+        return Reply.unpack(socket.recv())
