@@ -25,13 +25,13 @@ Height = Annotated[
 def room_size(room: str | None) -> tuple[float, float, float] | None:
     """The sides of a `Room` option.
 
-    >>> room_size("7x6 x 2.5")
-    (7.0, 6.0, 2.5)
+    >>> room_size("7x6 x 2.5"), room_size("7X6×2,5 m")
+    ((7.0, 6.0, 2.5), (7.0, 6.0, 2.5))
     """
     if room is None:
         return None
     try:
-        x, y, z = map(float, re.split("[xX×]", room))
+        x, y, z = map(float, re.split("[xX×]", room.replace(",", ".").removesuffix("m")))
     except ValueError:
         raise InputError(f"--room is {room!r}: give three sides in metres, like 7x6x2.5.") from None
     return x, y, z
