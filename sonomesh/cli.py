@@ -6,6 +6,8 @@ import sys
 import typer
 
 from protocol.errors import InputError
+from sonomesh.commands.demo import demo
+from sonomesh.commands.fusion import fusion
 from sonomesh.commands.init import init
 from sonomesh.commands.locate import locate
 from sonomesh.commands.node import node
@@ -16,8 +18,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
 app.command()(init)
 app.command()(node)
+app.command()(fusion)
 app.command()(locate)
 
 

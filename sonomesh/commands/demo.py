@@ -1,0 +1,108 @@
+"""`sonomesh demo`: a simulated room and its whole network, on this machine."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from protocol.errors import InputError
+from protocol.layout import Layout
+from sonomesh.commands import options
+from sonomesh.launcher import LOOPBACK, WATCH_INTERVAL_S, Launcher, Role, free_ports
+from sonomesh.stopping import Stop
+
+log = logging.getLogger(__name__)
+
+MOST_NODES = 64  # each is a process of some 60 MB
+
+
+def demo(
+    duration: options.Duration = None,
+    scene: Annotated[
+        str, typer.Option(help="A scene file, or the name of a built-in scene.")
+    ] = "demo",
+    nodes: Annotated[
+        int | None, typer.Option(help="The number of nodes.", show_default="the scene's")
+    ] = None,
+    sound: Annotated[
+        str | None, typer.Option(help="A sound file, or a built-in sound, for the first source.")
+    ] = None,
+    preset: options.Preset = "default",
+    budget: options.Budget = None,
+    json: options.Json = False,
+) -> None:
+    """Start a simulator, its nodes and a fusion center, and show positions and bytes live.
+
+    Example: sonomesh demo --duration 30 --nodes 6 --budget 600
+    """
+    started_s = time.monotonic()
+    stop = Stop(duration)  # the fusion center keeps the time, so our clock is never started
+
+    from protocol.simulation import TRUTH_PORT_OFFSET
+    from protocol.site import create_site, token_file
+    from sonomesh.presets import PRESETS, resolve_preset
+
+    resolve_preset(preset, budget)
+    preset = preset if preset in PRESETS else str(Path(preset).resolve())
+    layout = _checked_layout(scene, nodes, sound)
+
+    with free_ports() as ports, Launcher() as launcher:
+        site, site_port, audio_port = launcher.folder / "site", ports[0], ports[len(ports) // 2]
+        create_site(site, layout, LOOPBACK, site_port, preset, budget)
+        simulator = launcher.start(
+            "simulator", scene=scene, nodes=nodes, sound=sound, port=audio_port
+        )
+        fusion = launcher.start(
+            "fusion",
+            shown=True,
+            site=site,
+            truth=f"{LOOPBACK}:{audio_port + TRUTH_PORT_OFFSET}",
+            duration=duration,
+            json=json,
+            started=started_s,
+        )
+        audio = f"{LOOPBACK}:{audio_port}"
+        started_nodes = [
+            launcher.start("node", token_file=token_file(site, name), simulator=audio)
+            for name in layout.names
+        ]
+        _watch(simulator, fusion, started_nodes, stop.is_due)
+
+
+def _checked_layout(name: str, nodes: int | None, sound: str | None) -> Layout:
+    """The scene's layout. What the simulator would refuse is refused here, before it starts."""
+    from simulator.scene import BUILT_IN_SOUNDS, load_scene
+
+    scene = load_scene(name)
+    own = scene.layout()
+    count = len(own.names) if nodes is None else nodes
+    if not own.nodes_needed <= count <= MOST_NODES:
+        raise InputError(
+            f"The demo cannot run this scene on {count} nodes: give --nodes from "
+            f"{own.nodes_needed} to {MOST_NODES}."
+        )
+    if sound is not None:
+        scene = scene.with_source(0, sound=sound)
+    for source in scene.sources:
+        if source.sound not in BUILT_IN_SOUNDS:
+            from simulator.sounds import read_sound
+
+            read_sound(Path(source.sound))
+    return scene.with_microphone_count(nodes).layout()
+
+
+def _watch(
+    simulator: Role, fusion: Role, nodes: Sequence[Role], should_stop: Callable[[], bool]
+) -> None:
+    """Wait for the end, and let the fusion center print its summary. Nodes may fail."""
+    while simulator.is_running() and fusion.is_running() and not should_stop():
+        time.sleep(WATCH_INTERVAL_S)
+    fusion.stop()
+    for failure in sorted({failure for node in nodes if (failure := node.failure())}):
+        log.warning(failure)
+    for role in (simulator, fusion):
+        if failure := role.failure():
+            raise SystemExit(failure)

@@ -1,0 +1,76 @@
+"""The records of a live run: estimates, status and summary. docs/demo.md lists their fields."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from fusion_center.center import Estimate
+from fusion_center.status import Status
+from fusion_center.traffic import Traffic
+from sonomesh.records import source_record
+from sonomesh.scoring import Scorer
+
+Record = dict[str, Any]
+
+
+class Report:
+    """Turns what the fusion center gives into records. No I/O: times are arguments."""
+
+    def __init__(self, names: Sequence[str], scorer: Scorer, started_s: float) -> None:
+        self._names = names
+        self._scorer = scorer
+        self._started_s = started_s
+        self._first_position_s: float | None = None
+        self._positions = 0
+
+    def estimate(self, estimate: Estimate, *, now_s: float, unix_s: float) -> Record:
+        """`now_s` and `unix_s` are one moment, on the estimate's clock and on the wall's."""
+        found = [source.position for source in estimate.sources]
+        self._positions += len(found)
+        if found and self._first_position_s is None:
+            self._first_position_s = round(now_s - self._started_s, 2)
+        errors = self._scorer.score(estimate.sample, found) if estimate.nodes else []
+        return {
+            "type": "estimate",
+            "time": _utc(unix_s - (now_s - estimate.time_s)),
+            "sample": estimate.sample,
+            "sources": [
+                source_record(source) | {"error_m": error_m and round(error_m, 4)}
+                for source, error_m in zip(estimate.sources, errors, strict=True)
+            ],
+            "nodes": estimate.nodes,
+            "note": estimate.note,
+            "faults": {self._names[channel]: fault for channel, fault in estimate.faults.items()},
+        }
+
+    def status(self, status: Status, *, unix_s: float, dropped_output: int) -> Record:
+        return {
+            "type": "status",
+            "time": _utc(unix_s),
+            "duration_s": round(status.uptime_s, 2),
+            "first_position_s": self._first_position_s,
+            "positions": self._positions,
+            "median_error_m": self._scorer.errors.median(),
+            "missed_sources": self._scorer.missed,
+            "extra_sources": self._scorer.extra,
+            "bytes_per_node_s": round(status.bytes_per_node_s, 1),
+            "share_of_raw": round(status.share_of_raw, 6),
+            **_rounded(status.total),
+            "dropped_windows": status.dropped_windows,
+            "dropped_output": dropped_output,
+            "refused": status.refused,
+            "nodes": [
+                {key: value for key, value in asdict(node).items() if key != "traffic"}
+                | _rounded(node.traffic)
+                for node in status.nodes
+            ],
+        }
+
+
+def _rounded(traffic: Traffic) -> Record:
+    return {key: round(value, 1) for key, value in asdict(traffic).items()}
+
+
+def _utc(unix_s: float) -> str:
+    return datetime.fromtimestamp(unix_s, UTC).isoformat(timespec="milliseconds")

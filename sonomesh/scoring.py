@@ -1,0 +1,124 @@
+"""Holds estimates against the simulator's truth, which no other module reads."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Self
+
+import zmq
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from protocol.encoding import SAMPLE_RATE
+from protocol.errors import ProtocolError
+from protocol.simulation import Point, Truth
+
+log = logging.getLogger(__name__)
+
+TRUTHS_KEPT = 1000  # messages: many seconds, where an estimate is about one second old
+NEAR_S = 0.25  # a truth further from the estimate's sample says nothing about it
+MAX_TRUTH_BYTES = 2**16
+
+
+def pair_errors(found: Sequence[Point], true: Sequence[Point]) -> list[float | None]:
+    """Each found position's distance in metres to its own true one; `None` where none is left.
+
+    The pairing is the one with the least total distance.
+
+    >>> pair_errors([(0, 0, 0), (5, 0, 0), (2, 0, 0)], [(2, 0, 1), (0, 0, 0)])
+    [0.0, None, 1.0]
+    """
+    errors: list[float | None] = [None] * len(found)
+    if found and true:
+        distances = cdist(found, true)
+        for row, column in zip(*linear_sum_assignment(distances), strict=True):
+            errors[row] = float(distances[row, column])
+    return errors
+
+
+class RunningMedian:
+    """The median of any number of distances, in bounded memory.
+
+    It counts values that are rounded to three digits and to 0.1 mm: at most 900 a decade.
+    """
+
+    def __init__(self) -> None:
+        self.counts: Counter[float] = Counter()
+
+    def add(self, distance_m: float) -> None:
+        self.counts[round(float(f"{distance_m:.3g}"), 4)] += 1
+
+    def median(self) -> float | None:
+        if not self.counts:
+            return None
+        values, half = sorted(self.counts), self.counts.total() / 2
+        ranked = list(zip(values, accumulate(self.counts[v] for v in values), strict=True))
+        low = next(value for value, rank in ranked if rank >= half)
+        high = next(value for value, rank in ranked if rank > half)
+        return round((low + high) / 2, 5)
+
+
+class Scorer:
+    """Remembers the recent truth, and the errors so far. No I/O."""
+
+    def __init__(self) -> None:
+        self.errors = RunningMedian()
+        self.missed = 0  # sounding sources that an estimate lacked
+        self.extra = 0  # positions beyond the sounding sources
+        self._truths: deque[Truth] = deque(maxlen=TRUTHS_KEPT)
+
+    def learn(self, truth: Truth) -> None:
+        if self._truths and truth.run != self._truths[-1].run:
+            self._truths.clear()  # the simulator restarted, and so did its sample count
+        self._truths.append(truth)
+
+    def score(self, sample: int, found: Sequence[Point]) -> list[float | None]:
+        """The errors of the positions found at a sample; all `None` where its truth is unknown."""
+        truth = min(self._truths, key=lambda truth: abs(truth.sample - sample), default=None)
+        if truth is None or abs(truth.sample - sample) > NEAR_S * SAMPLE_RATE:
+            return [None] * len(found)
+        true = [source.position for source in truth.sources if source.sounding]
+        self.missed += max(0, len(true) - len(found))
+        self.extra += max(0, len(found) - len(true))
+        errors = pair_errors(found, true)
+        for error_m in errors:
+            if error_m is not None:
+                self.errors.add(error_m)
+        return errors
+
+
+class TruthFeed:
+    """A subscription to the simulator's truth socket."""
+
+    def __init__(self, host: str, port: int) -> None:
+        self._address = f"tcp://{host}:{port}"
+        self._warned = False
+
+    def __enter__(self) -> Self:
+        self._context = zmq.Context()
+        self._socket = self._context.socket(zmq.SUB)
+        self._socket.rcvhwm = TRUTHS_KEPT
+        self._socket.maxmsgsize = MAX_TRUTH_BYTES
+        self._socket.subscribe(b"")
+        self._socket.connect(self._address)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._context.destroy(linger=0)
+
+    def pass_to(self, scorer: Scorer) -> None:
+        """Hand over the messages that have come, without waiting."""
+        for _ in range(TRUTHS_KEPT):
+            if not self._socket.poll(0):
+                return
+            try:
+                scorer.learn(Truth.unpack(self._socket.recv()))
+            except ProtocolError:
+                if not self._warned:
+                    self._warned = True
+                    log.warning(
+                        "%s sends something other than the truth: give --truth the port after "
+                        "the simulator's own.",
+                        self._address,
+                    )

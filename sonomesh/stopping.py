@@ -1,0 +1,32 @@
+"""When a long-running command should end."""
+
+import math
+import signal
+import time
+
+from protocol.errors import InputError
+
+
+class Stop:
+    """Comes due on Ctrl-C or SIGTERM, or `duration_s` after `start_clock`.
+
+    A signal only sets a flag, so the command ends at a point of its own choosing.
+    """
+
+    def __init__(self, duration_s: float | None = None) -> None:
+        if duration_s is not None and math.isnan(duration_s):
+            raise InputError("--duration is not a number: give seconds, such as 30.")
+        self._duration_s = math.inf if duration_s is None else duration_s
+        self._deadline_s = math.inf
+        self._signalled = False
+        signal.signal(signal.SIGINT, self._on_signal)
+        signal.signal(signal.SIGTERM, self._on_signal)
+
+    def start_clock(self) -> None:
+        self._deadline_s = time.monotonic() + self._duration_s
+
+    def is_due(self) -> bool:
+        return self._signalled or time.monotonic() >= self._deadline_s
+
+    def _on_signal(self, *_: object) -> None:
+        self._signalled = True
