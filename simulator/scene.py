@@ -10,19 +10,19 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from protocol.arrays import Floats
 from protocol.errors import InputError
-from protocol.layout import Layout
+from protocol.layout import MAX_MICROPHONES, MAX_SIDE_M, Layout
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
 from simulator.source import Source
 
-BUILT_IN_SCENES = {path.stem: path for path in sorted(Path(__file__).with_name("scenes").iterdir())}
+SCENE_FOLDER = Path(__file__).with_name("scenes")
+BUILT_IN_SCENES = {path.stem: path for path in sorted(SCENE_FOLDER.glob("*.toml"))}
 BUILT_IN_SOUNDS = ("voice", "string", "claps", "noise", "fan", "hum", "beeper")
-MOST_MICROPHONES = 256
 MOST_CROSSINGS = 400  # of the room's shortest side within RT60; the echoes go by its cube
 CLEARANCE_M = 0.5  # between a drawn microphone and the surfaces
 CANDIDATES = 30  # tried for each drawn microphone: enough to spread them, too few for a lattice
 
-Side = Annotated[float, Field(ge=1, le=200)]
+Side = Annotated[float, Field(ge=1, le=MAX_SIDE_M)]
 
 
 class Microphones(BaseModel):
@@ -30,8 +30,8 @@ class Microphones(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    count: int | None = Field(None, ge=1, le=MOST_MICROPHONES)
-    places: tuple[Point, ...] | None = Field(None, min_length=1, max_length=MOST_MICROPHONES)
+    count: int | None = Field(None, ge=1, le=MAX_MICROPHONES)
+    places: tuple[Point, ...] | None = Field(None, min_length=1, max_length=MAX_MICROPHONES)
     error_m: float = Field(0.0, ge=0, le=1)
 
     @model_validator(mode="after")
@@ -50,10 +50,10 @@ class Scene(BaseModel):
     room: tuple[Side, Side, Side] = (7.0, 6.0, 3.0)
     rt60_s: float = Field(0.3, ge=0, le=10)
     snr_db: float = Field(30.0, ge=-60)
-    temperature_c: float = Field(20.0, ge=-40, le=60)
+    temperature_c: float = 20.0
     seed: int = Field(0, ge=0, lt=2**63)
     duration_s: float | None = Field(None, ge=0.001, allow_inf_nan=False)
-    height: float | None = Field(None, allow_inf_nan=False)
+    height: float | None = None
     microphones: Microphones = Microphones(count=8)
     sources: tuple[Source, ...] = Field((), max_length=32)
 
@@ -62,7 +62,7 @@ class Scene(BaseModel):
         for number, source in enumerate(self.sources, start=1):
             self._check_inside(source.places, f"source {number}")
         self._check_inside(self.true_microphones(), "a microphone")
-        self._check_rt60(self.layout().speed_of_sound)
+        self._check_rt60(self.layout().speed_of_sound)  # a layout checks all else
         return self
 
     def _check_inside(self, places: Floats, what: str) -> None:
@@ -90,7 +90,7 @@ class Scene(BaseModel):
     def with_source(self, index: int, **fields: Any) -> "Scene":
         """A checked copy in which one source has changed."""
         if index >= len(self.sources):
-            raise InputError(f"The scene has {len(self.sources)} sources: add one to its file.")
+            raise InputError(f"The scene has no source {index + 1}: add one under [[sources]].")
         sources = [source.model_dump() for source in self.sources]
         sources[index] |= fields
         return self.changed(sources=sources)
@@ -159,7 +159,7 @@ def load_scene(scene: SceneLike = None) -> Scene:
         raise InputError(
             f"There is no scene {name!r}: give a TOML file or one of {', '.join(BUILT_IN_SCENES)}."
         )
-    return _with_sounds_beside(read_toml(path, Scene), path.parent)
+    return _with_sounds_beside(read_toml(path, Scene), path.absolute().parent)
 
 
 def _with_sounds_beside(scene: Scene, folder: Path) -> Scene:

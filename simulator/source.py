@@ -11,7 +11,7 @@ from protocol.simulation import Point
 
 SWITCH_S = 0.005  # a source fades on and off over this long, so that it does not click
 
-Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class Source(BaseModel):

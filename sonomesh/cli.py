@@ -11,6 +11,7 @@ from sonomesh.commands.fusion import fusion
 from sonomesh.commands.init import init
 from sonomesh.commands.locate import locate
 from sonomesh.commands.node import node
+from sonomesh.commands.simulator import simulator
 
 app = typer.Typer(
     help="Locate sounds in a room from networked microphones. Start with `sonomesh demo`.",
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(init)
+app.command()(simulator)
 app.command()(node)
 app.command()(fusion)
 app.command()(locate)

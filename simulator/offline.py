@@ -1,0 +1,80 @@
+"""A scene's whole sound at once, for scripts and studies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from protocol.arrays import Floats
+from protocol.encoding import SAMPLE_RATE
+from protocol.errors import InputError
+from protocol.layout import Layout
+from protocol.simulation import SourceTruth
+from simulator.renderer import BLOCK_SAMPLES, Renderer
+from simulator.scene import Scene, SceneLike, load_scene
+from simulator.waveforms import samples_in
+
+DEFAULT_DURATION_S = 5.0
+MOST_BYTES = 8 * 2**30  # 90 minutes of 8 channels
+STILL_BLOCK_SAMPLES = 2**17  # where nothing moves, long blocks give the same sound sooner
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A scene's `audio`, `(channels, samples)` in float32, from `start_s` of the scene's time."""
+
+    audio: Floats
+    scene: Scene
+    start_s: float = 0.0
+    sample_rate: int = SAMPLE_RATE
+
+    @property
+    def layout(self) -> Layout:
+        return self.scene.layout()
+
+    @property
+    def microphones(self) -> Floats:
+        """Their stated places, `(channels, 3)`."""
+        return self.layout.microphones
+
+    @property
+    def room(self) -> tuple[float, float, float]:
+        return self.scene.room
+
+    @property
+    def height(self) -> float | None:
+        return self.scene.height
+
+    @property
+    def truth(self) -> Floats:
+        """The sources' positions, `(sources, 3)`, at the middle of the audio."""
+        sources = self.truth_at(self.audio.shape[1] // 2)
+        return np.array([source.position for source in sources]).reshape(-1, 3)
+
+    def truth_at(self, sample: int) -> tuple[SourceTruth, ...]:
+        """Where each source is at a sample of the audio, and whether it sounds."""
+        return self.scene.truth_at(self.start_s + sample / self.sample_rate)
+
+
+def simulate(scene: SceneLike = None) -> Simulation:
+    """Render a `Scene`, a TOML file, a dict of a scene's keys or a built-in scene's name.
+
+    >>> simulation = simulate({"duration_s": 0.5, "sources": [{"at": [2, 3, 1.5]}]})
+    >>> simulation.audio.shape, simulation.truth.tolist()
+    ((8, 24000), [[2.0, 3.0, 1.5]])
+    """
+    scene = load_scene(scene)
+    length = samples_in(scene.duration_s or DEFAULT_DURATION_S)
+    channels = len(scene.true_microphones())
+    longest = MOST_BYTES // (channels * np.float32().nbytes)
+    if length > longest:
+        raise InputError(
+            f"The scene is too long to hold in memory: keep duration_s under "
+            f"{longest // SAMPLE_RATE}, or stream it with `sonomesh simulator`."
+        )
+    moving = any(source.path for source in scene.sources)
+    block = BLOCK_SAMPLES if moving else int(np.clip(length, BLOCK_SAMPLES, STILL_BLOCK_SAMPLES))
+    renderer = Renderer(scene, block)
+    audio = np.empty((channels, length), np.float32)
+    for first in range(0, length, block):
+        audio[:, first : first + block] = renderer.render()[:, : length - first]
+    return Simulation(audio, scene)

@@ -1,0 +1,61 @@
+"""`sonomesh simulator`: a simulated room that nodes listen to."""
+
+import logging
+import signal
+from threading import Event
+from typing import Annotated
+
+import typer
+
+from protocol.simulation import CONTROL_PORT_OFFSET, DEFAULT_PORT
+from sonomesh.commands.options import Duration
+
+log = logging.getLogger(__name__)
+
+
+def simulator(
+    scene: Annotated[
+        str, typer.Option(help="A TOML scene file, or `demo`, `office` or `walking`.")
+    ] = "demo",
+    nodes: Annotated[
+        int | None, typer.Option(min=1, help="Draw this many microphones in place of the scene's.")
+    ] = None,
+    sound: Annotated[
+        str | None,
+        typer.Option(help="The first source plays this audio file or built-in sound (`claps`)."),
+    ] = None,
+    bind: Annotated[
+        str, typer.Option(help="The address to listen on. Whoever reaches it can hear and steer.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=65535 - CONTROL_PORT_OFFSET,
+            help="The audio's port; truth and control take the next two.",
+        ),
+    ] = DEFAULT_PORT,
+    duration: Duration = None,
+) -> None:
+    """Stream each node its own microphone of a simulated room, in real time.
+
+    Example: sonomesh simulator --scene walking --nodes 12 --sound claps
+    """
+    stop = Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+
+    import zmq
+
+    from simulator.scene import load_scene
+
+    chosen = load_scene(scene).with_microphone_count(nodes)
+    if sound is not None:
+        chosen = chosen.with_source(0, sound=sound)
+
+    from simulator.service import SimulatorService  # last: a fault in the scene is told at once
+
+    with zmq.Context() as context:
+        service = SimulatorService(chosen, context, bind, port)
+        log.info("Streaming %d microphones on %s:%d.", len(chosen.layout().names), bind, port)
+        service.stream(stop, chosen.duration_s if duration is None else duration)
