@@ -12,7 +12,7 @@ SAMPLE_RATE = 48_000
 BLOCK_SAMPLES = 24_576  # 0.512 s: two packets a second, and whole frames for both presets
 BUDGET_WINDOW_S = 10.0  # the budget holds over any stretch this long
 LOWEST_HZ = 190.0  # below lie hum, rumble and room modes, with no timing in them
-HIGHEST_HZ = 12_000.0  # above, a centimetre of error in a microphone's place spoils the phase
+HIGHEST_HZ = 8_000.0  # above, a centimetre of error in a microphone's place spoils the phase
 FLOAT_BITS = 32
 
 
