@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,7 +12,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_toml(path: str | Path, model: type[Model]) -> Model:
-    """The file as a `model`, whose `version` field defaults to the newest that we can read."""
+    """The file as a `model`, whose `version` is a `Literal` or defaults to the newest we read."""
     try:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -24,7 +24,7 @@ def read_toml(path: str | Path, model: type[Model]) -> Model:
 
     # Before validation: a newer file's new keys would be reported as mistakes.
     version, field = table.get("version"), model.model_fields.get("version")
-    newest = field.default if field else None
+    newest = max(get_args(field.annotation), default=field.default) if field else None
     if isinstance(version, int) and isinstance(newest, int) and version > newest:
         raise InputError(
             f"{path} is version {version}, but this sonomesh reads up to {newest}: "

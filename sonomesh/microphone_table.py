@@ -18,6 +18,7 @@ from protocol.layout import Layout, MicrophoneError
 MAX_TABLE_BYTES = 2_000_000  # far above 128 rows; a recording given by mistake is not parsed
 SEPARATORS = ",;\t| "
 ID_HEADINGS = ("id", "name", "label", "mic", "microphone", "node", "channel", "")  # best first
+SUMMARY_IDS = {"total", "sum", "mean", "average"}  # rows that a spreadsheet works out
 AXIS_WORDS = {"pos", "position", "coord", "coordinate", "mic", "axis", "height", "in"}
 UNITS_M = {
     **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
@@ -27,6 +28,7 @@ UNITS_M = {
     **dict.fromkeys(("inch", "inches", "in"), 0.0254),
 }
 LENGTH = re.compile(r"(?P<number>[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(?P<unit>[a-z]*)")
+ROW_END = re.compile(r"\d[ ,;|]+-?[\d.]+$")  # two numbers: a row with the wrong separator
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -40,7 +42,7 @@ class _Axis:
 
 
 def read_layout(
-    path: Path,
+    path: str | Path,
     room: tuple[float, float, float] | None = None,
     height: float | None = None,
     temperature_c: float = 20.0,
@@ -53,9 +55,13 @@ def read_layout(
         raise InputError(f"{path}: {error}") from error
 
 
-def read_microphones(path: Path) -> tuple[tuple[str, ...], Floats]:
+def read_microphones(path: str | Path) -> tuple[tuple[str, ...], Floats]:
     """The ids and the positions `(microphones, 3)` in metres, in the order of the channels."""
     (line, header), rows = _find_table(path)
+    rows = [row for row in rows if not _is_note(row[1], header)]
+    if rows and _holds_units(rows[0][1]):
+        units = rows.pop(0)[1]
+        header = [f"{heading} {_cell(units, i)}".strip() for i, heading in enumerate(header)]
     axes = _axes(header)
     if len(axes) > 3:
         raise InputError(f"{path}, line {line}: x, y or z heads two columns; keep one of each.")
@@ -64,7 +70,7 @@ def read_microphones(path: Path) -> tuple[tuple[str, ...], Floats]:
         raise InputError(f"{path}, line {line}: no column is headed id; head the names with id.")
 
     names, positions = [], []
-    for line, cells in _in_channel_order(header, [r for r in rows if not _is_note(r, header)]):
+    for line, cells in _in_channel_order(header, rows):
         place = f"{path}, line {line}"
         if any(map(LENGTH.fullmatch, cells[len(header) :])):
             raise InputError(
@@ -81,7 +87,7 @@ def read_microphones(path: Path) -> tuple[tuple[str, ...], Floats]:
     return tuple(names), np.array(positions)
 
 
-def _find_table(path: Path) -> tuple[Row, list[Row]]:
+def _find_table(path: str | Path) -> tuple[Row, list[Row]]:
     """The header and the rows under it. The separator is the one that reveals x, y and z."""
     text = _read_text(path)
     for separator in SEPARATORS:
@@ -95,7 +101,7 @@ def _find_table(path: Path) -> tuple[Row, list[Row]]:
     raise InputError(f"{path} has no header with x, y and z: make its first line id,x,y,z.")
 
 
-def _read_text(path: Path) -> str:
+def _read_text(path: str | Path) -> str:
     try:
         with Path(path).open("rb") as file:
             data = file.read(MAX_TABLE_BYTES + 1)
@@ -147,12 +153,18 @@ def _id_column(header: list[str], axes: list[_Axis]) -> int | None:
     return None
 
 
-def _is_note(row: Row, header: list[str]) -> bool:
-    """A comment, a remark in words or the header again. A bare name is a row left unfinished."""
-    _, cells = row
-    return cells == header or (
-        len(cells) == 1 and (cells[0].startswith("#") or len(cells[0].split()) > 2)
-    )
+def _is_note(cells: list[str], header: list[str]) -> bool:
+    """A comment, a rule, a total or the header again. A bare name is a row left unfinished."""
+    first = next(filter(None, cells))
+    if cells == header or first.casefold().rstrip(":") in SUMMARY_IDS or not _words("".join(cells)):
+        return True
+    if first.startswith("#"):
+        return not first[1:].isdecimal()  # "#3" is a name
+    return len(cells) == 1 and len(first.split()) > 2 and not ROW_END.search(first)
+
+
+def _holds_units(cells: list[str]) -> bool:
+    return sum(" ".join(_words(cell)) in UNITS_M for cell in cells) >= 3
 
 
 def _in_channel_order(header: list[str], rows: list[Row]) -> list[Row]:

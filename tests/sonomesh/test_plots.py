@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from fusion_center.stages import PowerMap, Source, Spectrum
+from protocol.errors import InputError
+from protocol.layout import Layout
+from sonomesh.plots import COLOURS, draw_map, result_figure, save_figure
+
+NAMES = ("$\\frac$", "b", "c", "d")  # mathtext would fail on the first
+LAYOUT = Layout(NAMES, np.array([[0, 0, 1], [7, 0, 2], [7, 6, 1], [0, 6, 2]]), (7, 6, 3))
+
+
+def peak_at(x, y, z):
+    power = np.zeros((8, 7, 4))
+    power[x, y, z] = 5
+    return PowerMap(np.arange(8.0), np.arange(7.0), np.arange(4.0), power)
+
+
+@pytest.mark.parametrize(("side", "place"), [(False, (5, 1)), (True, (5, 2))])
+def test_the_peak_and_its_marker_are_drawn_at_their_place_and_to_scale(side, place):
+    canvas = FigureCanvasAgg(Figure())
+    axes = canvas.figure.add_subplot()
+    draw_map(axes, peak_at(5, 1, 2), LAYOUT, [Source((5, 1, 2), 1, np.eye(3))], side=side)
+    canvas.draw()
+    column, row = axes.transData.transform(place).astype(int)
+    assert tuple(np.asarray(canvas.buffer_rgba())[-row, column]) == COLOURS(1.0, bytes=True)
+    (marker,) = (each for each in axes.collections if each.get_label() == "estimate")
+    assert marker.get_offsets().tolist() == [list(place)]
+    across, up = axes.transData.transform((1, 1)) - axes.transData.transform((0, 0))
+    assert across == pytest.approx(up)
+
+
+def test_a_failed_save_is_a_sentence(tmp_path):
+    spectrum = Spectrum(np.array([0.0, 100, 200]), np.array([0.0, 1, 0]))
+    figure = result_figure(peak_at(1, 1, 1), spectrum, LAYOUT, [], truth=(1, 1, 1))
+    with pytest.raises(InputError, match=r"Cannot write .*map.png"):
+        save_figure(figure, tmp_path / "gone" / "map.png")
