@@ -1,5 +1,6 @@
 """Algorithm 1 of Bai et al. as two solvers. docs/paper.md lists the misprints mended here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -8,7 +9,7 @@ import pydantic
 
 from fusion_center import sbl
 from fusion_center.paper_frames import onset_frame
-from fusion_center.paper_grid import Grid
+from fusion_center.paper_grid import Grid, judge
 from fusion_center.stages import Finding, Spectra, Spectrum, Window
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.encoding import Encoding
@@ -18,6 +19,7 @@ from protocol.matrix import sensing_matrices
 
 NOISE_AT_START = 0.1  # of the data's power; the paper gives no start
 LEAST_NOISE = 1e-4  # of the data's power, so that Σ has an inverse in single precision
+LEAST_VARIANCE = 1e-15  # of the data's power: where all is noise, stop before ξ underflows
 
 Rounds = Annotated[int, pydantic.Field(ge=1, le=10_000)]
 Share = Annotated[float, pydantic.Field(ge=0, lt=1)]
@@ -40,7 +42,7 @@ class PaperFrequencySbl:
 
     frequencies: Annotated[int, pydantic.Field(ge=1)] = 8
     output: Literal["posterior", "projection"] = "posterior"
-    rounds: Rounds = 100
+    rounds: Rounds = 30
     tolerance: Share = 1e-3
 
     def __call__(self, window: Window) -> Spectra:
@@ -97,58 +99,66 @@ class PaperFrequencySbl:
 class PaperSpatialSbl:
     """Section III-C: one variance for each grid point, by (26) to (28); names the largest.
 
-    A point whose variance falls below `prune` times the largest is dropped for good.
+    The noise is `noise_margin` times what the best point leaves unexplained: with less, pairs of
+    wrong points fit the echoes and take over. A point whose variance falls below `prune` times
+    the largest is dropped for good.
     """
 
     grid_m: Annotated[float, pydantic.Field(ge=0.005, le=2)] = 0.2
-    rounds: Rounds = 100
+    noise_margin: Annotated[float, pydantic.Field(ge=1, le=100)] = 3.0
+    rounds: Rounds = 30
     tolerance: Share = 1e-3
     prune: Share = 1e-4
 
     def __call__(self, spectra: Spectra, layout: Layout) -> Finding:
-        grid = Grid.over(layout, self.grid_m, spectra.values[:, 0].size)
+        grid = Grid.over(layout, self.grid_m, spectra.values[:, :1].size)
         if not len(spectra.channels):
             return Finding((), grid.map(np.zeros(len(grid.points))))
         steering = grid.steering(layout, spectra)
         power = self.learn(steering, spectra)
-        source = grid.source(int(power.argmax()), steering, spectra, layout)
+        source = judge(grid, int(power.argmax()), steering, _levelled(spectra), layout)
         return Finding((source,), grid.map(power))
 
     def learn(self, steering: Complexes, spectra: Spectra) -> Floats:
-        """Each point's variance ξ, for steering vectors `(frequencies, channels, points)`.
+        """Each point's variance ξ, for steering vectors `(frequencies, channels, points)`."""
+        frequencies, channels, points = steering.shape
+        if not spectra.values.any():
+            return np.zeros(points)
+        if not isinstance(spectra, Projections):
+            freedom = frequencies * max(channels - 1, 1) / self.noise_margin
+            return self._rounds(steering, _levelled(spectra), lambda left: left.sum() / freedom)
+        # U = A ⊗ θ acts only along θ, so the NM×NM equations shrink to M×M ones with the
+        # dictionary ‖θ‖·A. The rest of y adds only to the noise of (27).
+        gains = spectra.gains / np.sqrt(np.mean(spectra.gains**2))
+        data = spectra.values.T.mT / spectra.energy**0.5
+        outside = 1 - np.sum(np.abs(data) ** 2, axis=(1, 2))
+        freedom = channels * spectra.encoding.rows - 1
+        dictionary = steering * gains.astype(data.real.dtype)[:, None, None]
+        return self._rounds(dictionary, data, lambda left: (outside + left) / freedom)
 
-        U = A ⊗ θ acts only along θ, so the NM×NM equations shrink to M×M ones in θᴴy/‖θ‖ with
-        the dictionary ‖θ‖·A. The rest of y adds only to the noise.
-        """
-        data = spectra.values.T.mT  # (frequencies, channels, frames)
-        _, channels, points = steering.shape
-        result = np.zeros(points)
-        if not data.any():
-            return result
-        scale = float(np.mean(np.abs(data).astype(float) ** 2))
-        data = data / scale**0.5
-        outside, dimensions = np.zeros(len(data)), channels
-        if isinstance(spectra, Projections):
-            steering = steering * spectra.gains.astype(data.real.dtype)[:, None, None]
-            outside = spectra.energy / scale - np.sum(np.abs(data) ** 2, axis=(1, 2))
-            dimensions = channels * spectra.encoding.rows
-        alive = np.arange(points)
-        variances = np.full(points, 1 / points, data.real.dtype)
-        noise = np.full(len(data), NOISE_AT_START)
+    def _rounds(
+        self, dictionary: Complexes, data: Complexes, noise_of: Callable[[Floats], Floats]
+    ) -> Floats:
+        """`noise_of` gives σ² from the energy that is left unexplained at each frequency."""
+        power = float(np.mean(np.abs(data) ** 2))
+        result = np.zeros(dictionary.shape[2])
+        alive = np.arange(len(result))
+        variances = np.full(len(result), power / len(result), data.real.dtype)
+        noise = noise_of(np.sum(np.abs(data) ** 2, axis=(1, 2)))
         for _ in range(self.rounds):
-            inverse = np.linalg.inv(sbl.model_covariance(steering, variances, noise))
-            observed, expected = sbl.update_sums(steering, inverse, data)
+            inverse = np.linalg.inv(sbl.model_covariance(dictionary, variances, noise))
+            observed, expected = sbl.update_sums(dictionary, inverse, data)
             before, variances = variances, variances * observed.sum(axis=0) / expected.sum(axis=0)
-            residual = outside + sbl.residual_energy(steering[..., [variances.argmax()]], data)
-            noise = np.maximum(residual / max(dimensions - 1, 1), LEAST_NOISE)
-            if _change(before, variances) < self.tolerance:
+            left = sbl.residual_energy(dictionary[..., [variances.argmax()]], data)
+            noise = np.maximum(noise_of(left), LEAST_NOISE * power)
+            vanished = variances.max() < LEAST_VARIANCE * power
+            if vanished or _change(before, variances) < self.tolerance:
                 break
             keep = variances >= self.prune * variances.max()
-            if not keep.all():
-                alive, variances = alive[keep], variances[keep]
-                steering = steering.compress(keep, axis=2)
+            alive, variances = alive[keep], variances[keep]
+            dictionary = dictionary.compress(keep, axis=2)
         result[alive] = variances
-        return result * scale
+        return result
 
 
 def fourier_atoms(encoding: Encoding) -> tuple[Floats, Complexes]:
@@ -165,3 +175,10 @@ def strongest(power: Floats, count: int) -> Integers:
 def _change(before: Floats, after: Floats) -> float:
     """The error e of Algorithm 1."""
     return float(np.abs(after - before).sum() / after.sum())
+
+
+def _levelled(spectra: Spectra) -> Complexes:
+    """`(frequencies, channels, frames)` at unit power each, for (26) gives them one variance."""
+    data = spectra.values.T.mT
+    rms = np.sqrt(np.mean(np.abs(data).astype(float) ** 2, axis=(1, 2), keepdims=True))
+    return np.asarray(data / np.where(rms > 0, rms, 1), data.dtype)

@@ -56,6 +56,7 @@ class Grid:
         phases = phases.astype(spectra.values.real.dtype)
         return np.asarray(np.cos(phases) + 1j * np.sin(phases))
 
-    def source(self, index: int, steering: Complexes, spectra: Spectra, layout: Layout) -> Source:
-        x, y, z = self.points[index].tolist()
-        return Source((x, y, z), 0.0, np.eye(3) * self.step_m**2 / 12)
+
+def judge(grid: Grid, best: int, steering: Complexes, data: Complexes, layout: Layout) -> Source:
+    x, y, z = grid.points[best].tolist()
+    return Source((x, y, z), 0.0, np.eye(3) * grid.step_m**2 / 12)

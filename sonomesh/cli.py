@@ -12,6 +12,7 @@ from sonomesh.commands.init import init
 from sonomesh.commands.locate import locate
 from sonomesh.commands.node import node
 from sonomesh.commands.simulator import simulator
+from sonomesh.commands.study import study
 
 app = typer.Typer(
     help="Locate sounds in a room from networked microphones. Start with `sonomesh demo`.",
@@ -25,6 +26,7 @@ app.command()(simulator)
 app.command()(node)
 app.command()(fusion)
 app.command()(locate)
+app.command()(study)
 
 
 def main() -> None:

@@ -42,7 +42,7 @@ class PresetFile(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    version: Literal[1]
+    version: Literal[1] = 1
     base: Literal["default", "paper"] = "default"
     encoding: dict[str, Any] = {}
     frequency_solver: dict[str, Any] = {}

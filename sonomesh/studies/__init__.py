@@ -1,1 +1,6 @@
-"""Seeded Monte-Carlo experiments."""
+"""Seeded Monte-Carlo experiments. A study is a module with `run(plan: Plan) -> Report`."""
+
+# By name and not by import, so that the command line can list them without loading Dask.
+STUDIES = {
+    "paper": "sonomesh.studies.paper",
+}

@@ -1,0 +1,84 @@
+"""Runs independent trials on Dask, with the same numbers wherever they run."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, as_completed
+from rich.console import Console
+from rich.progress import track
+from threadpoolctl import threadpool_limits
+
+from protocol.errors import InputError
+
+log = logging.getLogger(__name__)
+
+CONNECT_S = 10  # for a scheduler to answer
+WORKERS_S = 60  # for its first worker to join: they may be starting just now
+PROGRESS_LINES = 10  # where standard error is a log and cannot show a bar
+
+Outcome = TypeVar("Outcome")
+
+
+def run_trials(trials: Sequence[Callable[[], Outcome]], scheduler: str | None) -> list[Outcome]:
+    """Each trial's outcome, in order; on local processes unless a scheduler is given."""
+    with _connect(scheduler, len(trials)) as client:
+        futures = client.map(_run, trials, pure=False)
+        console = Console(stderr=True)
+        finished = track(
+            as_completed(futures),
+            "Trials",
+            total=len(futures),
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        for count, future in enumerate(finished, start=1):
+            if future.status != "finished":
+                future.result()  # raises now, and not after all the other trials
+            if not console.is_terminal and count % -(-len(futures) // PROGRESS_LINES) == 0:
+                log.info("%d of %d trials done", count, len(futures))
+        return list(client.gather(futures))
+
+
+def _run(trial: Callable[[], Outcome]) -> Outcome:
+    # More threads would fight the other workers for cores, and change the order of sums.
+    threadpool_limits(1)
+    return trial()
+
+
+@contextmanager
+def _connect(scheduler: str | None, trials: int) -> Iterator[Client]:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # a trial's error is raised here
+    if scheduler is None:
+        with _local_cluster(min(CPU_COUNT, trials)) as cluster, Client(cluster) as client:
+            yield client
+        return
+    try:
+        client = Client(scheduler, timeout=CONNECT_S)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler}: give the address that `dask scheduler` "
+            "prints, or leave it out to run on this machine."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=WORKERS_S)
+        except TimeoutError as error:
+            raise InputError(
+                f"The scheduler at {scheduler} has no worker: start `dask worker {scheduler}`."
+            ) from error
+        yield client
+
+
+def _local_cluster(workers: int) -> LocalCluster:
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.CRITICAL,
+    )

@@ -1,0 +1,74 @@
+"""A study's result: as a table for the terminal, a CSV file and plots."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from matplotlib.figure import Figure
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
+
+from protocol.errors import InputError
+from sonomesh.plots import save_figure
+
+Cell = str | float | None
+Row = Mapping[str, Cell]
+
+FORMULA_STARTS = tuple("=+-@\t\r")  # a spreadsheet would run a text that starts so
+
+
+@dataclass(frozen=True)
+class Report:
+    """Rows with the same keys, figures by file name, and any further fields for the summary."""
+
+    rows: Sequence[Row]
+    figures: Mapping[str, Figure] = field(default_factory=dict)
+    summary: Row = field(default_factory=dict)
+
+    def table(self) -> Table:
+        columns = (
+            Column(key.replace("_", "\n"), justify="left" if isinstance(cell, str) else "right")
+            for key, cell in self.rows[0].items()
+        )
+        table = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False)
+        for row in self.rows:
+            table.add_row(*map(_shown, row.values()))
+        return table
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise _unwritable(folder, error) from error
+
+
+def save_report(report: Report, folder: Path, name: str) -> None:
+    path = folder / f"{name}.csv"
+    try:
+        with path.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow(report.rows[0])
+            writer.writerows(map(_inert, row.values()) for row in report.rows)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    for stem, figure in report.figures.items():
+        save_figure(figure, folder / f"{stem}.png")
+
+
+def _shown(cell: Cell) -> Text:
+    if isinstance(cell, float):
+        return Text(f"{round(cell, 3):g}")
+    return Text("–" if cell is None else str(cell))
+
+
+def _inert(cell: Cell) -> Cell:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write to {path} ({error.strerror}): choose another folder.")

@@ -1,0 +1,84 @@
+"""What every study is given and gives back, and the one way to run it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from protocol.errors import InputError
+from sonomesh.presets import Preset, PresetLike, resolve_preset
+from sonomesh.studies import STUDIES
+from sonomesh.studies.cluster import Outcome, run_trials
+from sonomesh.studies.report import Report, make_folder, save_report
+
+MOST_RUNS = 10_000  # for each row: half a point of standard error in a hit rate
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The user's choices. With no `runs` or `presets`, a study takes its own."""
+
+    seed: int = 0
+    runs: int | None = None
+    sounds: Path | None = None
+    presets: tuple[Preset, ...] = ()
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise InputError(f"The seed is {self.seed}: give 0 or more.")
+        if self.runs is not None and not 1 <= self.runs <= MOST_RUNS:
+            raise InputError(f"Cannot make {self.runs} runs: give 1 to {MOST_RUNS}.")
+        if self.sounds is not None and not self.sounds.is_dir():
+            raise InputError(f"{self.sounds} is not a folder: give the one that holds the clips.")
+        names = [preset.name for preset in self.presets]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"Two presets are called {repeated[0]}: give each its own name.")
+
+    def repeat(
+        self, trials: Sequence[Callable[[int, int], Outcome]], default_runs: int
+    ) -> list[list[Outcome]]:
+        """Call each `trial(seed, run)` for every run, on Dask; the outcomes by trial and run.
+
+        Each call has a seed of its own, which more runs or later trials do not change.
+        """
+        runs = self.runs or default_runs
+        calls = [
+            partial(trial, self._seed_of(number, run), run)
+            for number, trial in enumerate(trials)
+            for run in range(runs)
+        ]
+        outcomes = run_trials(calls, self.scheduler)
+        return [outcomes[start : start + runs] for start in range(0, len(calls), runs)]
+
+    def _seed_of(self, trial: int, run: int) -> int:
+        return int(np.random.SeedSequence(self.seed, spawn_key=(trial, run)).generate_state(1)[0])
+
+
+def run_study(
+    name: str,
+    *,
+    seed: int = 0,
+    runs: int | None = None,
+    out: str | Path | None = None,
+    sounds: str | Path | None = None,
+    presets: Sequence[PresetLike] = (),
+    scheduler: str | None = None,
+) -> Report:
+    """Run a study, and save its CSV and plots if `out` names a folder.
+
+    Local workers import the calling script, so call this under `if __name__ == "__main__":`.
+    """
+    if name not in STUDIES:
+        raise InputError(f"There is no study {name!r}: choose from {', '.join(STUDIES)}.")
+    folder = None if sounds is None else Path(sounds).absolute()
+    plan = Plan(seed, runs, folder, tuple(map(resolve_preset, presets)), scheduler)
+    if out is not None:
+        make_folder(Path(out))  # now, so that no finished study is lost to a bad path
+    report: Report = import_module(STUDIES[name]).run(plan)
+    if out is not None:
+        save_report(report, Path(out), name)
+    return report

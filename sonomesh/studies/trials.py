@@ -1,0 +1,51 @@
+"""One preset on one simulated scene, and the scores of many such attempts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from simulator.offline import Simulation
+from sonomesh.pipeline import Result, locate_blocks
+from sonomesh.presets import Preset
+from sonomesh.studies.report import Row
+from sonomesh.studies.scenes import HIT_M
+
+DIGITS = 6  # of a metre: the next point of a 0.2 m grid is a hit, however its distance rounds
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How far the strongest source was from the truth; `None` where none was named."""
+
+    error_m: float | None
+    bytes_per_node_s: float
+
+
+def locate_in(simulation: Simulation, preset: Preset) -> Result:
+    """The whole pipeline, on the audio and the stated layout alone."""
+    layout = simulation.scene.layout()
+    return locate_blocks([simulation.audio], simulation.sample_rate, layout, preset)
+
+
+def attempt(result: Result, simulation: Simulation) -> Attempt:
+    if not result.sources:
+        return Attempt(None, result.bytes_per_node_s)
+    error_m = min(math.dist(result.sources[0].position, place) for place in simulation.truth)
+    return Attempt(round(error_m, DIGITS), result.bytes_per_node_s)
+
+
+def scores(attempts: Sequence[Attempt]) -> Row:
+    """No answer counts as a miss; the RMSE is over the answers.
+
+    >>> scores([Attempt(0.2, 900), Attempt(None, 100)])
+    {'runs': 2, 'hit_rate': 0.5, 'rmse_m': 0.2, 'bytes_per_node_s': 500}
+    """
+    errors_m = np.array([each.error_m for each in attempts if each.error_m is not None])
+    return {
+        "runs": len(attempts),
+        "hit_rate": int(np.sum(errors_m <= HIT_M)) / len(attempts),
+        "rmse_m": round(math.sqrt(np.mean(errors_m**2)), 4) if len(errors_m) else None,
+        "bytes_per_node_s": round(np.mean([each.bytes_per_node_s for each in attempts])),
+    }
