@@ -69,7 +69,8 @@ def read_microphones(path: str | Path) -> tuple[tuple[str, ...], Floats]:
     if id_column is None and sum(map(bool, header)) > 3:
         raise InputError(f"{path}, line {line}: no column is headed id; head the names with id.")
 
-    names, positions = [], []
+    names: list[str] = []
+    positions = []
     for line, cells in _in_channel_order(header, rows):
         place = f"{path}, line {line}"
         if any(map(LENGTH.fullmatch, cells[len(header) :])):

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
 from fusion_center.stages import PowerMap, Source, Spectrum
@@ -22,8 +25,9 @@ COLOURS = colormaps["magma"]
 NIGHT = COLOURS(0.0)
 MICROPHONE_COLOUR, SOURCE_COLOUR, TRUTH_COLOUR = "white", "#4de1ff", "#7dff9b"
 SPECTRUM_COLOUR = COLOURS(0.45)
-SPECTRUM_RANGE_DB = 50.0
-LABEL_ROOM = (0.09, 0.04)  # the width and height of a name, as shares of the plot's longer side
+MAP_GAMMA = 0.7  # lifts the faint parts, where the echoes show
+SPECTRUM_RANGE_DB = 40.0
+LETTER_SIZE = (0.018, 0.03)  # width and height in a name, as shares of the plot's longer side
 
 
 def draw_map(
@@ -49,19 +53,20 @@ def draw_map(
         extent=(*_edges(power_map.x), *_edges(power_map.z if side else power_map.y)),
         origin="lower",
         cmap=COLOURS,
-        vmin=0,
-        vmax=1,
+        norm=PowerNorm(MAP_GAMMA, vmin=0, vmax=1),
+        interpolation="spline16",
+        interpolation_stage="data",
     )
     low, high = (corner[plane] for corner in layout.bounds)
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", facecolor=NIGHT)
     axes.set(xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
 
     microphones = layout.microphones[:, plane]
+    found = np.reshape([source.position for source in sources], (-1, 3))[:, plane]
     _mark(axes, microphones, "microphone", marker="^", s=42, color=MICROPHONE_COLOUR, ec=NIGHT)
     if names:
-        _name(axes, microphones, layout.names, low, high)
+        _name(axes, microphones, layout.names, found)
     if sources:
-        found = np.array([source.position for source in sources])[:, plane]
         _mark(axes, found, "estimate", s=330, fc="none", ec=SOURCE_COLOUR, lw=1.8)
     if truth is not None:
         true = np.reshape(truth, (-1, 3))[:, plane]
@@ -83,6 +88,7 @@ def draw_spectrum(axes: Axes, spectrum: Spectrum) -> None:
     axes.fill_between(frequencies_hz, -SPECTRUM_RANGE_DB, level_db, fc=SPECTRUM_COLOUR, alpha=0.2)
     axes.semilogx(frequencies_hz, level_db, color=SPECTRUM_COLOUR, linewidth=1)
     axes.margins(x=0)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
     axes.grid(alpha=0.25)
 
@@ -96,7 +102,9 @@ def result_figure(
 ) -> Figure:
     """The map from above, and from the side if the search was in 3-D, beside the spectrum."""
     in_3d = layout.height is None
-    figure = Figure(figsize=(11.5, 5.6), dpi=140, layout="constrained")
+    figure = Figure(
+        figsize=(11.5, 6), dpi=140, layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.1)
+    )
     panels = figure.subplot_mosaic(
         [["above", "side" if in_3d else "spectrum"], ["above", "spectrum"]],
         width_ratios=(1.3, 1),
@@ -119,6 +127,8 @@ def result_figure(
     if in_3d:
         draw_map(panels["side"], power_map, layout, sources, truth, side=True)
         panels["side"].set_title("From the side", loc="left")
+    else:
+        panels["spectrum"].set_box_aspect(0.7)
     draw_spectrum(panels["spectrum"], spectrum)
     panels["spectrum"].set_title("Recovered spectrum", loc="left")
     figure.suptitle(_headline(sources), fontweight="bold")
@@ -150,24 +160,28 @@ def _mark(axes: Axes, points: Floats, label: str, **style: Any) -> None:
     axes.scatter(points[:, 0], points[:, 1], label=label, clip_on=False, zorder=3, **style)
 
 
-def _name(axes: Axes, points: Floats, names: Sequence[str], low: Floats, high: Floats) -> None:
-    """Label the points on the side that faces into the room; in a tight group, only the first."""
-    room = np.multiply(LABEL_ROOM, (high - low).max())
-    labelled: list[Floats] = []
+def _name(axes: Axes, points: Floats, names: Sequence[str], sources: Floats) -> None:
+    """Put each name at a free corner of its point. With no corner free, leave it out."""
+    view = axes.viewLim
+    letter = np.multiply(LETTER_SIZE, max(view.size))
+    taken = [Bbox([source, source]).padded(1.5 * letter[0]) for source in sources]
+    taken += [Bbox([point, point]).padded(letter[0] / 4) for point in points]
     for point, name in zip(points, names, strict=True):
-        if any((np.abs(point - other) < room).all() for other in labelled):
-            continue
-        labelled.append(point)
-        right, top = point > high - 1.5 * room
-        axes.annotate(
-            name,
-            (point[0], point[1]),
-            xytext=(-5 if right else 5, -4 if top else 3),
-            textcoords="offset points",
-            ha="right" if right else "left",
-            va="top" if top else "bottom",
-            color=MICROPHONE_COLOUR,
-            fontsize=8,
-            parse_math=False,
-            path_effects=[withStroke(linewidth=1.5, foreground=NIGHT)],
-        )
+        for corner in np.array([(1, 1), (-1, 1), (1, -1), (-1, -1)]):
+            near = point + corner * letter[0] / 3
+            far = near + corner * letter * (len(name), 1)
+            box = Bbox(np.sort([near, far], axis=0))
+            if view.contains(*far) and not box.count_overlaps(taken):
+                taken.append(box)
+                axes.text(
+                    near[0],
+                    near[1],
+                    name,
+                    ha="left" if corner[0] > 0 else "right",
+                    va="bottom" if corner[1] > 0 else "top",
+                    color=MICROPHONE_COLOUR,
+                    fontsize=8,
+                    parse_math=False,
+                    path_effects=[withStroke(linewidth=1.5, foreground=NIGHT)],
+                )
+                break

@@ -25,7 +25,8 @@ def test_the_peak_and_its_marker_are_drawn_at_their_place_and_to_scale(side, pla
     draw_map(axes, peak_at(5, 1, 2), LAYOUT, [Source((5, 1, 2), 1, np.eye(3))], side=side)
     canvas.draw()
     column, row = axes.transData.transform(place).astype(int)
-    assert tuple(np.asarray(canvas.buffer_rgba())[-row, column]) == COLOURS(1.0, bytes=True)
+    pixel = np.asarray(canvas.buffer_rgba())[-row, column] / 255
+    np.testing.assert_allclose(pixel, COLOURS(1.0), atol=0.05)
     (marker,) = (each for each in axes.collections if each.get_label() == "estimate")
     assert marker.get_offsets().tolist() == [list(place)]
     across, up = axes.transData.transform((1, 1)) - axes.transData.transform((0, 0))
