@@ -4,8 +4,6 @@ import math
 import signal
 import time
 
-from protocol.errors import InputError
-
 
 class Stop:
     """Comes due on Ctrl-C or SIGTERM, or `duration_s` after `start_clock`.
@@ -14,8 +12,6 @@ class Stop:
     """
 
     def __init__(self, duration_s: float | None = None) -> None:
-        if duration_s is not None and math.isnan(duration_s):
-            raise InputError("--duration is not a number: give seconds, such as 30.")
         self._duration_s = math.inf if duration_s is None else duration_s
         self._deadline_s = math.inf
         self._signalled = False

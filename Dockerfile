@@ -1,0 +1,17 @@
+# One image for every role; docker-compose.yml gives each its command.
+ARG BASE_IMAGE=python:3.13-slim
+
+FROM ${BASE_IMAGE} AS build
+COPY . /source
+RUN python3 -m venv /opt/sonomesh \
+    && /opt/sonomesh/bin/pip install --no-cache-dir -c /source/constraints.txt /source
+
+FROM ${BASE_IMAGE}
+COPY --from=build /opt/sonomesh /opt/sonomesh
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --create-home sonomesh \
+    && install -d -o sonomesh -m 700 /site /site/tokens
+ENV PATH=/opt/sonomesh/bin:$PATH OMP_NUM_THREADS=1
+USER 10001
+ENTRYPOINT ["sonomesh"]
+CMD ["--help"]

@@ -1,0 +1,92 @@
+"""The compose file, checked with no engine: its commands run here as processes."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import yaml
+from processes import running
+
+from sonomesh.launcher import LOOPBACK, free_ports
+
+ROOT = Path(__file__).parents[2]
+
+
+def read_services(**variables):
+    text = (ROOT / "docker-compose.yml").read_text()
+    text = re.sub(r"\$\{(\w+):-(\w+)\}", lambda match: variables.get(match[1], match[2]), text)
+    return yaml.safe_load(text)["services"]
+
+
+def compose_command():
+    for command in (["docker", "compose"], ["docker-compose"]):
+        if shutil.which(command[0]):
+            version = subprocess.run([*command, "version"], capture_output=True)
+            if version.returncode == 0:
+                return command
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    return give_up("Docker Compose is not installed")
+
+
+def test_compose_accepts_the_file():
+    config = subprocess.check_output(
+        [*compose_command(), "config", "--format", "json"],
+        cwd=ROOT,
+        env=os.environ | {"NODES": "5", "SCENE": "my room.toml"},
+    )
+    services = json.loads(config)["services"]
+    assert services["node"]["deploy"]["replicas"] == 5
+    for name in ("init", "simulator"):
+        assert services[name]["command"][-4:] == ["--scene", "my room.toml", "--nodes", "5"]
+
+
+def test_containers_are_confined():
+    assert re.search(r"^USER [1-9]", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    for service in read_services().values():
+        assert "user" not in service
+        assert service["cap_drop"] == ["ALL"]
+        assert all(port.startswith("127.0.0.1:") for port in service.get("ports", ()))
+
+
+def test_its_commands_find_the_talker_turn_healthy_and_stop_cleanly(tmp_path):
+    services = read_services(NODES="6", SCENE="walking")
+    with free_ports() as ports, ExitStack() as stack:
+
+        def local(word, container):
+            """A container's paths, hosts and ports, moved to this test's own."""
+            word = re.sub(r"\b55[56]\d\b", lambda port: str(ports[int(port[0]) - 5550]), word)
+            word = re.sub(r"^(0\.0\.0\.0|fusion|simulator)\b", LOOPBACK, word)
+            folders = {"/site": tmp_path / "site", "/tmp": tmp_path / container}
+            return re.sub("|".join(folders), lambda path: str(folders[path[0]]), word)
+
+        def start(name, container):
+            command, *words = shlex.split(services[name]["command"])
+            words = [local(word, container) for word in words]
+            return stack.enter_context(running(tmp_path / container, command, *words))
+
+        def is_healthy(name, container):
+            _, _, *words = services[name]["healthcheck"]["test"]
+            check = [sys.executable, *(local(word, container) for word in words)]
+            return subprocess.run(check, capture_output=True).returncode == 0
+
+        for _ in range(2):  # every `up` runs it again
+            assert start("init", "init").wait() == 0
+        containers = [("simulator", "simulator"), ("fusion", "fusion")]
+        containers += [("node", f"node{n}") for n in range(services["node"]["deploy"]["replicas"])]
+        assert not any(is_healthy(*container) for container in containers)
+
+        runs = [start(*container) for container in containers]
+        fusion = runs[1]
+        fusion.until(lambda: "Nodes: 6 live." in fusion.output and "error 0.0" in fusion.output)
+        assert all(is_healthy(*container) for container in containers)
+        for run in runs:
+            run.process.terminate()
+        assert [run.wait() for run in runs] == [0] * len(runs)
+    assert "Median error" in fusion.output
