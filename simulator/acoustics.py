@@ -1,9 +1,11 @@
 """Impulse responses of a shoebox room, by the image-source method.
 
 An image of order n at distance d adds (1 − α)^(n/2) / d at time d / c; α is by Sabine's formula.
-pyroomacoustics finds the early images and draws them between samples. Its full model takes seconds
-for the million late ones, so those come from a plain lattice and land on the nearest sample.
+pyroomacoustics finds the early images and draws them between samples. Its full model is slow for
+the half million late ones, so those come from a plain lattice and land on the nearest sample.
 """
+
+import math
 
 import numpy as np
 import pyroomacoustics as pra
@@ -30,9 +32,10 @@ class Room:
         self.microphones = scene.true_microphones()
         speed_of_sound = scene.layout().speed_of_sound
         self.samples_per_m = SAMPLE_RATE / speed_of_sound
-        self._absorption, self._order = (
-            pra.inverse_sabine(scene.rt60_s, scene.room, speed_of_sound) if scene.rt60_s else (1, 0)
-        )
+        self._absorption, self._order = 1.0, 0
+        if scene.rt60_s:
+            walls = pra.inverse_sabine(scene.rt60_s, scene.room, speed_of_sound)
+            self._absorption, self._order = walls
         reach_m = np.linalg.norm(self.size) + LENGTH_IN_RT60 * scene.rt60_s * speed_of_sound
         self.length = int(reach_m * self.samples_per_m) + SINC_TAPS
 
@@ -120,4 +123,4 @@ def _cardioid(cosines: Floats) -> Floats:
 
 
 def _unit(direction: Point) -> Floats:
-    return np.array(direction) / np.linalg.norm(direction)
+    return np.asarray(np.divide(direction, math.hypot(*direction)))

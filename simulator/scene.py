@@ -112,7 +112,7 @@ class Scene(BaseModel):
         room = np.array(self.room)
         margin = np.minimum(CLEARANCE_M, room / 4)
         spread = _spread_in_unit_cube(self.microphones.count, self.random("microphones"))
-        return np.round(margin + spread * (room - 2 * margin), 3)
+        return np.asarray(margin + spread * (room - 2 * margin)).round(3)
 
     def layout(self) -> Layout:
         """What the estimator is told: the microphones at their stated places."""
@@ -159,7 +159,10 @@ def load_scene(scene: SceneLike = None) -> Scene:
         raise InputError(
             f"There is no scene {name!r}: give a TOML file or one of {', '.join(BUILT_IN_SCENES)}."
         )
-    return _with_sounds_beside(read_toml(path, Scene), path.absolute().parent)
+    written = read_toml(path, Scene)
+    if not written.model_fields_set:
+        raise InputError(f"{path} is empty: give it a `room` and `[[sources]]`.")
+    return _with_sounds_beside(written, path.absolute().parent)
 
 
 def _with_sounds_beside(scene: Scene, folder: Path) -> Scene:

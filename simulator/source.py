@@ -62,7 +62,7 @@ class Source(BaseModel):
         places = self.places
         if self.speed_m_s is None:
             visits = times_s // (self.rest_s or math.inf)
-            return places[visits.astype(int) % len(places)]
+            return np.asarray(places[visits.astype(int) % len(places)])
         # Each place comes twice, on arrival and on leaving; the first closes the round.
         corners = np.vstack([places.repeat(2, axis=0), places[:1]])
         legs_s = np.linalg.norm(np.diff(corners, axis=0), axis=1) / self.speed_m_s

@@ -72,7 +72,7 @@ def _consonant(random: np.random.Generator) -> Floats:
 def _vowel(speaker: Speaker, declination: float, random: np.random.Generator) -> Floats:
     stress = random.uniform(0.6, 1.4)
     length = samples_in(speaker.syllable_s * stress)
-    glide = np.geomspace(*random.lognormal(0, 0.08, 2), length)
+    glide = np.geomspace(random.lognormal(0, 0.08), random.lognormal(0, 0.08), length)
     periods = vibrations(speaker.pitch_hz * declination * stress**0.2 * glide)
     pulses = np.diff(np.floor(periods), prepend=-1) + BREATH * random.standard_normal(length)
     first, second = (

@@ -27,7 +27,7 @@ def envelope(length: int, *, attack_s: float, release_s: float) -> Floats:
     """A smooth rise from 0 to 1, and a fall back to 0."""
     times_s = sample_times_s(length)
     ramps = np.minimum(times_s / attack_s, times_s[::-1] / release_s)
-    return np.square(np.sin(np.pi / 2 * np.minimum(ramps, 1)))
+    return np.asarray(np.sin(np.pi / 2 * np.minimum(ramps, 1)) ** 2)
 
 
 def vibrations(pitch_hz: Floats) -> Floats:

@@ -1,0 +1,59 @@
+import math
+
+import numpy as np
+import pytest
+import soundfile
+from scipy import signal
+from scipy.spatial.distance import pdist
+
+from protocol.errors import InputError
+from sonomesh.studies.scenes import office, paper
+
+
+@pytest.mark.parametrize("draw", [paper, office])
+def test_a_seed_fixes_the_scene_and_another_redraws_it(draw):
+    first, again, other = (draw(seed, rt60_s=0.2) for seed in (1, 1, 2))
+    assert np.array_equal(first.audio, again.audio)
+    assert not np.allclose(first.microphones, other.microphones)
+    assert not np.allclose(first.truth, other.truth)
+
+
+@pytest.mark.parametrize("draw", [paper, office])
+def test_the_snr_holds_for_the_excerpt(draw):
+    clean, noisy = (draw(3, rt60_s=0.2, snr_db=snr_db).audio for snr_db in (math.inf, 10))
+    assert 10 * np.log10(clean.var() / (noisy - clean).var()) == pytest.approx(10, abs=0.2)
+
+
+def test_the_papers_source_is_on_the_grid_and_starts_at_sample_0():
+    simulation = paper(4)
+    assert simulation.audio.shape == (16, 1024)
+    np.testing.assert_allclose(simulation.truth / 0.2, np.rint(simulation.truth / 0.2))
+    distances = np.linalg.norm(simulation.microphones - simulation.truth, axis=1)
+    arrivals = (abs(simulation.audio) > 0.05 * abs(simulation.audio).max(1, keepdims=True)).argmax(
+        1
+    )
+    np.testing.assert_allclose(arrivals, distances / 343.2 * 48_000, atol=12)
+
+
+def test_the_offices_delays_agree_with_its_truth():
+    simulation = office(5, rt60_s=0, sound="noise")
+    distances = np.linalg.norm(simulation.scene.true_microphones() - simulation.truth, axis=1)
+    lags = [
+        signal.correlate(row, simulation.audio[0]).argmax() - 47_999 for row in simulation.audio
+    ]
+    np.testing.assert_allclose(lags, (distances - distances[0]) / 343.2 * 48_000, atol=0.6)
+
+
+def test_talkers_stand_apart_and_play_different_clips(tmp_path):
+    for number in range(3):
+        noise = np.random.default_rng(number).uniform(-1, 1, 16_000)
+        soundfile.write(tmp_path / f"speech_{number}.flac", noise, 8000)
+    simulation = office(6, rt60_s=0.2, talkers=3, height_given=True, sounds=tmp_path)
+    assert pdist(simulation.truth).min() >= 1
+    assert set(simulation.truth[:, 2]) == {simulation.height}
+    assert len({source.sound for source in simulation.scene.sources}) == 3
+
+
+def test_a_folder_without_the_clips_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no clip named violin"):
+        paper(0, sounds=tmp_path)
