@@ -9,13 +9,13 @@ from protocol.wire import RAW_BYTES_PER_S, wire_bytes
 
 # What ZMTP 3.1 with CURVE writes before the first message, up and down, for each socket.
 # Up: greeting, HELLO and INITIATE. Down: greeting, WELCOME, READY and the subscription.
-HANDSHAKE_BYTES = {"data": (552, 329), "control": (567, 301)}
+HANDSHAKE_BYTES = {"data": (552, 330), "control": (567, 301)}
 HANDSHAKE_SEGMENTS = 8  # TCP's opening, the greeting in parts, two commands, acknowledgements
 HEADER_BYTES = 52  # IPv4, and TCP with timestamps
 SEGMENT_BYTES = 1448  # what Ethernet's 1500 bytes leave
 RECENT_S = 10.0
 RECENT_SLOT_S = 0.1  # messages this close share a slot, so that a flood takes no memory
-OUTAGE_S = 5.0  # even a silent node sends every 2 s, so a longer pause is no time on the air
+OUTAGE_S = 5.0  # even a silent node sends every 2 s, so after this its recent rate is 0
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Meter:
     """One node's counters.
 
     A rate is the bytes of some messages over the time that led up to them. So the first message
-    after an outage, which has no such time, counts in the total alone.
+    after a hello, which has no such time, counts in the total alone.
     """
 
     def __init__(self) -> None:
@@ -69,9 +69,9 @@ class Meter:
 
     def count_message(self, length: int, now_s: float) -> None:
         size = self._count(length)
-        if (pause_s := now_s - self._last_s) <= OUTAGE_S:
+        if math.isfinite(self._last_s):
             self._timed_bytes += size
-            self._timed_s += pause_s
+            self._timed_s += now_s - self._last_s
         self._last_s = now_s
         if self._recent and now_s - self._recent[-1][0] < RECENT_SLOT_S:
             now_s, earlier = self._recent.pop()

@@ -11,6 +11,7 @@ import zmq
 from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Clock
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError, ProtocolError
+from protocol.keys import HOST_PATTERN
 from protocol.simulation import DEFAULT_PORT, AudioBlock, audio_topic
 from protocol.sockets import KEEPALIVE_S, Socket
 
@@ -22,7 +23,7 @@ PATIENCE_S = 15.0  # a simulator needs some seconds to compute its room
 
 class SimulatorInput:
     def __init__(self, address: str, name: str) -> None:
-        parts = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*:([0-9]{1,5})", address)
+        parts = re.fullmatch(HOST_PATTERN + ":([0-9]{1,5})", address)
         if not parts or not 0 < int(parts[1]) < 2**16:
             raise InputError(
                 f"--simulator is {address!r}; give HOST:PORT, such as 127.0.0.1:{DEFAULT_PORT}."

@@ -18,22 +18,24 @@ from protocol.wire import unpack
 
 TOKEN_PREFIX = "sonomesh1."  # the digit is the version of the token's format
 TOKEN_SUFFIX = ".token"
+HOST_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,252}"  # a name or an IPv4 address
 KEY_BYTES = 32
 MAX_NAME_BYTES = 64
 MAX_SECRET_CHARACTERS = 4096  # a token with the longest name and host has under 700
+_UNSAFE_IN_FILE_NAME = re.compile(r'^[\s.-]|[/\\:*?"<>|\x00-\x1f\x7f-\x9f]')  # on any system
 
 
 def _checked_name(name: str) -> str:
-    if not re.fullmatch(r"\w([\w .+#()-]*[\w)])?", name) or len(name.encode()) > MAX_NAME_BYTES:
+    if not 0 < len(name.encode()) <= MAX_NAME_BYTES or _UNSAFE_IN_FILE_NAME.search(name):
         raise ValueError(
-            f"{name!r} cannot name a node's token file; use up to {MAX_NAME_BYTES} letters and "
-            "digits, with spaces, dots or dashes between them"
+            f"{name!r} cannot name a node's token file; use 1 to {MAX_NAME_BYTES} bytes with "
+            'none of / \\ : * ? " < > | and no space, dot or dash in front'
         )
     return name
 
 
 def _checked_host(host: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,253}", host) or host == "0.0.0.0":
+    if not re.fullmatch(HOST_PATTERN, host) or host == "0.0.0.0":
         raise ValueError(
             f"nodes cannot dial {host!r}; give the fusion center's host name or IPv4 address, "
             "with no port"

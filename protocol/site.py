@@ -1,5 +1,6 @@
 """The site file, which users edit, and the folder of secrets around it."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Literal, Self
@@ -191,5 +192,7 @@ def _withdraw_tokens(folder: Path, old: Site, new: Site) -> dict[str, str]:
 
 def _write_site(path: Path, site: Site) -> None:
     draft = path.with_suffix(".new")
-    draft.write_text(_HEADER + tomli_w.dumps(site.model_dump(exclude_none=True)), encoding="utf-8")
+    text = tomli_w.dumps(site.model_dump(exclude_none=True))
+    text = re.sub(r"\[\n +(\S+),\n +(\S+),\n +(\S+),\n\]", r"[\1, \2, \3]", text)  # a point a line
+    draft.write_text(_HEADER + text, encoding="utf-8")
     draft.replace(path)

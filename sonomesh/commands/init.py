@@ -56,7 +56,7 @@ def init(
     create_site(folder, layout, host, port, preset, budget, replace=replace)
     print(f"Wrote {folder / SITE_FILE} for {len(layout.names)} nodes.")
     print(f"Give each node its own file from {folder / TOKEN_FOLDER}, and keep these secret.")
-    print(f"Then run: sonomesh fusion {shlex.quote(str(folder))}")
+    print(f"Then run: sonomesh fusion --site {shlex.quote(str(folder))}")
 
 
 def _layout(
