@@ -17,7 +17,7 @@ from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.matrix import sensing_matrices
 
-NOISE_AT_START = 0.1  # of the data's power; the paper gives no start
+NOISE_AT_START = 0.1  # of the data's power; the paper gives no first value
 LEAST_NOISE = 1e-4  # of the data's power, so that Σ has an inverse in single precision
 LEAST_VARIANCE = 1e-15  # of the data's power: where all is noise, stop before ξ underflows
 
@@ -54,15 +54,16 @@ class PaperFrequencySbl:
                 f"raise the preset's rows above {2 * self.frequencies}, or keep fewer frequencies."
             )
         frequencies_hz, atoms = fourier_atoms(encoding)
-        power, means = self.learn(atoms, data)
+        power, means = self.learn(atoms, data.astype(float))
+        precision = np.result_type(data, np.complex64)
         kept = strongest(power, self.frequencies)
         spectrum = Spectrum(frequencies_hz, power)
         if self.output == "posterior":
-            values = means[kept].T[:, None].astype(np.complex64)
+            values = means[kept].T[:, None].astype(precision)
             return Spectra(encoding, channels, frequencies_hz[kept], values, spectrum)
         gains = np.linalg.norm(atoms[:, kept], axis=0)
-        values = (data.T @ atoms[:, kept].conj() / gains)[:, None].astype(np.complex64)
-        energy = float(np.sum(data**2))
+        values = (data.T @ atoms[:, kept].conj() / gains)[:, None].astype(precision)
+        energy = float(np.sum(data.astype(float) ** 2))
         return Projections(
             encoding, channels, frequencies_hz[kept], values, spectrum, gains, energy
         )
@@ -116,7 +117,7 @@ class PaperSpatialSbl:
             return Finding((), grid.map(np.zeros(len(grid.points))))
         steering = grid.steering(layout, spectra)
         power = self.learn(steering, spectra)
-        source = judge(grid, int(power.argmax()), steering, _levelled(spectra), layout)
+        source = judge(grid, int(power.argmax()), steering, _levelled(spectra))
         return Finding((source,), grid.map(power))
 
     def learn(self, steering: Complexes, spectra: Spectra) -> Floats:

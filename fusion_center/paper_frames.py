@@ -29,4 +29,4 @@ def onset_frame(window: Window) -> tuple[Integers, Floats]:
         rise[tiles.numbers] += np.diff(np.log(energy), prepend=np.log(np.median(energy)))
     frame = np.where(senders == senders.max(), rise, -np.inf).argmax()
     rows = {c: t.values[t.numbers == frame][0] for c, t in heard.items() if frame in t.numbers}
-    return np.array(list(rows)), np.array(list(rows.values()), float).T
+    return np.array(list(rows)), np.array(list(rows.values())).T

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import softmax
 
+from fusion_center import sbl
 from fusion_center.stages import PowerMap, Source, Spectra
 from protocol.arrays import Complexes, Floats
 from protocol.errors import InputError
@@ -14,6 +16,11 @@ from protocol.layout import Layout
 
 MOST_STEERING_VALUES = 30_000_000  # points × microphones × frequencies: about 1 GB at work
 ROUNDING = 1e-6  # of a step, so that 7 m counts as a multiple of 0.2 m
+NEAR_M = 0.2  # a confidence is the probability of a source this near
+MOST_EXPLAINED = 0.99  # of a frequency's power: no room fits the free-field model better
+# Neighbouring bins repeat one partial, and echoes are alike at near microphones, so only this
+# much of the evidence is new. Fitted on paper and office scenes, and rounded towards doubt.
+INDEPENDENT_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +64,24 @@ class Grid:
         return np.asarray(np.cos(phases) + 1j * np.sin(phases))
 
 
-def judge(grid: Grid, best: int, steering: Complexes, data: Complexes, layout: Layout) -> Source:
+def judge(grid: Grid, best: int, steering: Complexes, data: Complexes) -> Source:
+    """The grid point `best` as a source, given data `(frequencies, channels, 1)` of unit power.
+
+    SBL's map has a sharp peak even for noise, so the confidence comes from the data. With ρ the
+    share of a frequency that a point explains, −(M − 1)·ln(1 − ρ) averages 1 by chance. What a
+    point scores beyond that, over the frequencies, is its evidence against the equally likely
+    case that the frame holds no direct sound, and so says nothing.
+    """
+    channels = steering.shape[1]
+    explained = np.abs(sbl.adjoint(data) @ steering)[:, 0].astype(float) ** 2 / channels**2
+    scores = -(channels - 1) * np.log1p(-np.minimum(explained, MOST_EXPLAINED))
+    log_weights = np.logaddexp(0, INDEPENDENT_SHARE * np.sum(scores - 1, axis=0))
+    posterior = softmax(log_weights)
+    offsets = grid.points - grid.points[best]
+    near = np.linalg.norm(offsets, axis=1) <= NEAR_M + ROUNDING
+    near_share_of_cell = min(1, np.pi * (NEAR_M / grid.step_m) ** 2)
+    confidence = min(1.0, float(posterior[near].sum() * near_share_of_cell))
+    covariance = (offsets.T * posterior) @ offsets + np.eye(3) * grid.step_m**2 / 12
     x, y, z = grid.points[best].tolist()
-    return Source((x, y, z), 0.0, np.eye(3) * grid.step_m**2 / 12)
+    doubt = None if confidence >= 0.5 else "other places fit this one short frame nearly as well"
+    return Source((x, y, z), confidence, covariance, doubt=doubt)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from fusion_center.paper import PaperFrequencySbl
+from protocol.errors import InputError
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies import scenes
 from sonomesh.studies.paper_figures import Example, curves_figure, maps_figure
@@ -42,6 +43,8 @@ MAPS = {  # the paper's own panels
 
 def run(plan: Plan) -> Report:
     presets = (*(plan.presets or (PRESETS["paper"], AS_PRINTED)), UNCOMPRESSED)
+    if any(preset.name == UNCOMPRESSED.name for preset in plan.presets):
+        raise InputError(f"The study has a preset called {UNCOMPRESSED.name}: rename yours.")
     methods = {each: [_compressed(p, each.compression) for p in presets] for each in CONDITIONS}
     trials = [partial(_trial, each, methods[each], plan.sounds) for each in CONDITIONS]
     outcomes = dict(zip(CONDITIONS, plan.repeat(trials, RUNS), strict=True))
@@ -74,7 +77,7 @@ def _trial(
     scene = scenes.paper(seed, rt60_s=condition.rt60_s, snr_db=condition.snr_db, sounds=sounds)
     results = [locate_in(scene, preset) for preset in presets]
     examples = [
-        Example(preset.name, result, scene.scene.layout(), scene.truth)
+        Example(preset.name, result, scene.layout, scene.truth)
         for preset, result in zip(presets, results, strict=True)
         if run == 0
     ]

@@ -25,8 +25,7 @@ class Attempt:
 
 def locate_in(simulation: Simulation, preset: Preset) -> Result:
     """The whole pipeline, on the audio and the stated layout alone."""
-    layout = simulation.scene.layout()
-    return locate_blocks([simulation.audio], simulation.sample_rate, layout, preset)
+    return locate_blocks([simulation.audio], simulation.sample_rate, simulation.layout, preset)
 
 
 def attempt(result: Result, simulation: Simulation) -> Attempt:
