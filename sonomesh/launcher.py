@@ -81,9 +81,9 @@ class Role:
         if not status:
             return None
         if status < 0:
-            return f"The {self.command} process was ended by signal {-status}."
+            return f"A {self.command} process was ended by signal {-status}."
         lines = self.log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
-        return f"The {self.command} process failed: {lines[-1] if lines else f'status {status}.'}"
+        return f"A {self.command} process failed: {lines[-1] if lines else f'status {status}.'}"
 
 
 class Launcher:

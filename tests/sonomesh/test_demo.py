@@ -101,7 +101,7 @@ def test_it_ends_with_a_role_that_it_cannot_do_without(tmp_path, role):
         roles(run, role)[0].kill()
         assert run.wait() == 1
         assert is_tidy(run, processes)
-    assert run.errors == f"The {role} process was ended by signal 9.\n"
+    assert run.errors == f"A {role} process was ended by signal 9.\n"
 
 
 def test_a_failed_role_gives_its_own_reason():
