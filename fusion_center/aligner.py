@@ -13,26 +13,22 @@ from protocol.tiles import Tiles, unpack_tiles
 PATIENCE_S = 0.25  # how long a block waits for its last node: Wi-Fi's delays, and no more
 EARLY_S = 1.0  # a packet this far ahead of the other nodes is not on their clock
 
-Block = dict[int, tuple[int, Tiles]]  # the stream and tiles of each channel
+Block = dict[int, tuple[Packet, Tiles]]  # by channel
 
 
 def make_window(encoding: Encoding, blocks: Mapping[int, Block], span: range) -> Window:
     """Join a span of blocks. Of a node that restarted within it, the newest stream counts."""
-    held = [(number, blocks[number]) for number in span if number in blocks]
-    streams = {channel: stream for _, block in held for channel, (stream, _) in block.items()}
-    block_tiles = encoding.block_frames * encoding.bands
-    tiles = {
-        channel: Tiles.join(
-            [
-                ((number - span.start) * block_tiles, block[channel][1])
-                for number, block in held
-                if channel in block and block[channel][0] == stream
-            ]
-        )
-        for channel, stream in sorted(streams.items())
-    }
+    parts: dict[int, list[tuple[int, Tiles]]] = {}
+    packets: dict[int, list[Packet]] = {}
     frames = encoding.block_frames
-    return Window(encoding, span.start * frames, len(span) * frames, tiles, streams)
+    for number in span:
+        for channel, (packet, tiles) in blocks.get(number, {}).items():
+            if channel not in packets or packets[channel][-1].stream != packet.stream:
+                parts[channel], packets[channel] = [], []
+            parts[channel].append(((number - span.start) * frames * encoding.bands, tiles))
+            packets[channel].append(packet)
+    joined = {channel: Tiles.join(parts[channel]) for channel in sorted(parts)}
+    return Window(encoding, span.start * frames, len(span) * frames, joined, packets)
 
 
 class Aligner:
@@ -66,7 +62,7 @@ class Aligner:
         if number <= self._closed:
             link.late += 1
         if number > self._closed + 1 - self._span_blocks:  # late, it may serve the next window
-            self._blocks.setdefault(number, {})[channel] = (packet.stream, tiles)
+            self._blocks.setdefault(number, {})[channel] = (packet, tiles)
 
     def window(self, now_s: float) -> Window | None:
         """The newest window that is due and not yet given. Older ones are dropped and counted."""
@@ -104,7 +100,7 @@ class Aligner:
         if self.origin_s is None or abs(origin_s - self.origin_s) > EARLY_S:
             # The count began anew, as after the simulator's restart.
             self._blocks.clear()
-            self._closed = int((now_s - EARLY_S - origin_s) // self._encoding.block_s) - 1
+            self._closed = max(int((now_s - EARLY_S - origin_s) // self._encoding.block_s), 0) - 1
             for link in self.links:
                 link.newest_block = -1
         self.origin_s = origin_s

@@ -5,22 +5,24 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-import scipy.fft
 
 from fusion_center.paths import gains
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.encoding import SAMPLE_RATE, Encoding
 
 PLACE_ERROR_M = 0.01  # of a microphone placed with a tape measure, on each axis
-SPARSE_BIN = 0.05  # a bin with this share of the mean bin's data counts for half
-VEXP = 0.5
-NEAR_M = 1.0
-EQ = 0.0
+SPARSE_BIN = 0.05  # a bin with this share of the mean bin's data counts for about half
+# A room colours each bin in its own lasting way, so many frames of one bin tell less than one
+# frame each of many. Dividing by the data to this power gives every bin about the same say.
+LEVELLING = 0.4
+SURROUND_M = 1.0  # lags past a pair's spacing that count towards its noise, for close pairs' sake
+BINS_PER_LOOK = 2.0  # neighbouring bins of a Hann frame are not independent
+TINY = 1e-20
 
 
-def coherence(frequencies_hz: Floats, speed_of_sound: float) -> Floats:
+def coherence(wavenumbers: Floats) -> Floats:
     """What is left of a pair's coherence, on average, when each place is a little wrong."""
-    return np.exp(-((2 * np.pi * frequencies_hz * PLACE_ERROR_M / speed_of_sound) ** 2))
+    return np.exp(-((wavenumbers * PLACE_ERROR_M) ** 2)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,8 @@ class Correlations:
     values: Floats
     variances: Floats  # of each pair's values, over the lags that a source could have
     lag_m: float  # how far sound goes in one sample
+    looks: float  # how many independent frequencies stand behind the values
+    wavenumber: float  # their RMS, in rad/m
 
     @classmethod
     def of(
@@ -42,29 +46,34 @@ class Correlations:
         by_bin = np.ascontiguousarray(values.transpose(2, 0, 1))
         power = by_bin.real**2 + by_bin.imag**2
         cross = (by_bin @ by_bin.conj().mT)[:, first, second].T
-        weight = (power @ power.mT)[:, first, second].T
+        data = (power @ power.mT.copy())[:, first, second].T
+        wavenumbers = 2 * np.pi * encoding.frequencies_hz / speed_of_sound
+        cross *= coherence(wavenumbers) * (data + (SPARSE_BIN * data.mean() + TINY)) ** -LEVELLING
         spectra = np.zeros((len(first), encoding.frame_samples // 2 + 1), np.complex64)
-        kept = coherence(encoding.frequencies_hz, speed_of_sound).astype(np.float32)
-        spectra[:, encoding.bins] = (
-            cross * kept * (weight + SPARSE_BIN * weight.mean() + 1e-12) ** -VEXP
-        )
-        lags = scipy.fft.fftshift(scipy.fft.irfft(spectra), axes=1)
+        spectra[:, encoding.bins] = cross
+        lags = np.fft.fftshift(np.fft.irfft(spectra), axes=1)
+
         lag_m = speed_of_sound / SAMPLE_RATE
-        spacing = np.linalg.norm(microphones[first] - microphones[second], axis=1)
+        spacing_m = np.linalg.norm(microphones[first] - microphones[second], axis=1)
         centre = encoding.frame_samples // 2
-        possible = np.abs(np.arange(-centre, centre)) <= (spacing[:, None] + NEAR_M) / lag_m
-        variances = np.einsum("pl,pl->p", lags, lags * possible) / possible.sum(axis=1)
-        if EQ:
-            s = ((variances + variances.mean()) ** -EQ).astype(np.float32)
-            lags *= s[:, None]
-            variances *= s**2
+        reaches = np.minimum((spacing_m + SURROUND_M) / lag_m, centre).astype(int)
+        possible = (row[centre - n : centre + n] for row, n in zip(lags, reaches, strict=True))
+        variances = np.array([row @ row / len(row) for row in possible], np.float32) + TINY
+        # Pairs that share much, such as two microphones side by side, must not drown the rest.
+        scales = (variances + variances.mean()) ** -0.5
+        lags *= scales[:, None]
         lags *= _overlap(encoding.frame_samples)
-        return cls(first, second, lags, variances.astype(np.float32) + 1e-20, lag_m)
+        shares = scales**2 @ (cross.real**2 + cross.imag**2) + TINY
+        shares = shares / shares.sum()
+        looks = 1 / float(shares @ shares) / BINS_PER_LOOK
+        wavenumber = float(np.sqrt(shares @ wavenumbers**2))
+        return cls(first, second, lags, variances * scales**2, lag_m, looks, wavenumber)
 
     def widened(self, width_m: float) -> Self:
         """Each lag replaced by the largest within this width, so that a coarse scan sees it."""
         reach = round(width_m / 2 / self.lag_m)
-        flat = np.pad(self.values.ravel(), reach)
+        margin = np.zeros(reach, np.float32)
+        flat = np.concatenate([margin, self.values.ravel(), margin])
         covered = 1
         while covered < 2 * reach + 1:
             step = min(covered, 2 * reach + 1 - covered)
@@ -72,27 +81,55 @@ class Correlations:
             covered += step
         return replace(self, values=flat.reshape(self.values.shape))
 
-    def look_up(self, lengths_m: Floats) -> Floats:
-        """`(pairs, paths, paths, points)` for path lengths `(channels, paths, points)`."""
+    def rectified(self) -> Self:
+        return replace(self, values=np.abs(self.values))
+
+    def of_channel(self, channel: int) -> Self:
+        """Only the pairs that this channel is in."""
+        own = (self.first == channel) | (self.second == channel)
+        parts = ("first", "second", "values", "variances")
+        return replace(self, **{part: getattr(self, part)[own] for part in parts})
+
+    def fit(self, lengths_m: Floats) -> float:
+        """The share of the pairs' own highest peaks that one point's direct paths reach."""
+        return float(self.at(self.positions(lengths_m)).sum() / self.values.max(axis=1).sum())
+
+    def positions(self, lengths_m: Floats) -> Integers:
+        """Where each two paths meet in `values`, `(pairs, paths, paths, points)`."""
         pairs, size = self.values.shape
-        delays = lengths_m / np.float32(self.lag_m)
-        lags = (delays[self.first, :, None] + (size // 2 + 0.5)) - delays[self.second, None]
-        if np.ptp(delays) >= size // 2 - 1:
-            np.clip(lags, 0, size - 1, out=lags)
-        index = lags.astype(np.int32)
-        index += size * np.arange(pairs, dtype=np.int32)[:, None, None, None]
-        return self.values.ravel().take(index, mode="clip")
+        delays = (lengths_m / np.float32(self.lag_m) + np.float32(0.5)).astype(np.intp)
+        centres = (size * np.arange(pairs) + size // 2)[:, None, None]
+        if np.ptp(delays) < size // 2:
+            return np.asarray(
+                (delays[self.first] + centres)[:, :, None] - delays[self.second, None]
+            )
+        lags = delays[self.first, :, None] - delays[self.second, None]
+        return np.asarray(lags.clip(-size // 2, size // 2 - 1) + centres[..., None])
+
+    def at(self, positions: Integers) -> Floats:
+        return self.values.ravel().take(positions, mode="wrap")
+
+    def pair_terms(self, lengths_m: Floats) -> tuple[Floats, Floats]:
+        """Each pair's part of the steered power, and its variance by chance, `(pairs, points)`."""
+        weights = gains(lengths_m)
+        heard = np.einsum("pkln,pln->pkn", self.at(self.positions(lengths_m)), weights[self.second])
+        energy = np.einsum("mkn,mkn->mn", weights, weights)
+        chance = self.variances[:, None] * energy[self.first] * energy[self.second]
+        return np.einsum("pkn,pkn->pn", heard, weights[self.first]), chance
 
     def steered(self, lengths_m: Floats) -> Floats:
         """Each point's steered power, in deviations of what chance gives."""
-        weights = gains(lengths_m)
-        found = self.look_up(lengths_m)
-        heard = np.einsum("pkln,pln->pkn", found, weights[self.second])
-        total = np.einsum("pkn,pkn->n", heard, weights[self.first])
-        energy = np.einsum("mkn,mkn->mn", weights, weights)
-        return np.asarray(
-            total / np.sqrt(self.variances @ (energy[self.first] * energy[self.second]))
-        )
+        terms, chance = self.pair_terms(lengths_m)
+        return np.asarray(terms.sum(axis=0) / np.sqrt(chance.sum(axis=0)))
+
+    def evidence(self, score: float) -> float:
+        """A steered power as the Gaussian deviations that are as rare by chance.
+
+        With few frequencies, chance has a long tail. An atom that raises the power by the share x
+        gains looks·(x − ln(1 + x)) in SBL's log evidence (8), and this is √(2·gain).
+        """
+        excess = max(score, 0) / self.looks**0.5
+        return float(np.sqrt(2 * self.looks * (excess - np.log1p(excess))))
 
 
 @cache
@@ -102,4 +139,4 @@ def _overlap(frame_samples: int) -> Floats:
     turn = 2 * np.pi * shift
     shared = (1 - shift) * (2 + np.cos(turn)) / 3 + np.sin(turn) / (2 * np.pi)
     shared[[0, -1]] = 0  # where look-ups past the frame land
-    return shared.astype(np.float32)
+    return np.asarray(shared, np.float32)

@@ -12,9 +12,8 @@ from protocol.arrays import Floats
 from protocol.matrix import bin_signs, matrix_numbers, sensing_matrices
 from protocol.quantiser import distortion
 
-PRIOR_NODES = 4.0  # a flat spectrum counts as this many nodes, so that two cannot overfit a tile
+PRIOR_NODES = 2.0  # a flat spectrum counts as this many nodes, so that two cannot overfit a tile
 LEAST_NOISE = 1e-3  # keeps Ξ invertible when the values are exact
-COMPRESSION = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class TileSbl:
     With no rounds the variances stay flat, and this is plain back-projection.
     """
 
-    rounds: Annotated[int, Field(ge=0, le=100)] = 2
+    rounds: Annotated[int, Field(ge=0, le=100)] = 1
 
     def __call__(self, window: Window) -> Spectra:
         encoding = window.encoding
@@ -37,7 +36,7 @@ class TileSbl:
             tiles = window.tiles[channel]
             levels[tiles.numbers, column] = tiles.levels
             data[tiles.numbers, column] = tiles.values / tiles.levels[:, None]
-            signs[column] = bin_signs(encoding, window.streams[channel])
+            signs[column] = bin_signs(encoding, window.packets[channel][0].stream)
 
         senders = np.count_nonzero(levels, axis=1)
         shared = np.flatnonzero(senders >= 2)  # a tile that one node sent has no timing in it
@@ -50,10 +49,7 @@ class TileSbl:
 
         bins = np.ascontiguousarray(recovered.transpose(2, 0, 1)).view(np.complex64)
         power = bins.real**2 + bins.imag**2 + 1e-12
-        bins *= power**-COMPRESSION
-        bins *= levels[shared].T[..., None] / np.sqrt(
-            np.mean(power ** (1 - 2 * COMPRESSION), axis=2, keepdims=True)
-        )
+        bins *= levels[shared].T[..., None] / np.sqrt(power.mean(axis=2, keepdims=True))
         values = np.zeros((len(channels), shape[0], encoding.tile_bins), np.complex64)
         values[:, shared] = bins * signs[:, shared % encoding.bands]
         values = values.reshape(len(channels), window.frames, len(encoding.frequencies_hz))

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from protocol.arrays import Floats
+from protocol.arrays import Complexes, Floats
 
-REFLECTION = 0.7  # of a wall, in amplitude: between plaster and carpet
+REFLECTION = 0.6  # of a wall, in amplitude: between plaster and carpet
 DIFFUSE_M = 1.5  # nearer than this the direct sound outweighs the rest, and gains no more weight
 MERGED_M = 0.15  # an echo with less detour than this is one with the direct sound
 
@@ -26,17 +26,33 @@ class Paths:
             ends[:, 2 + 2 * axis, axis] = 2 * side - microphones[:, axis]
         return cls(ends.astype(np.float32))
 
+    @property
+    def count(self) -> int:
+        return int(self.ends.shape[1])
+
     def lengths_m(self, points: Floats) -> Floats:
         """Each path's length from each of the points, `(channels, paths, points)`."""
-        points = points.astype(np.float32)
         ends = self.ends.reshape(-1, 3)
-        squares = (points**2).sum(axis=1) - 2 * ends @ points.T + (ends**2).sum(axis=1)[:, None]
-        return np.sqrt(np.maximum(squares, 0)).reshape(*self.ends.shape[:2], -1)
+        centre = ends[0]  # near the points, so that single precision keeps the millimetres
+        ends, points = ends - centre, (points - centre).astype(np.float32)
+        squares = (-2 * ends) @ points.T
+        squares += np.einsum("nd,nd->n", points, points)
+        squares += np.einsum("nd,nd->n", ends, ends)[:, None]
+        np.sqrt(np.abs(squares, out=squares), out=squares)
+        return np.asarray(squares.reshape(*self.ends.shape[:2], -1))
 
 
 def gains(lengths_m: Floats) -> Floats:
-    """Each path's amplitude as a share of all that its microphone hears."""
-    detours = (lengths_m[:, 1:] - lengths_m[:, :1]) / MERGED_M
-    amplitudes = 1 / np.sqrt(lengths_m**2 + DIFFUSE_M**2)
-    amplitudes[:, 1:] *= REFLECTION * np.minimum(detours, 1)
-    return np.asarray(DIFFUSE_M * amplitudes)
+    """Each path's amplitude, as a share of all that its microphone hears."""
+    amplitudes = DIFFUSE_M / np.sqrt(lengths_m**2 + DIFFUSE_M**2)
+    detours_m = lengths_m[:, 1:] - lengths_m[:, :1]
+    amplitudes[:, 1:] *= REFLECTION / MERGED_M * np.minimum(detours_m, MERGED_M)
+    return np.asarray(amplitudes)
+
+
+def steering(lengths_m: Floats, wavenumbers: Floats) -> Complexes:
+    """a = Σ gain·exp(−jk·length), `(bins, channels)`, for one point's `(channels, paths)`."""
+    phases = wavenumbers.astype(np.float32)[:, None, None] * lengths_m
+    weights = gains(lengths_m)
+    real, imaginary = (np.einsum("fmk,mk->fm", part(phases), weights) for part in (np.cos, np.sin))
+    return np.asarray(real - 1j * imaginary)

@@ -1,38 +1,89 @@
-"""The default spatial stage."""
+"""The default spatial stage: sources enter an SBL model one by one, while evidence remains.
 
-from dataclasses import dataclass
+Each new atom is the place with the most steered power in what the model so far leaves
+unexplained. The atoms hold a place's first wall echoes beside its direct sound.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-from fusion_center.correlation import Correlations
-from fusion_center.paths import Paths
-from fusion_center.search import Search
+from fusion_center.confidence import Verdict
+from fusion_center.hearing import Hearing
+from fusion_center.search import APART_M, Peak
+from fusion_center.separation import Separation
 from fusion_center.stages import Finding, PowerMap, Source, Spectra
+from fusion_center.wiring import mend
 from protocol.layout import Layout
+
+FIRST_EVIDENCE = 6.5  # deviations: above the best that noise finds in a whole room
+LATER_EVIDENCE = 7.0  # the echoes that a strong source leaves add to that
+LATER_CONFIDENCE = 0.5
+LOG = None
 
 
 @dataclass(frozen=True)
 class SpatialSbl:
+    """With no rounds, each source is taken out of all tiles alike: plain steered power."""
+
+    rounds: Annotated[int, Field(ge=0, le=100)] = 3
     echoes: bool = True
+    most_sources: Annotated[int, Field(ge=1, le=16)] = 8
 
     def __call__(self, spectra: Spectra, layout: Layout) -> Finding:
-        if len(spectra.channels) < layout.nodes_needed:
-            axes = [np.unique(ends) for ends in zip(*layout.bounds, strict=True)]
-            return Finding((), PowerMap(*axes, np.zeros([len(axis) for axis in axes])))
-        microphones = layout.microphones[spectra.channels]
-        use_echoes = self.echoes and layout.room is not None and len(microphones) <= 16
-        search = Search(
-            layout.bounds,
-            Paths.of(microphones),
-            Paths.of(microphones, layout.room) if use_echoes else None,
-        )
-        correlations = Correlations.of(
-            spectra.values, spectra.encoding, microphones, layout.speed_of_sound
-        )
-        found, power_map = search(correlations)
-        best = max(found, key=lambda peaks: peaks.scores[0])
-        if best.scores[0] < 8:
-            return Finding((), power_map)
-        x, y, z = map(float, best.points[0])
-        confidence = float(1 / (1 + np.exp(7 - best.scores[0])))
-        return Finding((Source((x, y, z), confidence, 0.02**2 * np.eye(3)),), power_map)
+        if len(spectra.channels) < layout.nodes_needed or not spectra.values.any():
+            return Finding((), PowerMap.empty(layout))
+        whole, faults = mend(Hearing.of(spectra, layout, echoes=self.echoes))
+        looks, separation = self._enter(whole)
+        peaks = [look.peaks[0] for look in looks]
+        verdicts = []
+        for index, look in enumerate(looks):
+            others = [other for other in range(len(looks)) if other != index]
+            alone = whole.again(separation.without(others)) if separation and others else whole
+            peak, rival_score = _settle(alone, look.peaks, [peaks[other] for other in others])
+            verdicts.append(Verdict(alone, peak, rival_score, whole.peaks[0].score, bool(faults)))
+        verdicts.sort(key=lambda verdict: -verdict.peak.score)
+        if LOG is not None:
+            LOG.extend(verdicts)
+        sources: list[Source] = []
+        for verdict in verdicts:
+            source = verdict.source()
+            if not sources or source.confidence >= LATER_CONFIDENCE:
+                sources.append(replace(source, id=len(sources) + 1))
+        return Finding(tuple(sources), whole.cells.map, faults)
+
+    def _enter(self, whole: Hearing) -> tuple[list[Hearing], Separation | None]:
+        """The look in which each source was the highest peak, and the model of them all."""
+        looks: list[Hearing] = []
+        look, separation = whole, None
+        while look.evidence >= (LATER_EVIDENCE if looks else FIRST_EVIDENCE):
+            if any(_same_place(look.peaks[0], earlier.peaks[0]) for earlier in looks):
+                break
+            looks.append(look)
+            separation = Separation.of(
+                whole.values,
+                [found.peaks[0].lengths_m[..., 0] for found in looks],
+                whole.wavenumbers,
+                tile_bins=whole.spectra.encoding.tile_bins,
+                rounds=self.rounds,
+            )
+            if len(looks) == self.most_sources:
+                break
+            look = whole.again(separation.without(range(len(looks))))
+        return looks, separation
+
+
+def _settle(alone: Hearing, peaks: list[Peak], others: list[Peak]) -> tuple[Peak, float]:
+    """A source's peak once the others are taken out, and the score of its best rival."""
+    peak, *rivals = peaks
+    rivals = [r for r in rivals if not any(_same_place(r, known) for known in (peak, *others))]
+    if not others:
+        return peak, max((rival.score for rival in rivals), default=0)
+    [peak] = alone.search.climb(alone.correlations, peak.paths, peak.point[None])
+    return peak, max((alone.correlations.steered(r.lengths_m).item() for r in rivals), default=0)
+
+
+def _same_place(one: Peak, other: Peak) -> bool:
+    return bool(np.linalg.norm(one.point - other.point) < APART_M)

@@ -1,11 +1,15 @@
 """What passes between the stages: window -> frequency solver -> spatial solver -> finding."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
 
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.encoding import Encoding
 from protocol.layout import Layout
+from protocol.packet import Packet
 from protocol.tiles import Tiles
 
 
@@ -17,7 +21,7 @@ class Window:
     first_frame: int
     frames: int
     tiles: Mapping[int, Tiles]
-    streams: Mapping[int, int] = field(default_factory=dict)
+    packets: Mapping[int, Sequence[Packet]] = field(default_factory=dict)  # that brought them
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,11 @@ class PowerMap:
     z: Floats
     power: Floats
 
+    @classmethod
+    def empty(cls, layout: Layout) -> Self:
+        x, y, z = (np.unique(ends) for ends in zip(*layout.bounds, strict=True))
+        return cls(x, y, z, np.zeros((len(x), len(y), len(z))))
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -58,6 +67,7 @@ class Source:
     covariance: Floats
     id: int = 0
     doubt: str | None = None  # why the confidence is low, where the cause is known
+    score: float = 0.0  # its steered power, in deviations of what chance gives
 
 
 @dataclass(frozen=True, eq=False)

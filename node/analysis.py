@@ -8,12 +8,13 @@ from protocol.arrays import Floats
 from protocol.encoding import Encoding
 from protocol.tiles import Tiles
 
-# Takes a block, led by the part of its first frame that lies before it, with NaN where nothing
-# was heard. Gives unprojected tiles `(tiles, columns)`, the most telling first.
-Analysis = Callable[[Floats], Tiles]
+# Takes a block's samples and its number. The samples are led by the part of the first frame that
+# lies before the block, and are NaN where nothing was heard. Gives unprojected tiles
+# `(tiles, columns)`, the most telling first.
+Analysis = Callable[[Floats, int], Tiles]
 
 
-def whole_frames(encoding: Encoding, samples: Floats) -> Tiles:
+def whole_frames(encoding: Encoding, samples: Floats, block: int) -> Tiles:
     """Every complete frame as it is: the x̄ of equation (14)."""
     frames = samples.reshape(-1, encoding.frame_samples)
     numbers = np.flatnonzero(np.isfinite(frames).all(axis=1))

@@ -1,7 +1,7 @@
 """From one channel's samples to packed packets. No I/O."""
 
 import math
-from bisect import bisect_right
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,13 +12,12 @@ from node.onsets import Onsets
 from protocol.arrays import Floats, Integers
 from protocol.encoding import SAMPLE_RATE, Encoding
 from protocol.matrix import matrix_numbers, sensing_matrices
-from protocol.packet import Packet
+from protocol.packet import SILENCE_DB, Packet
 from protocol.tiles import MOST_TILES, Tiles, pack_tiles, payload_bytes, tile_bits
 from protocol.wire import wire_bytes
 
-HEARTBEAT_S = (
-    2.0  # a silent node sends an empty packet this often, so that it is not taken for dead
-)
+HEARTBEAT_S = 2.0  # a silent node sends an empty packet this often, to show that it lives
+NEAR_PEAK = 0.8  # of the peak: low enough to take in a clipped top after resampling has rippled it
 
 
 class Encoder:
@@ -76,10 +75,13 @@ class Encoder:
         return self._close_block() if self._filled else []
 
     def _close_block(self) -> list[bytes]:
-        heard = np.count_nonzero(np.isfinite(self._buffer[self._lead :]))
-        allowance = self._budget.allow(heard / SAMPLE_RATE)
-        payload = self._payload(allowance) if heard else b""
-        packet = self._pack(payload)
+        heard = self._buffer[self._lead :]
+        heard = heard if np.isfinite(heard.sum()) else heard[np.isfinite(heard)]
+        allowance = self._budget.allow(len(heard) / SAMPLE_RATE)
+        first_sample = self._block * self._encoding.block_samples
+        empty = Packet(self._stream, self._number, first_sample, self._epoch, b"", *_meter(heard))
+        payload = self._payload(empty, allowance) if empty.level_db > SILENCE_DB else b""
+        packet = replace(empty, payload=payload).pack()
         cost = wire_bytes(len(packet))
         self._unsent_s += self._encoding.block_s
         send = cost <= allowance and (bool(payload) or self._unsent_s >= HEARTBEAT_S)
@@ -93,10 +95,10 @@ class Encoder:
         self._filled = 0
         return [packet] if send else []
 
-    def _payload(self, allowance: float) -> bytes:
+    def _payload(self, empty: Packet, allowance: float) -> bytes:
         encoding = self._encoding
-        tiles = self._analyse(self._buffer)
-        tiles = tiles.take(np.arange(self._fitting(tiles.numbers, allowance)))
+        tiles = self._analyse(self._buffer, self._block)
+        tiles = tiles.take(np.arange(self._fitting(tiles.numbers, empty, allowance)))
         blocks = matrix_numbers(encoding, self._block * encoding.block_frames, tiles.numbers)
         values = (self._matrices[blocks] @ tiles.values[..., None])[..., 0]
         levels = tiles.levels
@@ -104,16 +106,25 @@ class Encoder:
             levels = np.sqrt(np.mean(values**2, axis=1))
         return pack_tiles(Tiles(tiles.numbers, levels, values), encoding)
 
-    def _fitting(self, numbers: Integers, allowance: float) -> int:
+    def _fitting(self, numbers: Integers, empty: Packet, allowance: float) -> int:
         """How many of the leading tiles fit in a packet of this many bytes on the wire."""
+        bits = tile_bits(self._encoding)
+        spare = allowance - wire_bytes(len(empty.pack()))
+        count = int(min(len(numbers), MOST_TILES, max(8 * spare / bits, 0)))
+        while count:
+            payload = bytes(payload_bytes(numbers[:count], self._encoding))
+            excess = wire_bytes(len(replace(empty, payload=payload).pack())) - allowance
+            if excess <= 0:
+                break
+            count -= math.ceil(count * min(excess / len(payload), 1))
+        return count
 
-        def cost(count: int) -> int:
-            return wire_bytes(len(self._pack(bytes(payload_bytes(numbers[:count], encoding)))))
 
-        encoding = self._encoding
-        most = int(min(len(numbers), MOST_TILES, 8 * allowance / tile_bits(encoding)))
-        return bisect_right(range(1, most + 1), allowance, key=cost)
-
-    def _pack(self, payload: bytes) -> bytes:
-        first_sample = self._block * self._encoding.block_samples
-        return Packet(self._stream, self._number, first_sample, self._epoch, payload).pack()
+def _meter(samples: Floats) -> tuple[int, int]:
+    """A block's `level_db` and `flat_permille`."""
+    if not len(samples) or samples.min() == samples.max():
+        return SILENCE_DB, 0
+    swing = np.abs(samples - samples.mean())
+    level_db = 10 * math.log10(float(swing @ swing) / len(swing) + 10 ** (SILENCE_DB / 10))
+    flat = np.count_nonzero(swing > NEAR_PEAK * swing.max()) / len(swing)
+    return round(min(level_db, -SILENCE_DB)), round(1000 * flat)

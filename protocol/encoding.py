@@ -10,6 +10,8 @@ from protocol.wire import RAW_BYTES_PER_S
 
 SAMPLE_RATE = 48_000
 BLOCK_SAMPLES = 24_576  # 0.512 s: two packets a second, and whole frames for both presets
+LONGEST_BLOCK_SAMPLES = 4 * BLOCK_SAMPLES  # any longer, and a live node would seem dead
+SHORTEST_PACKET_BYTES = 240  # four times what the header, framing and encryption take
 BUDGET_WINDOW_S = 10.0  # the budget holds over any stretch this long
 LOWEST_HZ = 190.0  # below lie hum, rumble and room modes, with no timing in them
 HIGHEST_HZ = 8_000.0  # above, a centimetre of error in a microphone's place spoils the phase
@@ -27,9 +29,9 @@ class Encoding(BaseModel):
 
     tiling: Literal["onsets", "frames"] = "onsets"
     frame_samples: int = Field(3072, ge=64, le=8192, multiple_of=2)
-    tile_bins: int = Field(16, ge=2, le=64)
-    block_samples: int = Field(BLOCK_SAMPLES, ge=6144, le=4 * BLOCK_SAMPLES)
-    rows: int = Field(24, ge=1)
+    tile_bins: int = Field(8, ge=2, le=64)
+    block_samples: int = Field(BLOCK_SAMPLES, ge=6144, le=LONGEST_BLOCK_SAMPLES)
+    rows: int = Field(14, ge=1)
     bits: int = Field(2, ge=1)
     matrix_seed: int = Field(0, ge=0, lt=2**63)
     matrix: tuple[tuple[FiniteFloat, ...], ...] | None = Field(None, repr=False)
@@ -59,6 +61,20 @@ class Encoding(BaseModel):
         if fields.get("matrix") is not None:
             fields.setdefault("rows", len(fields["matrix"]))
         return self.model_validate(self.model_dump() | fields)
+
+    def with_budget(self, budget: int) -> Self:
+        """With longer blocks on a low budget, so that packets' overhead stays a small share.
+
+        >>> [DEFAULT_ENCODING.with_budget(budget).block_s for budget in (960, 300, 150)]
+        [0.512, 1.024, 2.048]
+        """
+        encoding = self.changed(budget=budget)
+        while (
+            budget * encoding.block_s < SHORTEST_PACKET_BYTES
+            and 2 * encoding.block_samples <= LONGEST_BLOCK_SAMPLES
+        ):
+            encoding = encoding.changed(block_samples=2 * encoding.block_samples)
+        return encoding
 
     @property
     def hop_samples(self) -> int:

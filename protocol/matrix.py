@@ -36,7 +36,8 @@ def sensing_matrices(encoding: Encoding) -> Floats:
 def matrix_numbers(encoding: Encoding, first_frame: int, tile_numbers: Integers) -> Integers:
     """Which block of Φ projects each tile."""
     frames, bands = np.divmod(tile_numbers, encoding.bands)
-    return (FRAME_STRIDE * (first_frame + frames) + bands) % len(sensing_matrices(encoding))
+    blocks = len(sensing_matrices(encoding))
+    return np.asarray((FRAME_STRIDE * (first_frame + frames) + bands) % blocks)
 
 
 def bin_signs(encoding: Encoding, stream: int) -> Floats:

@@ -14,7 +14,7 @@ from protocol.quantiser import dequantise, nearest, quantise
 # A tile travels as a level, its RMS, and a shape. An onset tile's level is its weight; a frame's
 # spans -144 to +47 dB of full scale.
 LEVELS: dict[str, Floats] = {
-    "onsets": np.array([1.0, 1.36, 1.64, 1.95], np.float32),
+    "onsets": np.array([1.0, 1.5, 2.1, 2.8], np.float32),
     "frames": 2 ** (np.arange(256, dtype=np.float32) / 8 - 24),
 }
 COUNT_BITS = 12
@@ -89,7 +89,7 @@ def unpack_tiles(payload: bytes, encoding: Encoding) -> Tiles:
     bits = np.unpackbits(np.frombuffer(payload[2:], np.uint8))
     levels, shapes, remainders, quotients = np.split(bits, count * np.cumsum(widths))
     stops = np.flatnonzero(quotients)
-    if len(stops) != count:
+    if len(stops) != count or (payload and not count):
         raise ProtocolError(f"the payload does not hold the {count} tiles that it announces")
     gaps = (_gaps(stops) << rice) + _from_bits(remainders, count, rice)
     numbers = np.cumsum(gaps + 1) - 1

@@ -1,14 +1,16 @@
 """Runs recorded audio through the nodes' encoders, the packed bytes and the fusion code."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import soxr
 
 from fusion_center.aligner import Block, make_window
-from fusion_center.stages import PowerMap, Source, Spectrum, Window
+from fusion_center.merging import Summary
+from fusion_center.stages import Finding, PowerMap, Source, Spectrum
 from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError
@@ -19,6 +21,7 @@ from protocol.wire import wire_bytes
 from sonomesh.presets import Preset
 
 SAMPLE_RATES = (1_000, 768_000)
+STILL_WINDOW_S = 8.0  # solved at a time: more finds no fainter source, and costs memory
 
 
 @dataclass
@@ -97,7 +100,7 @@ class Mesh:
                 packet = Packet.unpack(data)
                 self.traffic.wire_bytes[channel] += wire_bytes(len(data))
                 self.traffic.payload_bytes[channel] += len(packet.payload)
-                block[channel] = (packet.stream, unpack_tiles(packet.payload, self._encoding))
+                block[channel] = (packet, unpack_tiles(packet.payload, self._encoding))
         return block
 
 
@@ -106,11 +109,23 @@ def locate_blocks(
 ) -> Result:
     """Locate still sources in a recording that comes in chunks `(channels, samples)`."""
     mesh = Mesh(layout, preset)
-    blocks = dict(enumerate(mesh.blocks(audio, sample_rate)))
-    window: Window = make_window(preset.encoding, blocks, range(len(blocks)))
-    spectra = preset.frequency_solver(window)
-    found = preset.spatial_solver(spectra, layout)
-    return Result(list(found.sources), found.map, spectra.spectrum, found.faults, mesh.traffic)
+    findings = _findings(mesh.blocks(audio, sample_rate), layout, preset)
+    found, spectrum = next(findings)
+    summary, faults = Summary(found, spectrum), dict(found.faults)
+    for found, spectrum in findings:
+        summary.add(found, spectrum)
+    return Result(summary.sources, summary.map, summary.spectrum, faults, mesh.traffic)
+
+
+def _findings(
+    blocks: Iterator[Block], layout: Layout, preset: Preset
+) -> Iterator[tuple[Finding, Spectrum]]:
+    size = math.ceil(STILL_WINDOW_S / preset.encoding.block_s)
+    numbered = enumerate(blocks)
+    while held := dict(islice(numbered, size)):
+        window = make_window(preset.encoding, held, range(min(held), max(held) + 1))
+        spectra = preset.frequency_solver(window)
+        yield preset.spatial_solver(spectra, layout), spectra.spectrum
 
 
 def _resampled(audio: Iterator[Floats], sample_rate: float) -> Iterator[Floats]:

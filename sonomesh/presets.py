@@ -102,6 +102,6 @@ def _with_budget(preset: Preset, budget: int) -> Preset:
             "leave the budget out, or use the default preset."
         )
     try:
-        return replace(preset, encoding=preset.encoding.changed(budget=budget))
+        return replace(preset, encoding=preset.encoding.with_budget(budget))
     except ValidationError as error:
         raise InputError(f"Cannot keep to {budget} B/s: {explain(error)}") from None

@@ -1,0 +1,72 @@
+"""One look at the room: coefficients and the places of their microphones in, peaks out."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fusion_center.correlation import Correlations
+from fusion_center.paths import Paths
+from fusion_center.search import Cells, Peak, Search
+from fusion_center.stages import Spectra
+from protocol.arrays import Complexes, Floats, Integers
+from protocol.layout import Layout
+
+ECHO_MICROPHONES = 16  # with more, the direct sound is enough, and echoes only cost time
+
+
+@dataclass(frozen=True, eq=False)
+class Hearing:
+    """Row i of `values` was heard by microphone `microphones[i]` of the layout."""
+
+    spectra: Spectra
+    layout: Layout
+    microphones: Integers
+    values: Complexes
+    search: Search
+
+    @classmethod
+    def of(cls, spectra: Spectra, layout: Layout, *, echoes: bool) -> Self:
+        echoes = echoes and len(spectra.channels) <= ECHO_MICROPHONES
+        search = _search(layout, spectra.channels, echoes)
+        return cls(spectra, layout, spectra.channels, spectra.values, search)
+
+    def again(self, values: Complexes, microphones: Integers | None = None) -> Self:
+        """A look at other coefficients, from the same microphones or from these."""
+        if microphones is None:
+            return replace(self, values=values)
+        search = _search(self.layout, microphones, self.search.echoes is not None)
+        return replace(self, values=values, microphones=microphones, search=search)
+
+    @property
+    def places(self) -> Floats:
+        return self.layout.microphones[self.microphones]
+
+    @property
+    def wavenumbers(self) -> Floats:
+        return np.asarray(2 * np.pi * self.spectra.frequencies_hz / self.layout.speed_of_sound)
+
+    @cached_property
+    def correlations(self) -> Correlations:
+        encoding, speed = self.spectra.encoding, self.layout.speed_of_sound
+        return Correlations.of(self.values, encoding, self.places, speed)
+
+    @cached_property
+    def cells(self) -> Cells:
+        return self.search.scan(self.correlations)
+
+    @cached_property
+    def peaks(self) -> list[Peak]:
+        return self.search.peaks(self.correlations, self.cells)
+
+    @property
+    def evidence(self) -> float:
+        """For the highest peak."""
+        return self.correlations.evidence(self.peaks[0].score)
+
+
+def _search(layout: Layout, microphones: Integers, echoes: bool) -> Search:
+    places = layout.microphones[microphones]
+    mirrored = Paths.of(places, layout.room) if echoes and layout.room is not None else None
+    return Search(layout.bounds, Paths.of(places), mirrored)

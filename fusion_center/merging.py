@@ -1,0 +1,51 @@
+"""Sums up the findings of a long recording's windows, for sources that stand still."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fusion_center.search import APART_M
+from fusion_center.stages import Finding, PowerMap, Source, Spectrum
+
+LEAST_CONFIDENCE = 0.5  # of any source but the strongest
+
+
+class Summary:
+    """Its size follows the number of places, not the recording's length."""
+
+    def __init__(self, first: Finding, spectrum: Spectrum) -> None:
+        self.map = first.map
+        self.spectrum = spectrum
+        self._places = [(source, _weight(source)) for source in first.sources]
+
+    def add(self, found: Finding, spectrum: Spectrum) -> None:
+        self.spectrum = replace(spectrum, power=self.spectrum.power + spectrum.power)
+        self.map = _added(self.map, found.map)
+        for source in found.sources:
+            distances = [math.dist(source.position, known.position) for known, _ in self._places]
+            if min(distances, default=math.inf) < APART_M:
+                index = int(np.argmin(distances))
+                known, weight = self._places[index]
+                # Errors of the microphones' places do not average out, so the best look stands.
+                self._places[index] = (max(known, source, key=_weight), weight + _weight(source))
+            else:
+                self._places.append((source, _weight(source)))
+
+    @property
+    def sources(self) -> list[Source]:
+        """Strongest first."""
+        ranked = [source for source, _ in sorted(self._places, key=lambda place: -place[1])]
+        kept = ranked[:1] + [s for s in ranked[1:] if s.confidence >= LEAST_CONFIDENCE]
+        return [replace(source, id=number) for number, source in enumerate(kept, start=1)]
+
+
+def _weight(source: Source) -> float:
+    return source.confidence * (1 + source.score**2)
+
+
+def _added(one: PowerMap, other: PowerMap) -> PowerMap:
+    """The grid follows the number of channels heard; where two differ, the finer one stays."""
+    if one.power.shape == other.power.shape:
+        return replace(one, power=one.power + other.power)
+    return max(one, other, key=lambda candidate: candidate.power.size)

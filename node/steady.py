@@ -1,0 +1,21 @@
+"""Tells a steady sound from a microphone's own noise, whatever their levels."""
+
+import numpy as np
+
+from protocol.arrays import Floats
+
+LEAST_FRAMES = 6  # fewer, and the two halves overlap too much to be independent
+LIKENESS = 0.3  # between the halves' ripples: five deviations above what smooth noise gives
+
+
+def has_structure(power: Floats) -> bool:
+    """Whether the spectrum `(frames, bins)` has fine detail that lasts.
+
+    Tones have such detail, and a room prints it on any sound. Electronic noise has none.
+    """
+    if len(power) < LEAST_FRAMES:
+        return False
+    half = len(power) // 2
+    levels = np.log([power[:half].sum(axis=0), power[half + 1 :].sum(axis=0)])
+    early, late = levels[:, 4:] + levels[:, :-4] - 2 * levels[:, 2:-2]
+    return bool(early @ late > LIKENESS * np.sqrt((early @ early) * (late @ late)))

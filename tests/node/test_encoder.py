@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from free_field import bursts, encode
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from node.encoder import Encoder
+from protocol.encoding import DEFAULT_ENCODING, PAPER_ENCODING, SAMPLE_RATE
+from protocol.matrix import sensing_matrices
+from protocol.packet import Packet
+from protocol.tiles import unpack_tiles
+from protocol.wire import wire_bytes
+
+BLOCK = DEFAULT_ENCODING.block_samples
+
+
+def cost(packets):
+    return sum(wire_bytes(len(packet)) for packet in packets)
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(0, 60_000), max_size=6))
+def test_packets_do_not_depend_on_how_the_samples_arrive(cuts):
+    sound, encoder = bursts(1.25), Encoder(DEFAULT_ENCODING)
+    packets = [p for piece in np.split(sound, sorted(cuts)) for p in encoder.push(piece)]
+    assert packets + encoder.finish() == encode(sound)
+
+
+@settings(max_examples=12)
+@given(st.integers(100, 3000), st.integers(0, 99))
+def test_the_budget_holds_over_any_ten_seconds_and_since_the_start(budget, seed):
+    encoding = DEFAULT_ENCODING.with_budget(budget)
+    on = np.random.default_rng(seed).random(25).repeat(SAMPLE_RATE) < 0.8
+    packets = encode(bursts(25, seed) * on, encoding)
+    times_s = np.array([Packet.unpack(p).first_sample for p in packets]) / SAMPLE_RATE
+    sizes = np.array([wire_bytes(len(p)) for p in packets])
+    assert (np.cumsum(sizes) <= budget * np.minimum(times_s + encoding.block_s, 25)).all()
+    assert max(sizes[(t <= times_s) & (times_s <= t + 10)].sum() for t in times_s) <= 10 * budget
+    assert sizes.sum() > 0.5 * budget * 25
+
+
+@pytest.mark.parametrize("level", [0, 1e-4, 0.3])
+def test_a_quiet_room_costs_little_but_the_node_shows_life(level):
+    packets = encode(np.random.default_rng(0).normal(0, 1, 60 * SAMPLE_RATE) * level)
+    assert cost(packets) / 60 < 80
+    starts = [Packet.unpack(packet).first_sample for packet in packets]
+    assert np.diff(starts).max() <= 4 * BLOCK
+    assert [Packet.unpack(packet).number for packet in packets] == list(range(len(packets)))
+
+
+def test_a_late_start_and_a_gap_keep_the_shared_frames():
+    def tiles(packets):
+        last = Packet.unpack(packets[-1])
+        return last.first_sample, unpack_tiles(last.payload, PAPER_ENCODING).values.tolist()
+
+    sound = bursts(5 * BLOCK / SAMPLE_RATE)
+    late = encode(sound[30_001:], PAPER_ENCODING, first_sample=30_001)
+    encoder = Encoder(PAPER_ENCODING)
+    gapped = encoder.push(sound[:100]) + encoder.skip(70_000) + encoder.push(sound[70_100:])
+    assert tiles(late) == tiles(gapped) == tiles(encode(sound, PAPER_ENCODING))
+
+
+def test_the_paper_sends_each_frame_times_the_matrix():
+    frames = np.random.default_rng(0).normal(0, 0.1, (3, 1024))
+    [packet] = encode(frames.ravel(), PAPER_ENCODING)
+    tiles = unpack_tiles(Packet.unpack(packet).payload, PAPER_ENCODING)
+    # Each frame's gain travels in steps of 0.75 dB.
+    gains = tiles.values / (frames @ sensing_matrices(PAPER_ENCODING)[0].T)
+    np.testing.assert_allclose(gains, np.median(gains, axis=1)[:, None].repeat(41, 1), rtol=1e-3)
+    np.testing.assert_allclose(gains, 1, atol=0.05)
+
+
+def test_a_click_sends_the_frames_that_hold_it():
+    sound = np.random.default_rng(0).normal(0, 1e-3, 3 * BLOCK)
+    sound[2 * BLOCK + 5 * DEFAULT_ENCODING.hop_samples] = 1
+    tiles = unpack_tiles(Packet.unpack(encode(sound)[-1]).payload, DEFAULT_ENCODING)
+    assert set(tiles.numbers[tiles.levels > 2] // DEFAULT_ENCODING.bands) == {5}

@@ -1,0 +1,92 @@
+from contextlib import suppress
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from protocol.encoding import DEFAULT_ENCODING, PAPER_ENCODING
+from protocol.errors import ProtocolError
+from protocol.matrix import fingerprint, sensing_matrices, standard_normal
+from protocol.packet import Packet
+from protocol.quantiser import dequantise, distortion, quantise
+from protocol.tiles import LEVELS, Tiles, pack_tiles, payload_bytes, unpack_tiles
+
+COUNTS = st.integers(0, 2**53 - 1)
+
+
+@given(COUNTS, COUNTS, COUNTS, COUNTS, st.binary(), st.integers(-200, 200), st.integers(0, 1000))
+def test_a_packet_survives_the_wire(stream, number, first, epoch, payload, level, flat):
+    packet = Packet(stream, number, first, epoch, payload, level, flat)
+    assert Packet.unpack(packet.pack()) == packet
+
+
+def test_later_fields_are_ignored_and_other_versions_refused():
+    assert Packet.unpack(msgpack.packb([1, 2, 3, 4, 5, b"", 0, 0, "new"])).epoch == 5
+    with pytest.raises(ProtocolError, match="version 2"):
+        Packet.unpack(msgpack.packb([2, "anything"]))
+
+
+@given(st.sets(st.integers(0, 991), min_size=1), st.sampled_from([1, 2, 3, 8, 32]))
+def test_tiles_come_back_within_the_quantisers_error(numbers, bits):
+    encoding = DEFAULT_ENCODING.changed(bits=bits)
+    random = np.random.default_rng(len(numbers))
+    numbers = random.permutation(list(numbers))
+    shapes = random.normal(size=(len(numbers), encoding.rows))
+    shapes /= np.sqrt(np.mean(shapes**2, axis=1, keepdims=True))
+    levels = random.choice(LEVELS["onsets"], len(numbers))
+    payload = pack_tiles(Tiles(numbers, levels, shapes), encoding)
+    tiles, order = unpack_tiles(payload, encoding), np.argsort(numbers)
+    assert len(payload) == payload_bytes(numbers, encoding)
+    assert tiles.numbers.tolist() == sorted(numbers)
+    assert np.array_equal(tiles.levels, levels[order])
+    error = np.mean((tiles.values / tiles.levels[:, None] - shapes[order]) ** 2)
+    assert error < 3 * distortion(bits) + 1e-12
+
+
+def test_the_documented_payload():
+    values = np.array([[1.0] * 7 + [-1.0] * 7])
+    payload = pack_tiles(Tiles(np.array([5]), np.array([2.1]), values), DEFAULT_ENCODING)
+    assert payload.hex(" ") == "00 11 bf ff 00 02 40"
+
+
+@pytest.mark.parametrize("bits", [1, 2, 5])
+def test_the_stated_distortion_is_the_quantisers(bits):
+    values = np.random.default_rng(0).normal(size=200_000)
+    error = np.mean((dequantise(quantise(values, bits), bits) - values) ** 2)
+    assert error == pytest.approx(distortion(bits), rel=0.1)
+
+
+@given(st.binary(max_size=300), st.sampled_from([DEFAULT_ENCODING, PAPER_ENCODING]))
+def test_rubbish_is_refused_or_gives_usable_tiles(data, encoding):
+    with suppress(ProtocolError):
+        assert Packet.unpack(data).number >= 0
+    with suppress(ProtocolError):
+        tiles = unpack_tiles(data, encoding)
+        assert np.isfinite(tiles.values).all()
+        assert (tiles.numbers < encoding.block_frames * encoding.bands).all()
+
+
+def test_a_cut_payload_is_refused():
+    tiles = Tiles(np.arange(9), np.ones(9), np.ones((9, DEFAULT_ENCODING.rows)))
+    payload = pack_tiles(tiles, DEFAULT_ENCODING)
+    for length in range(1, len(payload)):
+        with pytest.raises(ProtocolError):
+            unpack_tiles(payload[:length], DEFAULT_ENCODING)
+
+
+def test_the_matrix_is_gram_schmidt_on_the_seeds_normals():
+    draws = standard_normal(0, 100_000)
+    assert [draws.mean(), draws.std(), np.mean(draws**4)] == pytest.approx([0, 1, 3], abs=0.05)
+    rows = []
+    for row in draws[: 14 * 16].reshape(14, 16):
+        row = row - sum((row @ earlier) * earlier for earlier in rows)
+        rows.append(row / np.linalg.norm(row))
+    np.testing.assert_allclose(sensing_matrices(DEFAULT_ENCODING)[0], rows, atol=1e-12)
+
+
+def test_the_documented_fingerprints():
+    assert fingerprint(DEFAULT_ENCODING) == pytest.approx(2.119863, abs=1e-6)
+    assert fingerprint(PAPER_ENCODING) == pytest.approx(-8.025689, abs=1e-6)
+    assert fingerprint(DEFAULT_ENCODING.changed(matrix_seed=1)) != pytest.approx(2.119863)
