@@ -87,7 +87,7 @@ class Search:
             self._grid_positions = correlations.positions(self.direct.lengths_m(self._grid))
         points, cell_m = self._grid, self._cell_m
         scores = correlations.widened(cell_m).at(self._grid_positions).sum(axis=0).ravel()
-        power = np.maximum(scores - scores.mean(), 0) ** 2
+        power = np.maximum(scores - scores.mean(), 0) ** 2 / correlations.variances.sum()
         x, y, z = self._axes
         power_map = PowerMap(x, y, z, power.reshape(len(x), len(y), len(z)))
         while cell_m > 2.5 * FINE_CELL_M:

@@ -60,9 +60,8 @@ class Separation:
             observed = np.einsum("tfk->tk", filtered.real**2 + filtered.imag**2)
             variances *= (observed / np.einsum("tfk->tk", expected))[:, None]
             filtered, expected = sbl.gram_terms(gram, matched, variances)
-        return cls(
-            values.shape, numbers, levels, data, atoms, variances[:, 0], filtered * variances
-        )
+        filtered *= variances
+        return cls(values.shape, numbers, levels, data, atoms, variances[:, 0], filtered)
 
     def without(self, sources: Sequence[int]) -> Complexes:
         """The coefficients less these sources, each tile weighted down by their ringing."""

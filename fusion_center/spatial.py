@@ -52,7 +52,7 @@ class SpatialSbl:
             source = verdict.source()
             if not sources or source.confidence >= LATER_CONFIDENCE:
                 sources.append(replace(source, id=len(sources) + 1))
-        return Finding(tuple(sources), whole.cells.map, faults)
+        return Finding(tuple(sources), _marked(whole.cells.map, sources), faults)
 
     def _enter(self, whole: Hearing) -> tuple[list[Hearing], Separation | None]:
         """The look in which each source was the highest peak, and the model of them all."""
@@ -83,6 +83,16 @@ def _settle(alone: Hearing, peaks: list[Peak], others: list[Peak]) -> tuple[Peak
         return peak, max((rival.score for rival in rivals), default=0)
     [peak] = alone.search.climb(alone.correlations, peak.paths, peak.point[None])
     return peak, max((alone.correlations.steered(r.lengths_m).item() for r in rivals), default=0)
+
+
+def _marked(scan: PowerMap, sources: list[Source]) -> PowerMap:
+    """The coarse scan, with each source's cell at the power that the model found for it."""
+    power = scan.power.copy()
+    for source in sources:
+        offsets = zip((scan.x, scan.y, scan.z), source.position, strict=True)
+        cell = tuple(np.abs(axis - value).argmin() for axis, value in offsets)
+        power[cell] = max(power[cell], source.score**2)
+    return replace(scan, power=power)
 
 
 def _same_place(one: Peak, other: Peak) -> bool:
