@@ -38,10 +38,13 @@ class PaperFrequencySbl:
     """Section III-B: finds the strongest frequencies of the onset frame, by (21) to (23).
 
     `output="posterior"` hands on their posterior mean; "projection" gives (25) as printed.
+    Both stages model all channels as equally loud. `level_channels` makes them so; without it, a
+    microphone next to the source decides alone.
     """
 
     frequencies: Annotated[int, pydantic.Field(ge=1)] = 8
     output: Literal["posterior", "projection"] = "posterior"
+    level_channels: bool = True
     rounds: Rounds = 30
     tolerance: Share = 1e-3
 
@@ -53,6 +56,8 @@ class PaperFrequencySbl:
                 f"{encoding.rows} rows cannot hold {self.frequencies} frequencies and the noise: "
                 f"raise the preset's rows above {2 * self.frequencies}, or keep fewer frequencies."
             )
+        if self.level_channels:
+            data = levelled(data, axis=0)
         frequencies_hz, atoms = fourier_atoms(encoding)
         power, means = self.learn(atoms, data.astype(float))
         precision = np.result_type(data, np.complex64)
@@ -117,7 +122,7 @@ class PaperSpatialSbl:
             return Finding((), grid.map(np.zeros(len(grid.points))))
         steering = grid.steering(layout, spectra)
         power = self.learn(steering, spectra)
-        source = judge(grid, int(power.argmax()), steering, _levelled(spectra))
+        source = judge(grid, int(power.argmax()), steering, _by_frequency(spectra))
         return Finding((source,), grid.map(power))
 
     def learn(self, steering: Complexes, spectra: Spectra) -> Floats:
@@ -127,7 +132,7 @@ class PaperSpatialSbl:
             return np.zeros(points)
         if not isinstance(spectra, Projections):
             freedom = frequencies * max(channels - 1, 1) / self.noise_margin
-            return self._rounds(steering, _levelled(spectra), lambda left: left.sum() / freedom)
+            return self._rounds(steering, _by_frequency(spectra), lambda left: left.sum() / freedom)
         # U = A ⊗ θ acts only along θ, so the NM×NM equations shrink to M×M ones with the
         # dictionary ‖θ‖·A. The rest of y adds only to the noise of (27).
         gains = spectra.gains / np.sqrt(np.mean(spectra.gains**2))
@@ -168,6 +173,12 @@ def fourier_atoms(encoding: Encoding) -> tuple[Floats, Complexes]:
     return encoding.bin_hz * np.arange(1, atoms.shape[1] + 1, dtype=float), atoms
 
 
+def levelled(values: sbl.Matrices, axis: int | tuple[int, ...]) -> sbl.Matrices:
+    """Scaled to unit power over these axes; silence stays silent."""
+    rms = np.sqrt(np.mean(np.abs(values).astype(float) ** 2, axis=axis, keepdims=True))
+    return np.asarray(values / np.where(rms > 0, rms, 1), values.dtype)
+
+
 def strongest(power: Floats, count: int) -> Integers:
     """The indices of the largest values, in rising order."""
     return np.sort(np.argsort(power)[-count:])
@@ -178,8 +189,6 @@ def _change(before: Floats, after: Floats) -> float:
     return float(np.abs(after - before).sum() / after.sum())
 
 
-def _levelled(spectra: Spectra) -> Complexes:
+def _by_frequency(spectra: Spectra) -> Complexes:
     """`(frequencies, channels, frames)` at unit power each, for (26) gives them one variance."""
-    data = spectra.values.T.mT
-    rms = np.sqrt(np.mean(np.abs(data).astype(float) ** 2, axis=(1, 2), keepdims=True))
-    return np.asarray(data / np.where(rms > 0, rms, 1), data.dtype)
+    return levelled(spectra.values.T.mT, axis=(1, 2))

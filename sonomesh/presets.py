@@ -70,6 +70,8 @@ def _look_up(name: str | PathLike[str]) -> Preset:
 
 def _read(path: Path) -> Preset:
     file = read_toml(path, PresetFile)
+    if "version" not in file.model_fields_set:  # or an empty file would pass for the default
+        raise InputError(f"{path} has no version: start it with the line `version = 1`.")
     base = PRESETS[file.base]
     parts = {
         part: _changed(getattr(base, part), getattr(file, part), f"{path}, [{part}]")

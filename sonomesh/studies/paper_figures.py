@@ -65,6 +65,7 @@ def curves_figure(rows: Sequence[Row]) -> Figure:
     panels[1, 0].set(ylabel="accuracy: within 0.2 m", ylim=(0, 1.03))
     panels[1, 0].yaxis.set_major_formatter(PercentFormatter(1))
     panels[1, -1].xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    panels[1, -1].locator_params(axis="x", steps=[1, 2, 5])
     legend = figure.legend(panels[0, 0].lines, names, loc="outside upper center", ncols=5)
     for text in legend.get_texts():
         text.set_parse_math(False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_center.paper import PaperSpatialSbl, fourier_atoms, strongest
+from fusion_center.paper import PaperSpatialSbl, fourier_atoms, levelled, strongest
 from fusion_center.paper_frames import onset_frame
 from fusion_center.stages import Spectra, Spectrum, Window
 from protocol.encoding import PAPER_ENCODING
@@ -23,7 +23,7 @@ class WholeSpectrum:
     def __call__(self, window: Window) -> Spectra:
         channels, data = onset_frame(window)
         frequencies_hz, atoms = fourier_atoms(window.encoding)
-        bins = data.T @ atoms.conj()
+        bins = levelled(data, axis=0).T @ atoms.conj()
         power = np.sum(np.abs(bins) ** 2, axis=0)
         kept = strongest(power, self.frequencies)
         values = bins[:, None, kept].astype(np.complex64)

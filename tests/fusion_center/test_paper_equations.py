@@ -25,7 +25,11 @@ def case(request):
     layout = Layout(tuple("abcd"), microphones, room=(1, 0.8, 2), height=1)
     values = random.standard_normal((M, N))
     tiles = {m: Tiles(np.array([0]), np.ones(1), values[[m]]) for m in range(M)}
-    return Window(ENCODING, 0, 1, tiles), layout, values.ravel()
+    return (
+        Window(ENCODING, 0, 1, tiles),
+        layout,
+        (values / np.sqrt(np.mean(values**2, axis=1))[:, None]).ravel(),
+    )
 
 
 def frequency_stage(window, output):

@@ -8,14 +8,14 @@ from protocol.errors import InputError
 from sonomesh.presets import PRESETS, resolve_preset
 
 
-def written(folder, text):
+def written(folder, text, head="version = 1\n"):
     path = folder / "mine.toml"
-    path.write_text(text)
+    path.write_text(head + text)
     return path
 
 
 def test_a_file_changes_only_what_it_names(tmp_path):
-    text = 'version = 1\nbase = "paper"\n[encoding]\nrows = 64\n[spatial_solver]\ngrid_m = 0.1'
+    text = 'base = "paper"\n[encoding]\nrows = 64\n[spatial_solver]\ngrid_m = 0.1'
     paper = PRESETS["paper"]
     assert resolve_preset(str(written(tmp_path, text))) == replace(
         paper,
@@ -46,7 +46,6 @@ def test_the_paper_has_no_budget():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("version = 2", "upgrade"),
         ('base = "best"', "base"),
         ("[encoding]\nrow = 3", "no setting 'row'"),
         ("[encoding]\nrows = 99", "at most"),
@@ -60,6 +59,12 @@ def test_the_paper_has_no_budget():
 def test_a_faulty_file_is_named_with_its_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=f"mine.toml.*{cause}"):
         resolve_preset(written(tmp_path, text))
+
+
+@pytest.mark.parametrize(("text", "cause"), [("", "no version"), ("version = 2", "upgrade")])
+def test_the_version_is_checked(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        resolve_preset(written(tmp_path, text, head=""))
 
 
 @pytest.mark.parametrize(
