@@ -1,5 +1,6 @@
 """Gathers the nodes' packets into windows of the same frames. No I/O: time is an argument."""
 
+import math
 from collections.abc import Mapping
 from statistics import median_high
 
@@ -43,6 +44,7 @@ class Aligner:
         self._span_blocks = span_blocks
         self._blocks: dict[int, Block] = {}
         self._closed = -1
+        self._asked_s = math.inf
 
     def receive(self, channel: int, data: bytes, now_s: float) -> None:
         link = self.links[channel]
@@ -66,6 +68,7 @@ class Aligner:
 
     def window(self, now_s: float) -> Window | None:
         """The newest window that is due and not yet given. Older ones are dropped and counted."""
+        away_s, self._asked_s = now_s - self._asked_s, now_s
         links = [link for link in self.links if link.is_up(now_s)]
         if self.origin_s is None or not links:
             return None
@@ -75,7 +78,8 @@ class Aligner:
             newest = max(overdue, min(link.newest_block for link in links))
         if newest <= self._closed:
             return None
-        self.dropped_windows += sum(self._closed < number < newest for number in self._blocks)
+        if away_s > self._encoding.block_s:  # else it was the nodes that were away
+            self.dropped_windows += newest - self._closed - 1
         self._closed = newest
         span = range(newest + 1 - self._span_blocks, newest + 1)
         window = make_window(self._encoding, self._blocks, span)

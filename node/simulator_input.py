@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 import time
 from collections.abc import Generator
 
@@ -11,9 +10,8 @@ import zmq
 from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Clock
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError, ProtocolError
-from protocol.keys import HOST_PATTERN
-from protocol.simulation import DEFAULT_PORT, AudioBlock, audio_topic
-from protocol.sockets import KEEPALIVE_S, Socket
+from protocol.simulation import AudioBlock, audio_topic
+from protocol.sockets import KEEPALIVE_S, Socket, host_and_port
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +21,7 @@ PATIENCE_S = 15.0  # a simulator needs some seconds to compute its room
 
 class SimulatorInput:
     def __init__(self, address: str, name: str) -> None:
-        parts = re.fullmatch(HOST_PATTERN + ":([0-9]{1,5})", address)
-        if not parts or not 0 < int(parts[1]) < 2**16:
-            raise InputError(
-                f"--simulator is {address!r}; give HOST:PORT, such as 127.0.0.1:{DEFAULT_PORT}."
-            )
+        host_and_port(address, "--simulator")
         self._address, self._name = address, name
 
     def __call__(self, clock: Clock) -> Generator[Block | None, None, None]:

@@ -1,11 +1,12 @@
 """Socket options of both ends. Data goes to the site's port, and control to the next one."""
 
+import re
 from socket import gethostbyname
 
 import zmq
 
 from protocol.errors import InputError
-from protocol.keys import Token, public_key
+from protocol.keys import HOST_PATTERN, Token, public_key
 
 Socket = zmq.Socket[bytes]
 Context = zmq.Context[Socket]
@@ -18,6 +19,18 @@ REDIAL_MS = 250
 UNACKNOWLEDGED_MS = 5000  # then redial: TCP's own retries slow down, and deliver stale packets
 LINGER_MS = 200  # for the last packet to leave
 KEEPALIVE_S = 60  # frees the connections of unplugged nodes; TCP's probes carry no bytes
+
+
+def host_and_port(address: str, option: str) -> tuple[str, int]:
+    """What a user gave after `option`, checked.
+
+    >>> host_and_port("localhost:5560", "--simulator")
+    ('localhost', 5560)
+    """
+    parts = re.fullmatch(f"({HOST_PATTERN}):([0-9]{{1,5}})", address)
+    if not parts or not 0 < int(parts[2]) < 2**16:
+        raise InputError(f"{option} is {address!r}: give HOST:PORT, such as 127.0.0.1:5560.")
+    return parts[1], int(parts[2])
 
 
 def listen(

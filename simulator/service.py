@@ -4,8 +4,8 @@ import logging
 import math
 import secrets
 import time
+from collections.abc import Callable
 from socket import gethostbyname
-from threading import Event
 
 import zmq
 
@@ -42,11 +42,11 @@ class SimulatorService:
         self._truth = _bind(context, zmq.PUB, host, port + TRUTH_PORT_OFFSET)
         self._control = _bind(context, zmq.REP, host, port + CONTROL_PORT_OFFSET)
 
-    def stream(self, stop: Event, duration_s: float | None = None) -> None:
-        """Send each block when its last sample would have been heard, until `stop` or the end."""
+    def stream(self, should_stop: Callable[[], bool], duration_s: float | None = None) -> None:
+        """Send each block when its last sample would have been heard, until stopped or the end."""
         end_sample = math.inf if duration_s is None else duration_s * SAMPLE_RATE
         due_s = time.monotonic()
-        while not stop.is_set() and (first_sample := self._renderer.sample) < end_sample:
+        while not should_stop() and (first_sample := self._renderer.sample) < end_sample:
             block = self._renderer.render()
             middle = first_sample + BLOCK_SAMPLES // 2
             sources = self._renderer.scene.truth_at(middle / SAMPLE_RATE)

@@ -1,7 +1,6 @@
 """`sonomesh fusion`: the fusion center's process."""
 
 import logging
-import re
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from protocol.errors import InputError
+from protocol.sockets import host_and_port
 from sonomesh.commands import options
 from sonomesh.stopping import Stop
 
@@ -47,7 +46,7 @@ def fusion(
     from sonomesh.presets import resolve_preset
     from sonomesh.scoring import TruthFeed
 
-    truth_feed = nullcontext() if truth is None else TruthFeed(*_host_and_port(truth))
+    truth_feed = nullcontext() if truth is None else TruthFeed(*host_and_port(truth, "--truth"))
     settings = load_site(site)
     preset = resolve_preset(settings.preset, settings.budget)
     center = FusionCenter(
@@ -63,10 +62,3 @@ def fusion(
         log.info("Listening on %s:%d for %d nodes.", host, settings.port, len(settings.nodes))
         stop.start_clock()
         live.run(service, feed, output, started_s=started_s, should_stop=stop.is_due)
-
-
-def _host_and_port(address: str) -> tuple[str, int]:
-    parts = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9_.-]*):([0-9]{1,5})", address)
-    if not parts or not 0 < int(parts[2]) < 2**16:
-        raise InputError(f"--truth is {address!r}: give HOST:PORT, such as 127.0.0.1:5561.")
-    return parts[1], int(parts[2])

@@ -1,9 +1,6 @@
 """`sonomesh node`: one microphone's process."""
 
-import math
 import os
-import signal
-import time
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +10,7 @@ import typer
 from protocol.errors import InputError
 from protocol.keys import Token, read_token
 from sonomesh.commands import options
+from sonomesh.stopping import Stop
 
 if TYPE_CHECKING:
     from node.inputs import Input
@@ -48,19 +46,13 @@ def node(
     """
     from node.service import run_node
 
-    stop_at_s = time.monotonic() + (math.inf if duration is None else duration)
-
-    def stop(*_: object) -> None:
-        nonlocal stop_at_s
-        stop_at_s = -math.inf
-
-    signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGTERM, stop)
+    stop = Stop(duration)
+    stop.start_clock()
     with _token(token_file, token_dir) as token:
         run_node(
             token,
             _input(token.name, simulator, file, channel),
-            should_stop=lambda: time.monotonic() >= stop_at_s,
+            should_stop=stop.is_due,
             on_packet=lambda: _touch(health_file),
         )
 

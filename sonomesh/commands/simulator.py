@@ -1,14 +1,13 @@
 """`sonomesh simulator`: a simulated room that nodes listen to."""
 
 import logging
-import signal
-from threading import Event
 from typing import Annotated
 
 import typer
 
 from protocol.simulation import CONTROL_PORT_OFFSET, DEFAULT_PORT
 from sonomesh.commands.options import Duration
+from sonomesh.stopping import Stop
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +40,7 @@ def simulator(
 
     Example: sonomesh simulator --scene walking --nodes 12 --sound claps
     """
-    stop = Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = Stop()
 
     import zmq
 
@@ -58,4 +55,4 @@ def simulator(
     with zmq.Context() as context:
         service = SimulatorService(chosen, context, bind, port)
         log.info("Streaming %d microphones on %s:%d.", len(chosen.layout().names), bind, port)
-        service.stream(stop, chosen.duration_s if duration is None else duration)
+        service.stream(stop.is_due, chosen.duration_s if duration is None else duration)
