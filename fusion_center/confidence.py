@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_center.correlation import PLACE_ERROR_M
+from fusion_center.correlation import PLACE_ERROR_M, coherence
 from fusion_center.hearing import Hearing
-from fusion_center.paths import gains
+from fusion_center.paths import gains, steering
 from fusion_center.search import Peak
 from fusion_center.stages import Source
 from protocol.arrays import Floats
@@ -56,7 +56,22 @@ class Verdict:
         confidence = near / (1 + math.exp(-float(ODDS @ self.features)))
         x, y, z = self.peak.point.tolist()
         doubt = self._doubt(near) if confidence < SURE else None
-        return Source((x, y, z), confidence, covariance, doubt=doubt, score=self.peak.score)
+        return Source(
+            (x, y, z),
+            confidence,
+            covariance,
+            doubt=doubt,
+            score=self.peak.score,
+            activity=self._activity(),
+        )
+
+    def _activity(self) -> Floats:
+        atom = steering(self.peak.lengths_m[..., 0], self.hearing.wavenumbers).T[:, None]
+        weights = atom.conj() * coherence(self.hearing.wavenumbers) ** 0.5
+        aligned = np.ascontiguousarray(self.hearing.values * weights)
+        parts, whole = aligned.view(np.float32), aligned.sum(axis=0).view(np.float32)
+        power = np.einsum("tf,tf->t", whole, whole) - np.einsum("mtf,mtf->t", parts, parts)
+        return np.asarray(power * self.peak.score / max(power.sum(), np.abs(power).max(), 1e-20))
 
     def _covariance(self) -> Floats:
         """From each path's direction and timing error; the time of emission is unknown."""

@@ -68,6 +68,7 @@ class Source:
     id: int = 0
     doubt: str | None = None  # why the confidence is low, where the cause is known
     score: float = 0.0  # its steered power, in deviations of what chance gives
+    activity: Floats | None = None  # each frame's part of that score, `(frames,)`
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,7 +80,7 @@ class Encoder:
         allowance = self._budget.allow(len(heard) / SAMPLE_RATE)
         first_sample = self._block * self._encoding.block_samples
         empty = Packet(self._stream, self._number, first_sample, self._epoch, b"", *_meter(heard))
-        payload = self._payload(empty, allowance) if empty.level_db > SILENCE_DB else b""
+        payload = self._payload(empty, allowance) if len(heard) else b""
         packet = replace(empty, payload=payload).pack()
         cost = wire_bytes(len(packet))
         self._unsent_s += self._encoding.block_s

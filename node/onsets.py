@@ -12,6 +12,7 @@ from protocol.tiles import LEVELS, Tiles
 FADE_SAMPLES = 1200  # 25 ms: a sharper edge is a click that every node hears at the same time
 FLOOR_SHARE = 0.5  # of a band's noise floor, added to what came before: noise alone rises little
 LEAST_WEIGHT = 0.25  # of a bin that did not rise: it still holds some of the direct path
+SILENT_POWER = 1e-24  # added to each bin, so that a channel of zeros divides
 # Scores are in nepers: the RMS over a tile of ln(1 + power / power before).
 GATE = 0.9  # below this a tile of a brief sound's block is mostly noise
 RARE = 1.2  # noise seldom scores more
@@ -45,7 +46,7 @@ class Onsets:
         heard = np.isfinite(samples)
         frames = sliding_window_view(_faded(samples, heard), encoding.frame_samples)[::hop]
         spectra = np.fft.rfft(frames * self._window)[:, encoding.bins]
-        power = _smoothed(spectra.real**2 + spectra.imag**2 + np.float32(1e-30))
+        power = _smoothed(spectra.real**2 + spectra.imag**2 + np.float32(SILENT_POWER))
         whole = heard[hop::hop] & heard[:-hop:hop]
         settled = power[whole] if whole.any() else power
 
@@ -77,6 +78,8 @@ class Onsets:
     def _wanted(self, numbers: Integers, scores: Floats, settled: Floats, block: int) -> Integers:
         """Of all tiles, best first, those worth their bytes."""
         block_s = self._encoding.block_s
+        if settled.max() < 2 * SILENT_POWER:
+            return numbers[:0]
         probing = block % round(PROBE_EVERY_S / block_s) == 0
         loud = 10 * np.log10(settled.sum() / len(settled)) > QUIET_DB
         if (loud or probing or self._age_s < PROBE_START_S) and has_structure(settled):

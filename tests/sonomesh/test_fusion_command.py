@@ -97,7 +97,7 @@ def test_a_terminal_gets_the_live_view_and_its_cursor_back(fusion):
 def test_a_bad_truth_address_is_one_sentence(fusion):
     with fusion("--truth", "5561") as run:
         assert run.wait() == 1
-    assert run.errors == "--truth is '5561': give HOST:PORT, such as 127.0.0.1:5561.\n"
+    assert run.errors == "--truth is '5561': give HOST:PORT, such as 127.0.0.1:5560.\n"
 
 
 def test_a_stalled_outlet_keeps_the_newest_and_counts_the_rest():
