@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusion_center.health import FaultTally
 from fusion_center.search import APART_M
 from fusion_center.stages import Finding, PowerMap, Source, Spectrum
 
@@ -18,9 +19,12 @@ class Summary:
         self.map = first.map
         self.spectrum = spectrum
         self._places = [(source, _weight(source)) for source in first.sources]
+        self._tally = FaultTally()
+        self._tally.add(first.faults, bool(first.sources))
 
     def add(self, found: Finding, spectrum: Spectrum) -> None:
         self.spectrum = replace(spectrum, power=self.spectrum.power + spectrum.power)
+        self._tally.add(found.faults, bool(found.sources))
         self.map = _added(self.map, found.map)
         for source in found.sources:
             distances = [math.dist(source.position, known.position) for known, _ in self._places]
@@ -31,6 +35,10 @@ class Summary:
                 self._places[index] = (max(known, source, key=_weight), weight + _weight(source))
             else:
                 self._places.append((source, _weight(source)))
+
+    @property
+    def faults(self) -> dict[int, str]:
+        return self._tally.faults
 
     @property
     def sources(self) -> list[Source]:

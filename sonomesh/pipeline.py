@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
 import soxr
 
 from fusion_center.aligner import Block, make_window
+from fusion_center.health import check
 from fusion_center.merging import Summary
 from fusion_center.stages import Finding, PowerMap, Source, Spectrum
 from protocol.arrays import Floats
@@ -110,11 +111,10 @@ def locate_blocks(
     """Locate still sources in a recording that comes in chunks `(channels, samples)`."""
     mesh = Mesh(layout, preset)
     findings = _findings(mesh.blocks(audio, sample_rate), layout, preset)
-    found, spectrum = next(findings)
-    summary, faults = Summary(found, spectrum), dict(found.faults)
+    summary = Summary(*next(findings))
     for found, spectrum in findings:
         summary.add(found, spectrum)
-    return Result(summary.sources, summary.map, summary.spectrum, faults, mesh.traffic)
+    return Result(summary.sources, summary.map, summary.spectrum, summary.faults, mesh.traffic)
 
 
 def _findings(
@@ -125,7 +125,8 @@ def _findings(
     while held := dict(islice(numbered, size)):
         window = make_window(preset.encoding, held, range(min(held), max(held) + 1))
         spectra = preset.frequency_solver(window)
-        yield preset.spatial_solver(spectra, layout), spectra.spectrum
+        found = preset.spatial_solver(spectra, layout)
+        yield replace(found, faults={**found.faults, **check(window, layout)}), spectra.spectrum
 
 
 def _resampled(audio: Iterator[Floats], sample_rate: float) -> Iterator[Floats]:

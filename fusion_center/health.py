@@ -1,0 +1,72 @@
+"""Faults that show in a microphone's meter readings, and a tally that outlasts one window."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fusion_center.stages import Window
+from protocol.layout import Layout
+
+QUIETER_DB = 18  # than the median: more than distance explains, as reverberation evens levels out
+LOUDER_DB = 22  # than the median: more than a microphone a hand's breadth from the source
+DEAD_DB = 60
+CLIPPED_PERMILLE = 12  # unclipped speech and noise keep a few samples in a thousand near the peak
+CLIPPED_FACTOR = 6  # times the median's share; a tone is as flat at every microphone
+SOUNDING_SHARE = 0.7  # of the channels must send tiles before the rest are missed
+DEAF_SHARE = 0.3  # of the median channel's tiles
+MANY_TILES = 60  # more than a probe of the quiet holds
+FAULTY_SHARE = 0.4  # of the votes: a faint window misses a fault more often than it invents one
+MEMORY = 0.9  # of a vote that is left after each window with sound: about five seconds' worth
+
+
+def check(window: Window, layout: Layout) -> dict[int, str]:
+    """What is wrong with each channel whose readings stand apart from the others'."""
+    sent = np.array([len(window.tiles.get(channel, ())) for channel in range(len(layout.names))])
+    blocks: dict[int, dict[int, tuple[int, int]]] = {}
+    for channel, packets in window.packets.items():
+        for packet in packets:
+            readings = blocks.setdefault(packet.first_sample, {})
+            readings[channel] = (packet.level_db, packet.flat_permille)
+    faults = {}
+    if np.mean(sent >= MANY_TILES) >= SOUNDING_SHARE:
+        deaf = set(np.flatnonzero(sent < DEAF_SHARE * np.median(sent)).tolist())
+        faults = dict.fromkeys(deaf & set(window.packets), "noise only: it misses what others hear")
+    offsets_db: dict[int, list[float]] = {}
+    for readings in blocks.values():
+        if len(readings) < layout.nodes_needed:
+            continue
+        usual_db, usual_flat = np.median(list(readings.values()), axis=0)
+        for channel, (level_db, flat) in readings.items():
+            offsets_db.setdefault(channel, []).append(level_db - usual_db)
+            if flat > max(CLIPPED_PERMILLE, CLIPPED_FACTOR * usual_flat):
+                faults[channel] = "clipping: lower its gain"
+    for channel, offsets in offsets_db.items():
+        offset_db = float(np.median(offsets))
+        if offset_db < -DEAD_DB:
+            faults[channel] = "dead: it gives no signal"
+        elif not -QUIETER_DB <= offset_db <= LOUDER_DB:
+            side = "above" if offset_db > 0 else "below"
+            faults[channel] = f"level {abs(offset_db):.0f} dB {side} the rest: check its gain"
+    return faults
+
+
+class FaultTally:
+    """Names a channel while it is at fault in about half of the recent windows with sound."""
+
+    def __init__(self) -> None:
+        self._windows = 0.0
+        self._votes: dict[int, float] = {}
+        self._latest: dict[int, str] = {}
+
+    def add(self, faults: Mapping[int, str], heard: bool) -> None:
+        if not heard and not faults:
+            return
+        self._windows = MEMORY * self._windows + 1
+        self._latest |= faults
+        self._votes = {c: MEMORY * self._votes.get(c, 0) + (c in faults) for c in self._latest}
+
+    @property
+    def faults(self) -> dict[int, str]:
+        return {
+            c: self._latest[c] for c, v in self._votes.items() if v > FAULTY_SHARE * self._windows
+        }
