@@ -21,6 +21,7 @@ MOST_EXPLAINED = 0.99  # of a frequency's power: no room fits the free-field mod
 # Neighbouring bins repeat one partial, and echoes are alike at near microphones, so only this
 # much of the evidence is new. Fitted on paper and office scenes, and rounded towards doubt.
 INDEPENDENT_SHARE = 0.3
+ECHO_SCORE = 2.5  # what echoes reach at a wrong point, where independent noise averages 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +68,12 @@ class Grid:
 def judge(grid: Grid, best: int, steering: Complexes, data: Complexes) -> Source:
     """The grid point `best` as a source, given data `(frequencies, channels, 1)` of unit power.
 
-    SBL's map has a sharp peak even for noise, so the confidence comes from the data. With ρ the
-    share of a frequency that a point explains, −(M − 1)·ln(1 − ρ) averages 1 by chance. What a
-    point scores beyond that, over the frequencies, is its evidence against the equally likely
-    case that the frame holds no direct sound, and so says nothing.
+    SBL's map has a sharp peak even for noise, so the confidence comes from the data. Each point
+    competes with two cases that leave all points equally likely: the frame holds no direct
+    sound, or it is the same at every microphone, as mains hum is.
     """
-    channels = steering.shape[1]
-    explained = np.abs(sbl.adjoint(data) @ steering)[:, 0].astype(float) ** 2 / channels**2
-    scores = -(channels - 1) * np.log1p(-np.minimum(explained, MOST_EXPLAINED))
-    log_weights = np.logaddexp(0, INDEPENDENT_SHARE * np.sum(scores - 1, axis=0))
-    posterior = softmax(log_weights)
+    hum = _evidence(np.ones_like(data), data) - np.log(len(grid.points))
+    posterior = softmax(np.logaddexp(np.logaddexp(0, hum), _evidence(steering, data)))
     offsets = grid.points - grid.points[best]
     near = np.linalg.norm(offsets, axis=1) <= NEAR_M + ROUNDING
     near_share_of_cell = min(1, np.pi * (NEAR_M / grid.step_m) ** 2)
@@ -85,3 +82,14 @@ def judge(grid: Grid, best: int, steering: Complexes, data: Complexes) -> Source
     x, y, z = grid.points[best].tolist()
     doubt = None if confidence >= 0.5 else "other places fit this one short frame nearly as well"
     return Source((x, y, z), confidence, covariance, doubt=doubt)
+
+
+def _evidence(steering: Complexes, data: Complexes) -> Floats:
+    """The log odds of each point against an echo.
+
+    A point that explains the share ρ of a frequency scores −(M − 1)·ln(1 − ρ) there.
+    """
+    channels = steering.shape[1]
+    explained = np.abs(sbl.adjoint(data) @ steering)[:, 0].astype(float) ** 2 / channels**2
+    scores = -(channels - 1) * np.log1p(-np.minimum(explained, MOST_EXPLAINED))
+    return np.asarray(INDEPENDENT_SHARE * np.sum(scores - ECHO_SCORE, axis=0))

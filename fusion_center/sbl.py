@@ -46,14 +46,6 @@ def update_sums(dictionary: Matrices, inverse: Matrices, data: Matrices) -> tupl
     return _energy(adjoint(data) @ filters), _inner(dictionary, filters)
 
 
-def cross_spectrum_sums(
-    dictionary: Matrices, inverse: Matrices, cross_spectrum: Matrices
-) -> tuple[Floats, Floats]:
-    """`update_sums` from Υ = y·yᴴ `(..., rows, rows)`: dᴴΣ⁻¹ΥΣ⁻¹d and dᴴΣ⁻¹d."""
-    filters = inverse @ dictionary
-    return _inner(filters, cross_spectrum @ filters), _inner(dictionary, filters)
-
-
 def gram_terms(gram: Matrices, matched: Matrices, variances: Floats) -> tuple[Matrices, Floats]:
     """DᴴΣ⁻¹y and the diagonal of DᴴΣ⁻¹D, `(..., atoms)`, for unit noise and one snapshot.
 

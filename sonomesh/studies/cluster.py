@@ -1,6 +1,7 @@
 """Runs independent trials on Dask, with the same numbers wherever they run."""
 
 import logging
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -55,6 +56,7 @@ def _connect(scheduler: str | None, trials: int) -> Iterator[Client]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # a trial's error is raised here
     if scheduler is None:
         with _local_cluster(min(CPU_COUNT, trials)) as cluster, Client(cluster) as client:
+            client.run(_ignore_interrupts)
             yield client
         return
     try:
@@ -72,6 +74,11 @@ def _connect(scheduler: str | None, trials: int) -> Iterator[Client]:
                 f"The scheduler at {scheduler} has no worker: start `dask worker {scheduler}`."
             ) from error
         yield client
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches local workers too. We stop them ourselves, without their tracebacks."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _local_cluster(workers: int) -> LocalCluster:

@@ -99,7 +99,14 @@ def test_names_a_point_in_silence_and_noise_but_doubts_it(level):
         assert source.doubt
 
 
-def test_is_never_sure_of_a_wrong_place_in_a_ringing_room():
+def test_doubts_mains_hum():
+    time_s = np.arange(4096) / 48_000
+    hum = sum(np.sin(2 * np.pi * 50 * k * time_s) / k for k in range(1, 8))
+    for scene in (scenes.paper(seed, microphones=8) for seed in range(8)):
+        assert locate(scene, np.tile(hum, (8, 1))).sources[0].confidence < 0.1
+
+
+def test_doubts_its_wrong_places_in_a_ringing_room():
     offices = [scenes.office(seed, height_given=True, duration_s=0.5) for seed in range(12)]
     found = [(locate(office).sources[0], office) for office in offices]
     wrong = [source.confidence for source, office in found if error_m(source, office) > 0.2]
