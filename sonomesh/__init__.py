@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from protocol.errors import InputError as InputError
     from simulator import simulate as simulate
     from sonomesh.api import locate as locate
+    from sonomesh.api import track as track
     from sonomesh.presets import Preset as Preset
 
 # Imported on first use: a node runs this file too, and must stay small.
@@ -17,6 +18,7 @@ _HOMES = {
     "Preset": "sonomesh.presets",
     "locate": "sonomesh.api",
     "simulate": "simulator",
+    "track": "sonomesh.api",
 }
 __all__ = list(_HOMES)
 

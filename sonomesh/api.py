@@ -1,4 +1,4 @@
-"""`sonomesh.locate`: the pipeline on arrays."""
+"""`sonomesh.locate` and `sonomesh.track`: the pipeline on arrays."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fusion_center.center import Estimate
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import Layout
 from sonomesh.pipeline import Result, locate_blocks
 from sonomesh.presets import Preset, resolve_preset
+from sonomesh.tracking import TrackedRun
 
 CHUNK_SAMPLES = 98_304  # converted at a time, so that no copy of a long recording is made
 
@@ -35,6 +37,26 @@ def locate(
     """
     layout, chunks = _prepare(audio, microphones, room, height, temperature)
     return locate_blocks(chunks, sample_rate, layout, resolve_preset(preset, budget))
+
+
+def track(
+    audio: ArrayLike,
+    sample_rate: float,
+    microphones: ArrayLike,
+    *,
+    room: Sequence[float] | None = None,
+    height: float | None = None,
+    preset: str | Path | Preset = "default",
+    budget: int | None = None,
+    temperature: float = 20.0,
+) -> Iterator[Estimate]:
+    """Follow the sources through a recording: an estimate for each block, about two a second.
+
+    The arguments are those of `locate`. Each estimate has `time_s` and the `sources` that sound
+    then, and a source keeps its `id` from one estimate to the next.
+    """
+    layout, chunks = _prepare(audio, microphones, room, height, temperature)
+    return TrackedRun(layout, resolve_preset(preset, budget)).estimates(chunks, sample_rate)
 
 
 def _prepare(

@@ -1,9 +1,10 @@
 """The JSON Lines that the commands print."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fusion_center.center import Estimate
 from fusion_center.stages import Source
 
 
@@ -17,6 +18,19 @@ def source_record(source: Source) -> dict[str, Any]:
         "confidence": round(source.confidence, 4),
         "covariance": source.covariance.round(8).tolist(),
         "doubt": source.doubt,
+    }
+
+
+def estimate_record(estimate: Estimate, names: Sequence[str], **when: Any) -> dict[str, Any]:
+    """`when` is the field that gives the time: `time` live, and `time_s` for a recording."""
+    return {
+        "type": "estimate",
+        **when,
+        "sample": estimate.sample,
+        "sources": [source_record(source) for source in estimate.sources],
+        "nodes": estimate.nodes,
+        "note": estimate.note,
+        "faults": {names[channel]: fault for channel, fault in estimate.faults.items()},
     }
 
 

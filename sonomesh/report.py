@@ -8,7 +8,7 @@ from typing import Any
 from fusion_center.center import Estimate
 from fusion_center.status import Status
 from fusion_center.traffic import Traffic
-from sonomesh.records import source_record
+from sonomesh.records import estimate_record
 from sonomesh.scoring import Scorer
 
 Record = dict[str, Any]
@@ -31,18 +31,11 @@ class Report:
         if found and self._first_position_s is None:
             self._first_position_s = round(now_s - self._started_s, 2)
         errors = self._scorer.score(estimate.sample, found) if estimate.nodes else []
-        return {
-            "type": "estimate",
-            "time": _utc(unix_s - (now_s - estimate.time_s)),
-            "sample": estimate.sample,
-            "sources": [
-                source_record(source) | {"error_m": error_m and round(error_m, 4)}
-                for source, error_m in zip(estimate.sources, errors, strict=True)
-            ],
-            "nodes": estimate.nodes,
-            "note": estimate.note,
-            "faults": {self._names[channel]: fault for channel, fault in estimate.faults.items()},
-        }
+        time = _utc(unix_s - (now_s - estimate.time_s))
+        record = estimate_record(estimate, self._names, time=time)
+        for source, error_m in zip(record["sources"], errors, strict=True):
+            source["error_m"] = error_m and round(error_m, 4)
+        return record
 
     def status(self, status: Status, *, unix_s: float, dropped_output: int) -> Record:
         return {

@@ -93,7 +93,7 @@ def _findings(estimate: Record) -> list[str]:
 
 
 def _source(source: Record) -> str:
-    text = "Source at x {x:.2f}, y {y:.2f}, z {z:.2f} m, confidence {confidence:.2f}"
+    text = "Source {id} at x {x:.2f}, y {y:.2f}, z {z:.2f} m, confidence {confidence:.2f}"
     if source["error_m"] is not None:
         text += ", error {error_m:.3f} m"
     if source["doubt"]:

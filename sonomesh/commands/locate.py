@@ -13,6 +13,8 @@ from protocol.wire import RAW_BYTES_PER_S
 from sonomesh.commands import options
 
 if TYPE_CHECKING:
+    from fusion_center.center import Estimate
+    from fusion_center.stages import Source
     from sonomesh.pipeline import Result
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -36,9 +38,12 @@ def locate(
     plot: Annotated[
         Path | None, typer.Option(metavar="PNG", help="Draw the map and the spectrum here.")
     ] = None,
+    track: Annotated[
+        bool, typer.Option("--track", help="Follow sources over time: two estimates a second.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
-    """Locate the still sources in a recording, from what its nodes would have sent.
+    """Locate the sources in a recording, from what its nodes would have sent.
 
     Example: sonomesh locate take.wav --mics mics.csv --room 7x6x3 --plot map.png
     """
@@ -46,14 +51,24 @@ def locate(
     from sonomesh.microphone_table import read_layout
     from sonomesh.pipeline import locate_blocks
     from sonomesh.presets import resolve_preset
-    from sonomesh.records import emit
+    from sonomesh.records import emit, estimate_record
+    from sonomesh.tracking import TrackedRun
 
     if plot:
         _check_plot_path(plot)
     layout = read_layout(mics, options.room_size(room), height, temperature)
     settings = resolve_preset(preset, budget)
     with open_recording(audio, layout.names, mics) as recording:
-        result = locate_blocks(recording.blocks, recording.sample_rate, layout, settings)
+        if track:
+            run = TrackedRun(layout, settings)
+            for estimate in run.estimates(recording.blocks, recording.sample_rate):
+                if json:
+                    emit(estimate_record(estimate, layout.names, time_s=round(estimate.time_s, 3)))
+                else:
+                    print(*_lines(estimate), sep="\n", flush=True)
+            result = run.result
+        else:
+            result = locate_blocks(recording.blocks, recording.sample_rate, layout, settings)
 
     if json:
         emit(_summary(result, layout.names))
@@ -94,15 +109,24 @@ def _summary(result: "Result", names: Sequence[str]) -> dict[str, Any]:
     }
 
 
+def _place(source: "Source") -> str:
+    x, y, z = source.position
+    return (
+        f"Source {source.id}: x {x:.2f} m, y {y:.2f} m, z {z:.2f} m, "
+        f"confidence {source.confidence:.2f}"
+    )
+
+
+def _lines(estimate: "Estimate") -> list[str]:
+    places = [_place(s) + (f" ({s.doubt})" if s.doubt else "") for s in estimate.sources]
+    return [f"{estimate.time_s:8.2f} s  {text}" for text in places or ["No source heard."]]
+
+
 def _report(result: "Result", names: Sequence[str]) -> Iterator[str]:
     if not result.sources:
         yield "No source heard: nothing in the sound points to one place."
-    for number, source in enumerate(result.sources, 1):
-        x, y, z = source.position
-        yield (
-            f"Source {number}: x {x:.2f} m, y {y:.2f} m, z {z:.2f} m, "
-            f"confidence {source.confidence:.2f}"
-        )
+    for source in result.sources:
+        yield _place(source)
         if source.doubt:
             yield f"  Unsure: {source.doubt}"
     for channel, fault in sorted(result.faults.items()):

@@ -1,0 +1,146 @@
+"""Joins sightings into tracks, each with an id of its own. No I/O: time is an argument."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from fusion_center.confidence import HIT_M, SURE
+from fusion_center.stages import Source
+from fusion_center.tracking_sightings import Sighting
+from protocol.arrays import Floats
+
+FORGET_S = 30.0  # of silence ends a track: well past a pause in a conversation
+MOST_TRACKS = 64
+HISTORY_S = 1.2  # of sightings behind a velocity: two or three blocks, and less than a turn takes
+BASELINE_S = 0.15  # sightings closer in time than this give no velocity
+NEAR_M = 0.3  # sightings this close are of one source, whenever they come
+STEP_M = 0.8  # the furthest that a still source is followed at once; the next seat is further
+FASTEST_M_S = 2.0  # a brisk walk
+WALKING_M_S = 0.3  # anything slower is swaying, or the error of the positions
+UNKNOWN_M_S = 0.6  # a velocity's deviation along x and y, before there is a fit
+SWAY_M_S = 0.1  # and with a fit, for a still source
+TURNING = 0.35  # the share of its speed that adds to this, for one that walks
+COAST_S = 1.5  # a walker keeps its course about this long
+SCATTER_M = 0.05  # of a mouth about a straight course
+LIKELY = 0.5  # a less confident sighting may be a ghost, and must not lead a track away
+LEVEL = np.diag([1.0, 1.0, 0.0])  # people walk on the floor
+MOVED = "it was heard a moment before or after this time, and may have moved"
+
+
+class Track:
+    """A source's latest sightings, and the straight course through them."""
+
+    def __init__(self, number: int, first: Sighting) -> None:
+        self.id = number
+        self.sightings = [first]
+        self.velocity: Floats | None = None  # in m/s
+
+    @property
+    def heard_s(self) -> float:
+        return self.sightings[-1].time_s
+
+    @property
+    def confidence(self) -> float:
+        return max(sighting.source.confidence for sighting in self.sightings)
+
+    @property
+    def speed_m_s(self) -> float:
+        return 0.0 if self.velocity is None else math.hypot(*self.velocity)
+
+    def add(self, sighting: Sighting) -> None:
+        ordered = sorted([*self.sightings, sighting], key=lambda s: s.time_s)
+        self.sightings = [s for s in ordered if s.time_s > ordered[-1].time_s - HISTORY_S]
+        times_s = np.array([s.time_s for s in self.sightings])
+        if np.ptp(times_s) >= BASELINE_S:
+            weights = [
+                math.sqrt((s.source.confidence + 1e-3) / (s.variance_m2 + SCATTER_M**2))
+                for s in self.sightings
+            ]
+            points = [s.point for s in self.sightings]
+            self.velocity = LEVEL @ np.polyfit(times_s - times_s[-1], points, 1, w=weights)[0]
+        elif self.speed_m_s > WALKING_M_S:
+            self.velocity = None  # its course from before the silence says nothing now
+
+    def cost(self, sighting: Sighting) -> float:
+        """−ln of the density of this source being seen there; infinite out of its reach."""
+        known = min(self.sightings, key=lambda s: abs(s.time_s - sighting.time_s))
+        if math.dist(known.point, sighting.point) > self._reach_m(known, sighting):
+            return math.inf
+        shift, drift_m = self._motion(known, sighting.time_s)
+        covariance = known.source.covariance + sighting.source.covariance
+        covariance = covariance + drift_m**2 * LEVEL + SCATTER_M**2 * np.eye(3)
+        miss = sighting.point - known.point - shift
+        squared = float(miss @ np.linalg.solve(covariance, miss))
+        # Student's t of 3 degrees, for its long tail: people turn.
+        return 3 * math.log1p(squared / 3) + math.log(np.linalg.det(covariance)) / 2
+
+    def source_at(self, time_s: float, sighting: Sighting) -> Source:
+        """A sighting carried to another time, and made as much less sure as that deserves."""
+        source = sighting.source
+        shift, drift_m = self._motion(sighting, time_s)
+        x, y, z = (sighting.point + shift).tolist()
+        stays_near = -math.expm1(-(HIT_M**2) / (2 * drift_m**2)) if drift_m else 1.0
+        confidence = source.confidence * stays_near
+        return replace(
+            source,
+            id=self.id,
+            position=(x, y, z),
+            confidence=confidence,
+            covariance=source.covariance + drift_m**2 * LEVEL,
+            doubt=source.doubt or (MOVED if confidence < SURE <= source.confidence else None),
+        )
+
+    def _motion(self, known: Sighting, time_s: float) -> tuple[Floats, float]:
+        """The shift from a sighting to this time, and its deviation along x and along y."""
+        if self.velocity is None:
+            return np.zeros(3), UNKNOWN_M_S * known.gap_s(time_s)
+        if self.speed_m_s < WALKING_M_S:
+            return np.zeros(3), (SWAY_M_S + self.speed_m_s) * min(known.gap_s(time_s), COAST_S)
+        elapsed_s = time_s - known.time_s
+        shift = self.velocity * np.clip(elapsed_s, -COAST_S, COAST_S)
+        return shift, (SWAY_M_S + TURNING * self.speed_m_s) * abs(elapsed_s)
+
+    def _reach_m(self, known: Sighting, sighting: Sighting) -> float:
+        """How far apart two sightings of this source can be. Two heard at once are two sources."""
+        gap_s = max(known.gap_s(sighting.time_s) - sighting.spread_s, 0)
+        walked_m = NEAR_M + FASTEST_M_S * gap_s
+        likely = min(known.source.confidence, sighting.source.confidence) >= LIKELY
+        may_walk = self.speed_m_s > WALKING_M_S or (self.velocity is None and gap_s < COAST_S)
+        return walked_m if likely and may_walk else min(walked_m, STEP_M)
+
+
+class Tracker:
+    """Reports only what it has just been shown: a silent track keeps its id, and no position."""
+
+    def __init__(self) -> None:
+        self.tracks: list[Track] = []
+        self._ids = count(1)
+
+    def update(self, sightings: Sequence[Sighting], time_s: float) -> tuple[Source, ...]:
+        """Take a window's sightings, strongest first; give each one's track at `time_s`."""
+        self.tracks = [track for track in self.tracks if time_s - track.heard_s < FORGET_S]
+        owners = self._assign(sightings)
+        heard: dict[Track, list[Source]] = {}
+        for sighting in sightings:
+            track = owners[sighting]
+            heard.setdefault(track, []).append(track.source_at(time_s, sighting))
+        self.tracks.sort(key=lambda track: (track.confidence < LIKELY, -track.heard_s))
+        del self.tracks[MOST_TRACKS:]
+        return tuple(max(sources, key=lambda s: s.confidence) for sources in heard.values())
+
+    def _assign(self, sightings: Sequence[Sighting]) -> dict[Sighting, Track]:
+        """The clearest pair first. A track may take several, as a walker leaves several."""
+        owners: dict[Sighting, Track] = {}
+        while left := [sighting for sighting in sightings if sighting not in owners]:
+            costs = {(s, track): track.cost(s) for s in left for track in self.tracks}
+            if min(costs.values(), default=math.inf) < math.inf:
+                sighting, track = min(costs, key=costs.__getitem__)
+                track.add(sighting)
+            else:
+                sighting, track = left[0], Track(next(self._ids), left[0])
+                self.tracks.append(track)
+            owners[sighting] = track
+        return owners
