@@ -11,6 +11,8 @@ from sonomesh.studies import STUDIES
 
 log = logging.getLogger(__name__)
 
+TABLE_WIDTH = 250  # more than any table takes: a narrow terminal would cut figures short
+
 
 def study(
     name: Annotated[str, typer.Argument(help=f"One of: {', '.join(STUDIES)}.")],
@@ -32,6 +34,14 @@ def study(
         list[str] | None,
         typer.Option(
             help="`default`, `paper` or a TOML preset file; repeat it to compare several.",
+            show_default="the study's own",
+        ),
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Run only the rows of this name, in which * is any text; repeat it for more.",
             show_default="the study's own",
         ),
     ] = None,
@@ -61,10 +71,13 @@ def study(
         sounds=sounds,
         presets=preset or (),
         scheduler=scheduler,
+        only=only or (),
     )
     if json:
         about = {"type": "summary", "study": name, "seed": seed, "out": str(out)}
         emit({**about, **report.summary, "rows": report.rows})
     else:
-        Console().print(report.table())
+        Console(width=TABLE_WIDTH).print(report.table())
+        for key, value in report.summary.items():
+            print(f"{key}: {'–' if value is None else value}")
     log.info("The CSV file and the plots are in %s.", out)

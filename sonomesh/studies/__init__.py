@@ -3,4 +3,7 @@
 # By name and not by import, so that the command line can list them without loading Dask.
 STUDIES = {
     "paper": "sonomesh.studies.paper",
+    "accuracy": "sonomesh.studies.accuracy",
+    "bandwidth": "sonomesh.studies.bandwidth",
+    "speed": "sonomesh.studies.speed",
 }

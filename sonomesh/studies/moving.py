@@ -16,7 +16,7 @@ from sonomesh.studies.scenes import (
     MICROPHONE_ERROR_M,
     MOUTH_HEIGHTS_M,
     OFFICE_ROOM,
-    _choose_sounds,
+    choose_sounds,
 )
 
 ROUTE_M = 4.0  # a straight walk through the middle of the room; the talker then turns back
@@ -116,7 +116,7 @@ def _walkers(
 ) -> Simulation:
     random = np.random.default_rng([seed, 1])
     places = random.uniform(CLEARANCE_M, np.array(OFFICE_ROOM) - CLEARANCE_M, (microphones, 3))
-    clips = _choose_sounds("speech", sounds, len(routes), random)
+    clips = choose_sounds("speech", sounds, len(routes), random)
     scene = {
         "seed": seed,
         "room": OFFICE_ROOM,

@@ -42,6 +42,8 @@ MAPS = {  # the paper's own panels
 
 
 def run(plan: Plan) -> Report:
+    if plan.only:
+        raise InputError("The paper's figures need every row: leave out --only.")
     presets = (*(plan.presets or (PRESETS["paper"], AS_PRINTED)), UNCOMPRESSED)
     if any(preset.name == UNCOMPRESSED.name for preset in plan.presets):
         raise InputError(f"The study has a preset called {UNCOMPRESSED.name}: rename yours.")

@@ -1,7 +1,8 @@
 """What every study is given and gives back, and the one way to run it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -26,6 +27,7 @@ class Plan:
     sounds: Path | None = None
     presets: tuple[Preset, ...] = ()
     scheduler: str | None = None
+    only: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.seed < 0:
@@ -37,6 +39,19 @@ class Plan:
         names = [preset.name for preset in self.presets]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two presets are called {repeated[0]}: give each its own name.")
+
+    def chosen(self, names: Collection[str], on_request: Collection[str] = ()) -> list[str]:
+        """The names that match a pattern of `only`; without one, all but those on request.
+
+        >>> Plan(only=("office*",)).chosen(["office 0.3 s", "hall"])
+        ['office 0.3 s']
+        """
+        if not self.only:
+            return [name for name in names if name not in on_request]
+        for pattern in self.only:
+            if not any(fnmatchcase(name, pattern) for name in names):
+                raise InputError(f"No row is called {pattern!r}: choose from {'; '.join(names)}.")
+        return [name for name in names if any(fnmatchcase(name, each) for each in self.only)]
 
     def repeat(
         self, trials: Sequence[Callable[[int, int], Outcome]], default_runs: int
@@ -67,6 +82,7 @@ def run_study(
     sounds: str | Path | None = None,
     presets: Sequence[PresetLike] = (),
     scheduler: str | None = None,
+    only: Sequence[str] = (),
 ) -> Report:
     """Run a study, and save its CSV and plots if `out` names a folder.
 
@@ -75,7 +91,7 @@ def run_study(
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}: choose from {', '.join(STUDIES)}.")
     folder = None if sounds is None else Path(sounds).absolute()
-    plan = Plan(seed, runs, folder, tuple(map(resolve_preset, presets)), scheduler)
+    plan = Plan(seed, runs, folder, tuple(map(resolve_preset, presets)), scheduler, tuple(only))
     if out is not None:
         make_folder(Path(out))  # now, so that no finished study is lost to a bad path
     report: Report = import_module(STUDIES[name]).run(plan)

@@ -6,7 +6,7 @@ one, the simulator's synthetic sounds play.
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import signal
@@ -32,10 +32,15 @@ PAPER_SAMPLES = 1024
 PAPER_FIRST_SAMPLE = 10_000  # the paper's choice, past the silence before the note
 
 OFFICE_ROOM = (7.0, 6.0, 3.0)
+HALL_ROOM = (30.0, 20.0, 8.0)
 MICROPHONE_ERROR_M = 0.01  # what a careful person gets with a tape measure
 MOUTH_HEIGHTS_M = (1.0, 1.9)
 TALKER_GAP_M = 1.0  # from the walls, and from each other
 MOST_DRAWS = 1000
+PLANE_HEIGHT_M = 1.0  # a talker's mirror image in this plane lies inside the room too
+HUDDLE_M = 0.3  # the side of the cube that holds microphones close together
+
+Arrangement = Literal["spread", "plane", "huddle"]
 
 
 def paper(
@@ -52,7 +57,7 @@ def paper(
     places = random.uniform(CLEARANCE_M, floor - CLEARANCE_M, (microphones, 2))
     margin = round(TALKER_GAP_M / PAPER_GRID_M)
     cell = random.integers(margin, np.rint(floor / PAPER_GRID_M) - margin, endpoint=True)
-    (sound,) = _choose_sounds("violin", sounds, 1, random)
+    (sound,) = choose_sounds("violin", sounds, 1, random)
     scene = load_scene(
         {
             "seed": seed,
@@ -68,7 +73,7 @@ def paper(
     note = violin.take(PAPER_FIRST_SAMPLE + np.arange(PAPER_SAMPLES), mode="wrap")
     responses = Room(scene).early(scene.sources[0].places[0])  # no late echo arrives so soon
     audio = signal.fftconvolve(responses[:, :PAPER_SAMPLES], note[None], axes=1)
-    return _noisy(audio[:, :PAPER_SAMPLES], scene, start_s=0.0)
+    return noisy(audio[:, :PAPER_SAMPLES], scene, start_s=0.0)
 
 
 def office(
@@ -77,9 +82,12 @@ def office(
     rt60_s: float = 0.6,
     snr_db: float = 20.0,
     microphones: int = 8,
+    arrangement: Arrangement = "spread",
     height_given: bool = False,
     cardioid: bool = False,
     talkers: int = 1,
+    gap_m: float | None = None,
+    beside: str | None = None,
     room: tuple[float, float, float] = OFFICE_ROOM,
     duration_s: float = 1.0,
     sound: str = "speech",
@@ -87,25 +95,27 @@ def office(
 ) -> Simulation:
     """Still talkers, heard in the middle of their sound, with the room already ringing.
 
-    `sound` is the start of clips' names in `sounds`, or the name of a built-in sound.
+    `sound` is the start of clips' names in `sounds`, or the name of a built-in sound. With
+    `gap_m`, the last talker stands that far from the first. `beside` is a built-in sound that
+    plays as loud, as one more source.
     """
     random = np.random.default_rng(seed)
-    places = _talker_places(talkers, room, height_given, random)
+    others = [beside] if beside else []
+    places = talker_places(talkers + len(others), room, height_given, random)
+    if gap_m is not None:
+        towards = places[-1] - places[0]
+        places[-1] = places[0] + towards * gap_m / np.linalg.norm(towards)
     start_s = rt60_s
     sources = [
         {"sound": clip, "at": place, "facing": facing if cardioid else None}
         | _cue(clip, start_s, duration_s, random)
         for place, facing, clip in zip(
             places.tolist(),
-            random.standard_normal((talkers, 3)).tolist(),
-            _choose_sounds(sound, sounds, talkers, random),
+            random.standard_normal(places.shape).tolist(),
+            choose_sounds(sound, sounds, talkers, random) + others,
             strict=True,
         )
     ]
-    # A stream of its own, so that a seed keeps its microphones whatever plays.
-    microphone_places = np.random.default_rng([seed, 1]).uniform(
-        CLEARANCE_M, np.array(room) - CLEARANCE_M, (microphones, 3)
-    )
     scene = load_scene(
         {
             "seed": seed,
@@ -114,22 +124,38 @@ def office(
             "snr_db": snr_db,
             "duration_s": start_s + duration_s,
             "height": places[0, 2] if height_given else None,
-            "microphones": {"places": microphone_places.tolist(), "error_m": MICROPHONE_ERROR_M},
+            "microphones": draw_microphones(seed, microphones, room, arrangement),
             "sources": sources,
         }
     )
     audio = simulate(scene.changed(snr_db=math.inf)).audio
-    return _noisy(audio[:, -samples_in(duration_s) :], scene, start_s)
+    return noisy(audio[:, -samples_in(duration_s) :], scene, start_s)
 
 
-def _noisy(audio: Floats, scene: Scene, start_s: float) -> Simulation:
+def draw_microphones(
+    seed: int,
+    count: int = 8,
+    room: tuple[float, float, float] = OFFICE_ROOM,
+    arrangement: Arrangement = "spread",
+) -> dict[str, Any]:
+    """A scene's `microphones`, on a stream of their own: a seed keeps them whatever plays."""
+    random = np.random.default_rng([seed, 1])
+    places = random.uniform(CLEARANCE_M, np.array(room) - CLEARANCE_M, (count, 3))
+    if arrangement == "plane":
+        places[:, 2] = PLANE_HEIGHT_M
+    elif arrangement == "huddle":
+        places = places[0] + random.uniform(-HUDDLE_M / 2, HUDDLE_M / 2, places.shape)
+    return {"places": places.tolist(), "error_m": MICROPHONE_ERROR_M}
+
+
+def noisy(audio: Floats, scene: Scene, start_s: float) -> Simulation:
     """The SNR holds for the very samples that the estimator gets."""
     power = float(np.mean(np.square(audio)))
-    noisy = with_noise(audio, power, scene.snr_db, scene.random("noise"))
-    return Simulation(noisy, scene, start_s)
+    heard = with_noise(audio, power, scene.snr_db, scene.random("noise"))
+    return Simulation(heard, scene, start_s)
 
 
-def _talker_places(
+def talker_places(
     count: int, room: tuple[float, float, float], one_height: bool, random: np.random.Generator
 ) -> Floats:
     low = (TALKER_GAP_M, TALKER_GAP_M, MOUTH_HEIGHTS_M[0])
@@ -145,15 +171,16 @@ def _talker_places(
     raise InputError(f"{count} talkers do not fit {TALKER_GAP_M:g} m apart: use a larger room.")
 
 
-def _choose_sounds(
+def clips_in(folder: Path | None) -> list[Path]:
+    paths = folder.iterdir() if folder else ()
+    return sorted(path for path in paths if path.suffix.lower() in CLIP_SUFFIXES)
+
+
+def choose_sounds(
     kind: str, folder: Path | None, count: int, random: np.random.Generator
 ) -> list[str]:
     """A different clip for each talker, as far as they go."""
-    clips = sorted(
-        str(path.absolute())
-        for path in (folder.glob(f"{kind}*") if folder else ())
-        if path.suffix.lower() in CLIP_SUFFIXES
-    )
+    clips = [str(path.absolute()) for path in clips_in(folder) if path.name.startswith(kind)]
     if clips:
         return [clips[index] for index in np.resize(random.permutation(len(clips)), count)]
     if folder and kind not in BUILT_IN_SOUNDS:

@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fusion_center.frequency import TileSbl
+from fusion_center.spatial import SpatialSbl
+from protocol.arrays import Floats
+from protocol.layout import Layout
 from simulator.offline import Simulation
 from sonomesh.pipeline import Result, locate_blocks
 from sonomesh.presets import Preset
+from sonomesh.studies.baseline import srp_phat
 from sonomesh.studies.report import Row
 from sonomesh.studies.scenes import HIT_M
 
@@ -47,4 +52,24 @@ def scores(attempts: Sequence[Attempt]) -> Row:
         "hit_rate": int(np.sum(errors_m <= HIT_M)) / len(attempts),
         "rmse_m": round(math.sqrt(np.mean(errors_m**2)), 4) if len(errors_m) else None,
         "bytes_per_node_s": round(np.mean([each.bytes_per_node_s for each in attempts])),
+    }
+
+
+def baseline_error_m(audio: Floats, layout: Layout, truth: Floats) -> float:
+    """How far SRP-PHAT's answer is from the first source."""
+    return round(math.dist(srp_phat(audio, layout), truth[0]), DIGITS)
+
+
+def stand_ins(preset: Preset) -> dict[str, Preset]:
+    """The preset with a plain method in the place of each part, if it has the default's solvers."""
+    frequency, spatial = preset.frequency_solver, preset.spatial_solver
+    if not (isinstance(frequency, TileSbl) and isinstance(spatial, SpatialSbl)):
+        return {}
+    projected = replace(preset, frequency_solver=replace(frequency, rounds=0))
+    plain = replace(spatial, rounds=0, echoes=False)
+    return {
+        "back-projection": projected,
+        "steered power": replace(preset, spatial_solver=replace(spatial, rounds=0)),
+        "no echoes": replace(preset, spatial_solver=replace(spatial, echoes=False)),
+        "all plain": replace(projected, spatial_solver=plain),
     }

@@ -1,0 +1,147 @@
+"""CPU and peak memory beside the baseline's: one process at a time, each on one thread."""
+
+import json
+import logging
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import soundfile
+
+from protocol.encoding import SAMPLE_RATE
+from protocol.errors import InputError
+from sonomesh.presets import PRESETS, Preset
+from sonomesh.studies import scenes
+from sonomesh.studies.figures import speed_figure
+from sonomesh.studies.report import Report, Row
+from sonomesh.studies.runner import Plan
+from sonomesh.studies.workloads import WAYS, Job
+
+log = logging.getLogger(__name__)
+
+RUNS = 1
+LIVE_S = 8  # the shortest live run: long enough that its set-up is a small part
+PEAK = 2**14  # half of 16 bits' full scale
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Size:
+    place: str
+    microphones: int
+    duration_s: int = 1
+
+    @property
+    def name(self) -> str:
+        return f"{self.place} {self.microphones}, {self.duration_s} s"
+
+
+@dataclass(frozen=True)
+class Cost:
+    """CPU seconds of the work alone, if known, and of its whole process; and its peak memory."""
+
+    process_s: float
+    peak_bytes: float
+    work_s: float | None = None
+
+
+PLACES = {"office": (scenes.OFFICE_ROOM, 0.6), "hall": (scenes.HALL_ROOM, 1.0)}  # with RT60
+ON_REQUEST = [Size("office", 8, 600), Size("hall", 64)]
+SIZES = [
+    *(Size("office", microphones) for microphones in (4, 8, 16, 32, 64)),
+    Size("office", 8, 60),
+    *ON_REQUEST,
+    Size("hall", 32),
+]
+
+
+def run(plan: Plan) -> Report:
+    if plan.scheduler:
+        raise InputError("The speed study times this machine: leave out --scheduler.")
+    if len(plan.presets) > 1:
+        raise InputError("The speed study times one preset: run it once for each.")
+    (preset,) = plan.presets or (PRESETS["default"],)
+    sizes = {size.name: size for size in SIZES}
+    rows: list[Row] = []
+    for name in plan.chosen(sizes, on_request=[size.name for size in ON_REQUEST]):
+        log.info("Timing %s", name)
+        with TemporaryDirectory() as folder:
+            rows += _rows(sizes[name], preset, plan, Path(folder))
+    return Report(rows, {"speed": speed_figure(rows)})
+
+
+def _rows(size: Size, preset: Preset, plan: Plan, folder: Path) -> Iterator[Row]:
+    job = _job(size, preset, plan)
+    path = folder / "job.pickle"
+    path.write_bytes(pickle.dumps(job))
+    commands = {way: ["sonomesh.studies.workloads", way, str(path)] for way in WAYS}
+    if PRESETS.get(preset.name) is preset:  # the command can be given no object
+        command = _locate_command(job, preset, folder)
+        commands |= {"command": command, "command --track": [*command, "--track"]}
+    costs = {way: _median_cost(command, plan.runs or RUNS) for way, command in commands.items()}
+    baseline = costs["baseline"]
+    for way, cost in costs.items():
+        heard_s = len(job.packets[0]) * preset.encoding.block_s if way == "live" else job.duration_s
+        if cost.work_s and baseline.work_s:
+            cpu_s, baseline_s = cost.work_s, baseline.work_s
+        else:
+            cpu_s, baseline_s = cost.process_s, baseline.process_s
+        yield {
+            "scene": size.name,
+            "way": way,
+            "cpu_s": round(cpu_s, 4),
+            "real_time_share": round(cpu_s / heard_s, 4),
+            "cpu_ratio": round(cpu_s / heard_s / (baseline_s / job.duration_s), 3),
+            "peak_mb": round(cost.peak_bytes / 1e6),
+            "memory_ratio": round(cost.peak_bytes / baseline.peak_bytes, 2),
+        }
+
+
+def _job(size: Size, preset: Preset, plan: Plan) -> Job:
+    room, rt60_s = PLACES[size.place]
+    scene = scenes.office(
+        plan.seed, room=room, rt60_s=rt60_s, microphones=size.microphones, sounds=plan.sounds
+    )
+    second = (scene.audio * (PEAK / abs(scene.audio).max())).astype(np.int16)
+    packets = []
+    for channel, samples in enumerate(scene.audio):
+        encoder = preset.encoder(preset.encoding, stream=channel)
+        packets.append(encoder.push(np.tile(samples, max(size.duration_s, LIVE_S))))
+    return Job(second, size.duration_s, scene.layout, pickle.dumps(preset), packets)
+
+
+def _locate_command(job: Job, preset: Preset, folder: Path) -> list[str]:
+    """Write the job's files, and give the command that reads them."""
+    audio, table, layout = folder / "audio.wav", folder / "microphones.csv", job.layout
+    soundfile.write(audio, job.audio.T, SAMPLE_RATE)
+    places = zip(layout.names, layout.microphones, strict=True)
+    table.write_text("id,x,y,z\n" + "".join(f"{n},{x},{y},{z}\n" for n, (x, y, z) in places))
+    room = "x".join(map(str, layout.bounds[1]))
+    options = ["--mics", str(table), "--room", room, "--preset", preset.name, "--json"]
+    return ["sonomesh", "locate", str(audio), *options]
+
+
+def _median_cost(command: Sequence[str], runs: int) -> Cost:
+    costs = [_measure(command) for _ in range(runs)]
+    return Cost(**{field: median(cost[field] for cost in costs) for field in costs[0]})
+
+
+def _measure(command: Sequence[str]) -> dict[str, float]:
+    """The fields of a `Cost`, for a module and its arguments."""
+    python = [sys.executable, "-m"]
+    done = subprocess.run(
+        [*python, "sonomesh.studies.stopwatch", *python, *command],
+        stdout=subprocess.PIPE,
+        env=os.environ | dict.fromkeys(THREAD_LIMITS, "1"),
+    )
+    if done.returncode:
+        raise InputError("A timed process failed: see its words above, or skip its row by --only.")
+    *_, own, whole = map(json.loads, done.stdout.splitlines())
+    return dict(whole, work_s=own["work_s"]) if "work_s" in own else dict(whole)

@@ -1,0 +1,109 @@
+"""The accuracy, bandwidth and speed studies."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soundfile
+
+from fusion_center.stages import Source
+from protocol.errors import InputError
+from sonomesh.studies import events, runner
+from sonomesh.studies.cases import all_cases
+from sonomesh.studies.marks import mark_still
+from sonomesh.studies.mishaps import FAULTS, Take
+from sonomesh.studies.runner import run_study
+from sonomesh.studies.scenes import office
+
+
+@pytest.fixture(autouse=True)
+def _in_this_process(monkeypatch):
+    """test_studies.py runs the real cluster, which takes seconds to start."""
+    monkeypatch.setattr(runner, "run_trials", lambda trials, _: [trial() for trial in trials])
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return office(0, rt60_s=0.2)
+
+
+def test_accuracy_rows_do_not_depend_on_their_company(tmp_path):
+    only = ["office 0.6 s*", "fault: dead", "empty: silence"]
+    report = run_study("accuracy", runs=1, only=only, out=tmp_path)
+    rows = {row["scene"]: row for row in report.rows if row["method"] == "default"}
+    assert rows["office 0.6 s"]["hit_rate"] == rows["office 0.6 s"]["srp_hit_rate"] == 1
+    assert rows["office 0.6 s, 300 B/s"]["bytes_per_node_s"] < 350
+    assert rows["fault: dead"]["named_rate"] == 1
+    assert (rows["empty: silence"]["hit_rate"], rows["empty: silence"]["extra_rate"]) == (None, 0)
+    assert "default, all plain" in {row["method"] for row in report.rows}
+    assert {path.name for path in tmp_path.iterdir()} == {"accuracy.csv", "accuracy.png"}
+    assert run_study("accuracy", runs=1, only=["fault: dead"]).rows == [rows["fault: dead"]]
+
+
+def test_bandwidth_rises_with_the_budget(tmp_path):
+    report = run_study("bandwidth", runs=1, only=["default", "raw*"], out=tmp_path)
+    sent = [row["bytes_per_node_s"] for row in report.rows]
+    assert sent == sorted(sent)
+    assert report.summary["bytes_for_90_percent: default"] < 960
+    assert report.summary["bytes_for_90_percent: raw, SRP-PHAT"] == 96_000
+    assert (tmp_path / "bandwidth.png").exists()
+
+
+def test_speed_times_each_way_in_a_process_of_its_own(tmp_path):
+    rows = run_study("speed", only=["office 4, 1 s"], out=tmp_path).rows
+    assert [row["way"] for row in rows] == ["baseline", "API", "live", "command", "command --track"]
+    assert rows[0]["cpu_ratio"] == rows[0]["memory_ratio"] == 1
+    assert all(row["cpu_s"] > 0 and row["peak_mb"] > 0 for row in rows)
+    assert (tmp_path / "speed.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("accuracy", {"only": ["hal"]}, "No row is called 'hal'.*hall"),
+        ("paper", {"only": ["snr"]}, "leave out --only"),
+        ("speed", {"scheduler": "tcp://127.0.0.1:1"}, "times this machine"),
+        ("speed", {"presets": ["default", "paper"]}, "one preset"),
+    ],
+)
+def test_options_that_cannot_apply_are_refused(name, options, cause):
+    with pytest.raises(InputError, match=cause):
+        run_study(name, **options)
+
+
+def test_marks_tell_hits_from_ghosts(scene):
+    truth = np.array([[1.0, 1, 1], [3, 3, 1]])
+    places = [(1.01, 1, 1), (5, 5, 1), (3.1, 3, 1)]
+    sources = [Source(place, 0.95, np.eye(3) * 0.02**2) for place in places]
+    result = SimpleNamespace(sources=sources, faults={2: "dead", 3: "dead"}, bytes_per_node_s=1)
+    take = Take(scene.audio, scene.layout, frozenset([2]))
+    marks = mark_still(result, take, truth)
+    assert (marks.hit, marks.extra, marks.named, marks.blamed) == (False, True, True, True)
+    assert (marks.confident, marks.confident_hits, marks.inside) == (3, 2, [True, False, False])
+    assert mark_still(result, take, truth[::-1], wanted=1).hit
+    result.sources = []
+    assert mark_still(result, take, truth).hit is False
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_changes_just_the_channels_that_it_lists(scene, fault):
+    take = FAULTS[fault](Take(scene.audio, scene.layout), np.random.default_rng(0))
+    changed = (take.audio != scene.audio).any(1) | (
+        take.layout.microphones != scene.microphones
+    ).any(1)
+    assert set(np.flatnonzero(changed)) == take.faulty != set()
+
+
+def test_a_short_clip_gets_a_row_and_plays_once(tmp_path):
+    soundfile.write(tmp_path / "tap_1.wav", np.random.default_rng(0).normal(0, 0.1, 960), 48_000)
+    audio = all_cases(tmp_path)["clip: tap"].scene(0, sounds=tmp_path).audio
+    power = np.square(audio).reshape(8, 20, -1).mean(axis=(0, 2))
+    loud = np.flatnonzero(power > power.max() / 10)
+    assert loud.min() > 0
+    assert np.ptp(loud) < 5
+
+
+@pytest.mark.parametrize(("at_end", "tenth"), [(False, 0), (True, 9)])
+def test_bursts_lie_at_the_edges(at_end, tenth):
+    audio = events.burst(0, at_end=at_end).audio
+    assert np.square(audio).reshape(8, 10, -1).sum(axis=(0, 2)).argmax() == tenth
