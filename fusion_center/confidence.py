@@ -18,7 +18,7 @@ LOOSEST_M = 2.0  # the deviation along a direction that the microphones cannot t
 PATH_ERROR_M = 1.5 * PLACE_ERROR_M
 FLAT_M = 0.1  # microphones this near to one plane cannot tell its two sides apart
 FEW_LOOKS = 25.0
-ODDS = np.array([-12.0, 5.0, 10.0, -2.0, 0, 0, 0, 0])
+ODDS = np.array([-12.0, 5.0, 10.0, -2.0, 0, 0, 0, 0, 0, 0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class Verdict:
     rival_score: float
     strongest_score: float  # of any source in the window
     mended: bool
+    whole_score: float  # its own, with the other sources left in
 
     @property
     def features(self) -> Floats:
@@ -46,6 +47,8 @@ class Verdict:
                 self.peak.paths.count > 1,
                 1 / (1 + spare),
                 math.log(correlations.looks),
+                math.log(score / max(self.whole_score, score / 2)),
+                self.hearing.fit_of(self.peak),
             ]
         )
 
@@ -67,7 +70,7 @@ class Verdict:
 
     def _activity(self) -> Floats:
         atom = steering(self.peak.lengths_m[..., 0], self.hearing.wavenumbers).T[:, None]
-        weights = atom.conj() * coherence(self.hearing.wavenumbers) ** 0.5
+        weights = atom.conj() * coherence(self.hearing.wavenumbers)
         aligned = np.ascontiguousarray(self.hearing.values * weights)
         parts, whole = aligned.view(np.float32), aligned.sum(axis=0).view(np.float32)
         power = np.einsum("tf,tf->t", whole, whole) - np.einsum("mtf,mtf->t", parts, parts)

@@ -1,6 +1,6 @@
 """Each pair's cross-correlation, from which any point's steered power is a sum of look-ups."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Self
 
@@ -11,18 +11,19 @@ from protocol.arrays import Complexes, Floats, Integers
 from protocol.encoding import SAMPLE_RATE, Encoding
 
 PLACE_ERROR_M = 0.01  # of a microphone placed with a tape measure, on each axis
-SPARSE_BIN = 0.05  # a bin with this share of the mean bin's data counts for about half
+SPARSE_BIN = 0.08  # a bin with this share of a well-filled bin's data counts for about half
 # A room colours each bin in its own lasting way, so many frames of one bin tell less than one
 # frame each of many. Dividing by the data to this power gives every bin about the same say.
 LEVELLING = 0.4
 SURROUND_M = 1.0  # lags past a pair's spacing that count towards its noise, for close pairs' sake
 BINS_PER_LOOK = 2.0  # neighbouring bins of a Hann frame are not independent
+LONG_ROW = 1500  # points: with more, a loop over the pairs beats one large index
 TINY = 1e-20
 
 
 def coherence(wavenumbers: Floats) -> Floats:
-    """What is left of a pair's coherence, on average, when each place is a little wrong."""
-    return np.exp(-((wavenumbers * PLACE_ERROR_M) ** 2)).astype(np.float32)
+    """What is left of a channel's phase, on average, when its place is a little wrong."""
+    return np.exp(-((wavenumbers * PLACE_ERROR_M) ** 2) / 2).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,7 @@ class Correlations:
     lag_m: float  # how far sound goes in one sample
     looks: float  # how many independent frequencies stand behind the values
     wavenumber: float  # their RMS, in rad/m
+    _widened: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(
@@ -48,7 +50,8 @@ class Correlations:
         cross = (by_bin @ by_bin.conj().mT)[:, first, second].T
         data = (power @ power.mT.copy())[:, first, second].T
         wavenumbers = 2 * np.pi * encoding.frequencies_hz / speed_of_sound
-        cross *= coherence(wavenumbers) * (data + (SPARSE_BIN * data.mean() + TINY)) ** -LEVELLING
+        filled = np.einsum("pf,pf", data, data) / (data.sum() + TINY)
+        cross *= coherence(wavenumbers) * (data + (SPARSE_BIN * filled + TINY)) ** -LEVELLING
         spectra = np.zeros((len(first), encoding.frame_samples // 2 + 1), np.complex64)
         spectra[:, encoding.bins] = cross
         lags = np.fft.fftshift(np.fft.irfft(spectra), axes=1)
@@ -72,6 +75,11 @@ class Correlations:
     def widened(self, width_m: float) -> Self:
         """Each lag replaced by the largest within this width, so that a coarse scan sees it."""
         reach = round(width_m / 2 / self.lag_m)
+        if reach not in self._widened:
+            self._widened[reach] = self._running_maximum(reach)
+        return self._widened[reach]
+
+    def _running_maximum(self, reach: int) -> Self:
         margin = np.zeros(reach, np.float32)
         flat = np.concatenate([margin, self.values.ravel(), margin])
         covered = 1
@@ -84,20 +92,10 @@ class Correlations:
     def rectified(self) -> Self:
         return replace(self, values=np.abs(self.values))
 
-    def of_channel(self, channel: int) -> Self:
-        """Only the pairs that this channel is in."""
-        own = (self.first == channel) | (self.second == channel)
-        parts = ("first", "second", "values", "variances")
-        return replace(self, **{part: getattr(self, part)[own] for part in parts})
-
-    def fit(self, lengths_m: Floats) -> float:
-        """The share of the pairs' own highest peaks that one point's direct paths reach."""
-        return float(self.at(self.positions(lengths_m)).sum() / self.values.max(axis=1).sum())
-
     def positions(self, lengths_m: Floats) -> Integers:
         """Where each two paths meet in `values`, `(pairs, paths, paths, points)`."""
         pairs, size = self.values.shape
-        delays = (lengths_m / np.float32(self.lag_m) + np.float32(0.5)).astype(np.intp)
+        delays = self._delays(lengths_m)
         centres = (size * np.arange(pairs) + size // 2)[:, None, None]
         if np.ptp(delays) < size // 2:
             return np.asarray(
@@ -108,6 +106,20 @@ class Correlations:
 
     def at(self, positions: Integers) -> Floats:
         return self.values.ravel().take(positions, mode="wrap")
+
+    def summed(self, lengths_m: Floats) -> Floats:
+        """The plain sum over the pairs at each point, for one path each, `(channels, points)`."""
+        if lengths_m.shape[1] < LONG_ROW:
+            return np.asarray(self.at(self.positions(lengths_m[:, None])).sum(axis=0).ravel())
+        delays = self._delays(lengths_m)
+        centred = delays + self.values.shape[1] // 2
+        total = np.zeros(lengths_m.shape[1], np.float32)
+        for row, first, second in zip(self.values, self.first, self.second, strict=True):
+            total += row.take(centred[first] - delays[second], mode="clip")
+        return total
+
+    def _delays(self, lengths_m: Floats) -> Integers:
+        return (lengths_m * np.float32(1 / self.lag_m) + np.float32(0.5)).astype(np.intp)
 
     def pair_terms(self, lengths_m: Floats) -> tuple[Floats, Floats]:
         """Each pair's part of the steered power, and its variance by chance, `(pairs, points)`."""

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fusion_center import sbl
 from fusion_center.stages import Spectra, Spectrum, Window
-from protocol.arrays import Floats
+from protocol.arrays import Floats, Integers
 from protocol.matrix import bin_signs, matrix_numbers, sensing_matrices
 from protocol.quantiser import distortion
 
@@ -41,11 +41,11 @@ class TileSbl:
         senders = np.count_nonzero(levels, axis=1)
         shared = np.flatnonzero(senders >= 2)  # a tile that one node sent has no timing in it
         blocks = matrix_numbers(encoding, window.first_frame, shared)
-        matrices = sensing_matrices(encoding).astype(np.float32)[blocks]
+        matrices = sensing_matrices(encoding).astype(np.float32)
         matrices /= np.sqrt(np.mean(matrices**2, axis=(1, 2), keepdims=True) * encoding.columns)
         error = distortion(encoding.bits)
         noise = max(error / (1 - error), LEAST_NOISE)
-        recovered = self._recover(matrices, data[shared].mT / (1 - error), senders[shared], noise)
+        recovered = self._recover(matrices, blocks, data[shared].mT / (1 - error), noise)
 
         bins = np.ascontiguousarray(recovered.transpose(2, 0, 1)).view(np.complex64)
         power = bins.real**2 + bins.imag**2 + 1e-12
@@ -58,12 +58,12 @@ class TileSbl:
         spectrum = Spectrum(encoding.frequencies_hz, found.ravel())
         return Spectra(encoding, channels, encoding.frequencies_hz, values, spectrum)
 
-    def _recover(self, matrices: Floats, data: Floats, senders: Floats, noise: float) -> Floats:
+    def _recover(self, matrices: Floats, blocks: Integers, data: Floats, noise: float) -> Floats:
         """The posterior mean `(tiles, columns, channels)` of data `(tiles, rows, channels)`."""
-        tiles, _, columns = matrices.shape
-        variances = np.ones((tiles, columns), np.float32)
-        weight = (senders[:, None] + PRIOR_NODES).astype(np.float32)
-        inverse = np.linalg.inv(sbl.model_covariance(matrices, variances, noise))
+        flat = np.ones(matrices.shape[2], np.float32)
+        inverse = np.linalg.inv(sbl.model_covariance(matrices, flat, noise))[blocks]
+        matrices, variances = matrices[blocks], np.tile(flat, (len(blocks), 1))
+        weight = (data[:, 0] != 0).sum(axis=1, keepdims=True, dtype=np.float32) + PRIOR_NODES
         for _ in range(self.rounds):
             sums = np.stack(sbl.update_sums(matrices, inverse, data))
             observed, expected = sums[..., 0::2] + sums[..., 1::2]  # a bin's two parts share γ

@@ -6,31 +6,34 @@ import numpy as np
 
 from fusion_center.stages import Window
 from protocol.layout import Layout
+from protocol.tiles import LEVELS
 
 QUIETER_DB = 18  # than the median: more than distance explains, as reverberation evens levels out
 LOUDER_DB = 22  # than the median: more than a microphone a hand's breadth from the source
 DEAD_DB = 60
 CLIPPED_PERMILLE = 12  # unclipped speech and noise keep a few samples in a thousand near the peak
 CLIPPED_FACTOR = 6  # times the median's share; a tone is as flat at every microphone
-SOUNDING_SHARE = 0.7  # of the channels must send tiles before the rest are missed
-DEAF_SHARE = 0.3  # of the median channel's tiles
-MANY_TILES = 60  # more than a probe of the quiet holds
+CLEAR_RISE = LEVELS["onsets"][2]  # noise alone next to never gives a tile this level
+MANY_RISES = 25  # at the median channel: then even a distant one has some
+DEAF_SHARE = 0.03
 FAULTY_SHARE = 0.4  # of the votes: a faint window misses a fault more often than it invents one
 MEMORY = 0.9  # of a vote that is left after each window with sound: about five seconds' worth
 
 
 def check(window: Window, layout: Layout) -> dict[int, str]:
     """What is wrong with each channel whose readings stand apart from the others'."""
-    sent = np.array([len(window.tiles.get(channel, ())) for channel in range(len(layout.names))])
     blocks: dict[int, dict[int, tuple[int, int]]] = {}
     for channel, packets in window.packets.items():
         for packet in packets:
             readings = blocks.setdefault(packet.first_sample, {})
             readings[channel] = (packet.level_db, packet.flat_permille)
-    faults = {}
-    if np.mean(sent >= MANY_TILES) >= SOUNDING_SHARE:
-        deaf = set(np.flatnonzero(sent < DEAF_SHARE * np.median(sent)).tolist())
-        faults = dict.fromkeys(deaf & set(window.packets), "noise only: it misses what others hear")
+    rises = {c: np.count_nonzero(tiles.levels >= CLEAR_RISE) for c, tiles in window.tiles.items()}
+    usual = np.median([rises.get(channel, 0) for channel in range(len(layout.names))])
+    faults = {
+        channel: "noise only: it misses what the others hear"
+        for channel, count in rises.items()
+        if usual >= MANY_RISES and count < DEAF_SHARE * usual and window.encoding.tiling == "onsets"
+    }
     offsets_db: dict[int, list[float]] = {}
     for readings in blocks.values():
         if len(readings) < layout.nodes_needed:

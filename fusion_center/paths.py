@@ -34,10 +34,10 @@ class Paths:
         """Each path's length from each of the points, `(channels, paths, points)`."""
         ends = self.ends.reshape(-1, 3)
         centre = ends[0]  # near the points, so that single precision keeps the millimetres
-        ends, points = ends - centre, (points - centre).astype(np.float32)
-        squares = (-2 * ends) @ points.T
-        squares += np.einsum("nd,nd->n", points, points)
-        squares += np.einsum("nd,nd->n", ends, ends)[:, None]
+        ends, columns = ends - centre, points.T.astype(np.float32, order="C") - centre[:, None]
+        squares = (-2 * ends) @ columns
+        squares += np.einsum("dn,dn->n", columns, columns)
+        squares += np.einsum("ed,ed->e", ends, ends)[:, None]
         np.sqrt(np.abs(squares, out=squares), out=squares)
         return np.asarray(squares.reshape(*self.ends.shape[:2], -1))
 

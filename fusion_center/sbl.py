@@ -71,7 +71,7 @@ def residual_energy(atoms: Matrices, data: Matrices) -> Floats:
 
 def _inner(left: Matrices, right: Matrices) -> Floats:
     """Re(lᴴr) for each pair of columns."""
-    return np.asarray((left.conj() * right).real.sum(axis=-2))
+    return np.asarray(np.einsum("...rc,...rc->...c", left.conj(), right).real)
 
 
 def _energy(columns: Matrices) -> Floats:

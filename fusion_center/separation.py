@@ -15,6 +15,7 @@ from fusion_center.paths import steering
 from protocol.arrays import Complexes, Floats, Integers
 
 FIRST_VARIANCE = 0.3  # of a source in a tile whose power is 1
+CLAIMED = 0.08  # a tile with more γ than this belongs to the sources found
 RINGING = 10.0  # the late reverberation that a source leaves in a tile, for each unit of its γ
 
 
@@ -48,7 +49,7 @@ class Separation:
         levels = np.sqrt(np.einsum("tfm->tm", data.real**2 + data.imag**2)[:, None] / tile_bins)
         data *= 1 / np.maximum(levels, 1e-12)
         atoms = np.stack([_unit(steering(lengths, wavenumbers)) for lengths in lengths_m], axis=-1)
-        atoms *= np.sqrt(coherence(wavenumbers))[:, None, None]
+        atoms *= coherence(wavenumbers)[:, None, None]
         atoms = atoms.reshape(-1, tile_bins, *atoms.shape[1:])[numbers % (bins // tile_bins)]
         atoms *= (levels > 0)[..., None]
         gram = np.einsum("tfmk,tfml->tfkl", atoms.conj(), atoms)
@@ -62,6 +63,13 @@ class Separation:
             filtered, expected = sbl.gram_terms(gram, matched, variances)
         filtered *= variances
         return cls(values.shape, numbers, levels, data, atoms, variances[:, 0], filtered)
+
+    @property
+    def unexplained(self) -> float:
+        """The share of the pairs' weight that lies in tiles which no source has claimed."""
+        power = self.levels[:, 0] ** 2
+        weights = power.sum(axis=1) ** 2 - np.sum(power**2, axis=1)
+        return float(weights @ (self.variances.sum(axis=1) < CLAIMED) / weights.sum())
 
     def without(self, sources: Sequence[int]) -> Complexes:
         """The coefficients less these sources, each tile weighted down by their ringing."""

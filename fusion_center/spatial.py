@@ -12,16 +12,22 @@ from pydantic import Field
 
 from fusion_center.confidence import Verdict
 from fusion_center.hearing import Hearing
-from fusion_center.search import APART_M, Peak
+from fusion_center.search import Peak
 from fusion_center.separation import Separation
 from fusion_center.stages import Finding, PowerMap, Source, Spectra
-from fusion_center.wiring import mend
+from fusion_center.mending import mend
+from protocol.arrays import Floats
+from protocol.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 
 FIRST_EVIDENCE = 6.5  # deviations: above the best that noise finds in a whole room
 LATER_EVIDENCE = 7.0  # the echoes that a strong source leaves add to that
+DEEP_EVIDENCE = 11.0  # under this, a first look may have missed a better place
+DEEP_SHARE = 0.25  # of the data must be unexplained for a later source to be worth a deep search
+LEAST_UNEXPLAINED_S = 0.05  # that share, times the window's length: less holds no further source
 LATER_CONFIDENCE = 0.5
 LOG = None
+SHARES = []
 
 
 @dataclass(frozen=True)
@@ -35,15 +41,24 @@ class SpatialSbl:
     def __call__(self, spectra: Spectra, layout: Layout) -> Finding:
         if len(spectra.channels) < layout.nodes_needed or not spectra.values.any():
             return Finding((), PowerMap.empty(layout))
-        whole, faults = mend(Hearing.of(spectra, layout, echoes=self.echoes))
+        whole, faults = Hearing.of(spectra, layout, echoes=self.echoes), {}
+        if whole.evidence < DEEP_EVIDENCE:
+            whole.deepen()
+        if not whole.is_electrical:
+            whole, faults = mend(whole)
         looks, separation = self._enter(whole)
         peaks = [look.peaks[0] for look in looks]
         verdicts = []
         for index, look in enumerate(looks):
+            if look.is_electrical:
+                continue
             others = [other for other in range(len(looks)) if other != index]
             alone = whole.again(separation.without(others)) if separation and others else whole
             peak, rival_score = _settle(alone, look.peaks, [peaks[other] for other in others])
-            verdicts.append(Verdict(alone, peak, rival_score, whole.peaks[0].score, bool(faults)))
+            whole_score = whole.correlations.steered(peak.lengths_m).item()
+            verdicts.append(
+                Verdict(alone, peak, rival_score, whole.score, bool(faults), whole_score)
+            )
         verdicts.sort(key=lambda verdict: -verdict.peak.score)
         if LOG is not None:
             LOG.extend(verdicts)
@@ -58,27 +73,37 @@ class SpatialSbl:
         """The look in which each source was the highest peak, and the model of them all."""
         looks: list[Hearing] = []
         look, separation = whole, None
+        window_s = whole.values.shape[1] * whole.spectra.encoding.hop_samples / SAMPLE_RATE
         while look.evidence >= (LATER_EVIDENCE if looks else FIRST_EVIDENCE):
-            if any(_same_place(look.peaks[0], earlier.peaks[0]) for earlier in looks):
+            if any(look.peaks[0].is_near(earlier.peaks[0]) for earlier in looks):
                 break
             looks.append(look)
             separation = Separation.of(
                 whole.values,
-                [found.peaks[0].lengths_m[..., 0] for found in looks],
+                [_atom_lengths_m(found) for found in looks],
                 whole.wavenumbers,
                 tile_bins=whole.spectra.encoding.tile_bins,
                 rounds=self.rounds,
             )
-            if len(looks) == self.most_sources:
+            unexplained = separation.unexplained
+            if len(looks) == self.most_sources or unexplained * window_s < LEAST_UNEXPLAINED_S:
                 break
             look = whole.again(separation.without(range(len(looks))))
+            SHARES.append((len(looks), separation.unexplained))
+            if unexplained > DEEP_SHARE and look.evidence < DEEP_EVIDENCE:
+                look.deepen()
         return looks, separation
+
+
+def _atom_lengths_m(look: Hearing) -> Floats:
+    lengths_m = look.peaks[0].lengths_m[..., 0]
+    return np.zeros_like(lengths_m[:, :1]) if look.is_electrical else lengths_m
 
 
 def _settle(alone: Hearing, peaks: list[Peak], others: list[Peak]) -> tuple[Peak, float]:
     """A source's peak once the others are taken out, and the score of its best rival."""
     peak, *rivals = peaks
-    rivals = [r for r in rivals if not any(_same_place(r, known) for known in (peak, *others))]
+    rivals = [r for r in rivals if not any(r.is_near(known) for known in (peak, *others))]
     if not others:
         return peak, max((rival.score for rival in rivals), default=0)
     [peak] = alone.search.climb(alone.correlations, peak.paths, peak.point[None])
@@ -93,7 +118,3 @@ def _marked(scan: PowerMap, sources: list[Source]) -> PowerMap:
         cell = tuple(np.abs(axis - value).argmin() for axis, value in offsets)
         power[cell] = max(power[cell], source.score**2)
     return replace(scan, power=power)
-
-
-def _same_place(one: Peak, other: Peak) -> bool:
-    return bool(np.linalg.norm(one.point - other.point) < APART_M)

@@ -18,6 +18,7 @@ from protocol.wire import wire_bytes
 
 HEARTBEAT_S = 2.0  # a silent node sends an empty packet this often, to show that it lives
 NEAR_PEAK = 0.8  # of the peak: low enough to take in a clipped top after resampling has rippled it
+FLAT_STEP = 0.01  # of the peak, to the next sample: that ripple, but not the crest of a high tone
 
 
 class Encoder:
@@ -98,7 +99,7 @@ class Encoder:
     def _payload(self, empty: Packet, allowance: float) -> bytes:
         encoding = self._encoding
         tiles = self._analyse(self._buffer, self._block)
-        tiles = tiles.take(np.arange(self._fitting(tiles.numbers, empty, allowance)))
+        tiles = tiles.take(slice(self._fitting(tiles.numbers, empty, allowance)))
         blocks = matrix_numbers(encoding, self._block * encoding.block_frames, tiles.numbers)
         values = (self._matrices[blocks] @ tiles.values[..., None])[..., 0]
         levels = tiles.levels
@@ -108,23 +109,27 @@ class Encoder:
 
     def _fitting(self, numbers: Integers, empty: Packet, allowance: float) -> int:
         """How many of the leading tiles fit in a packet of this many bytes on the wire."""
-        bits = tile_bits(self._encoding)
-        spare = allowance - wire_bytes(len(empty.pack()))
-        count = int(min(len(numbers), MOST_TILES, max(8 * spare / bits, 0)))
+        header = len(empty.pack()) + 1  # a long payload's length takes a byte more
+        spare = allowance - wire_bytes(header)
+        count = int(min(len(numbers), MOST_TILES, max(8 * spare / tile_bits(self._encoding), 0)))
         while count:
-            payload = bytes(payload_bytes(numbers[:count], self._encoding))
-            excess = wire_bytes(len(replace(empty, payload=payload).pack())) - allowance
+            payload = payload_bytes(numbers[:count], self._encoding)
+            excess = wire_bytes(header + payload) - allowance
             if excess <= 0:
                 break
-            count -= math.ceil(count * min(excess / len(payload), 1))
+            count -= math.ceil(count * min(excess / payload, 1))
         return count
 
 
 def _meter(samples: Floats) -> tuple[int, int]:
     """A block's `level_db` and `flat_permille`."""
-    if not len(samples) or samples.min() == samples.max():
+    if not len(samples):
         return SILENCE_DB, 0
-    swing = np.abs(samples - samples.mean())
+    swing = samples - samples[0]  # so that a constant gives exact zeros
+    swing -= swing.mean()
+    np.abs(swing, out=swing)
     level_db = 10 * math.log10(float(swing @ swing) / len(swing) + 10 ** (SILENCE_DB / 10))
-    flat = np.count_nonzero(swing > NEAR_PEAK * swing.max()) / len(swing)
+    peak = swing.max()
+    high = np.flatnonzero(swing[:-1] > NEAR_PEAK * peak)
+    flat = np.count_nonzero(np.abs(swing[high + 1] - swing[high]) < FLAT_STEP * peak) / len(swing)
     return round(min(level_db, -SILENCE_DB)), round(1000 * flat)

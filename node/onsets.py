@@ -1,7 +1,9 @@
 """Picks and weights the tiles in which the sound just rose, for those hold the direct path."""
 
+from functools import lru_cache
+from itertools import pairwise
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from node.steady import has_structure
 from protocol.arrays import Flags, Floats, Integers
@@ -18,11 +20,15 @@ GATE = 0.9  # below this a tile of a brief sound's block is mostly noise
 RARE = 1.2  # noise seldom scores more
 TRIGGER = 0.7  # a frame's summed excess over RARE; few blocks of noise in a hundred do
 TILES_PER_EXCESS_S = 80  # so that a false trigger costs little, and a clear one fills the packet
-LEVEL_EDGES = (1.2, 1.8, 2.8)  # between the scores of the four levels
+CLEAR_RATIO = 6.0  # a tile this far above its band's floor is free of the noise
+NOISE_PENALTY = 0.3  # off the score, for each neper that a tile falls short of that
+LEVEL_EDGES = (1.1, 1.7, 2.7)  # between the scores of the four levels
 QUIET_DB = -50.0  # of full scale: a steady sound under this is the room's background
 PROBE_EVERY_S = 16.0  # a quiet room is sampled this often, in case its background is a source
 PROBE_START_S = 2.0  # and all through its start, so that a short recording is heard
 PROBE_TILES = 40  # of featureless noise: enough for a source with no echoes, and cheap
+
+FADE = np.sin(np.linspace(0, np.pi / 2, FADE_SAMPLES, dtype=np.float32)) ** 2
 
 
 class Onsets:
@@ -31,49 +37,48 @@ class Onsets:
     def __init__(self, encoding: Encoding, stream: int) -> None:
         self._encoding = encoding
         self._signs = bin_signs(encoding, stream)
-        # Scaled so that the bins' powers add up to the signal's mean square.
-        window = np.hanning(encoding.frame_samples + 1)[:-1]
-        self._window = (window / np.sqrt(len(window) * window @ window / 2)).astype(np.float32)
-        # Low bands bear errors of place better, and hold more of most sounds.
-        centres_hz = encoding.frequencies_hz[encoding.tile_bins // 2 :: encoding.tile_bins]
-        self._worth = centres_hz**-0.2 * np.exp(-0.5 * (centres_hz / HIGHEST_HZ) ** 2)
+        self._window, self._worth = _tapers(encoding)
+        self._tile_mean = np.full(encoding.tile_bins, 1 / encoding.tile_bins, np.float32)
         self._last: tuple[int, Floats] | None = None
         self._age_s = 0.0
 
     def __call__(self, samples: Floats, block: int) -> Tiles:
-        encoding = self._encoding
-        hop = encoding.hop_samples
+        hop, bins = self._encoding.hop_samples, self._encoding.tile_bins
         heard = np.isfinite(samples)
-        frames = sliding_window_view(_faded(samples, heard), encoding.frame_samples)[::hop]
-        spectra = np.fft.rfft(frames * self._window)[:, encoding.bins]
-        power = _smoothed(spectra.real**2 + spectra.imag**2 + np.float32(SILENT_POWER))
+        halves = _faded(samples, heard).reshape(-1, hop)
+        frames = np.concatenate([halves[:-1], halves[1:]], axis=1)
+        frames *= self._window
+        spectra = np.fft.rfft(frames, norm="forward")[:, self._encoding.bins].copy()
+        power = _smoothed(np.abs(spectra) ** 2 + np.float32(SILENT_POWER))
         whole = heard[hop::hop] & heard[:-hop:hop]
-        settled = power[whole] if whole.any() else power
+        settled = whole if whole.any() else ~whole
 
-        rise = power / self._before(power, settled, whole, block)
-        scores = _smoothed(np.sqrt(self._tile_means(np.log1p(rise) ** 2)))
-        ranked = np.argsort(-(scores * self._worth).ravel())
-        numbers = self._wanted(ranked, scores, settled, block)
-        self._age_s += encoding.block_s
+        tile_power = self._tile_means(power)
+        floor = np.sort(tile_power[settled], axis=0)[np.count_nonzero(settled) // 10]
+        before = self._before(power, whole, settled, block) + (FLOOR_SHARE * floor).repeat(bins)
+        rise = power / before
+        scores = _smoothed(np.sqrt(self._tile_means(np.log(1 + rise) ** 2)))
+        clear = np.minimum(np.maximum(_smoothed(tile_power / floor), 1) / CLEAR_RATIO, 1)
+        merits = scores + NOISE_PENALTY * np.log(clear)
+        ranked = np.argsort(-(merits * self._worth).ravel())
+        numbers = self._wanted(ranked, scores, power[settled], block)
+        self._age_s += self._encoding.block_s
 
-        shape = (-1, encoding.tile_bins)
-        weights = np.maximum(1 - 1 / rise, LEAST_WEIGHT) / np.sqrt(power)
-        values = (spectra * (weights * self._signs.ravel())).reshape(shape)[numbers]
-        levels = LEVELS["onsets"][np.searchsorted(LEVEL_EDGES, scores.ravel()[numbers])]
+        weights = np.maximum(1 - 1 / rise, LEAST_WEIGHT) / np.sqrt(power) * self._signs.ravel()
+        values = (spectra * weights).reshape(-1, bins).take(numbers, axis=0)
+        levels = LEVELS["onsets"][np.searchsorted(LEVEL_EDGES, merits.ravel()[numbers])]
         return Tiles(numbers, levels, values.view(np.float32))
 
-    def _before(self, power: Floats, settled: Floats, whole: Flags, block: int) -> Floats:
-        """What each bin would hold had nothing new happened: its last frame, and some noise."""
-        follows = self._last is not None and self._last[0] == block - 1
-        before = np.vstack([self._last[1] if self._last and follows else power[0], power[:-1]])
-        unknown = np.concatenate([[not follows], ~whole[:-1]])
-        if unknown.any():  # after a gap, a sound that is on has not just begun
-            usual = np.sort(settled, axis=0)[len(settled) // 2]
-            before[unknown] = np.maximum(before[unknown], usual)
-            before[0] = before[0] if follows else usual
+    def _before(self, power: Floats, whole: Flags, settled: Flags, block: int) -> Floats:
+        """What each bin would hold had nothing new happened: as much as in its last frame."""
+        last = self._last[1] if self._last and self._last[0] == block - 1 else None
         self._last = (block, power[-1]) if whole[-1] else None
-        floor = np.sort(self._tile_means(settled), axis=0)[len(settled) // 10]
-        return np.asarray(before + FLOOR_SHARE * floor.repeat(self._encoding.tile_bins))
+        before = np.concatenate([[np.zeros_like(power[0]) if last is None else last], power[:-1]])
+        unknown = np.concatenate([[last is None], ~whole[:-1]])
+        if unknown.any():  # after a gap, a sound that is on has not just begun
+            usual = np.sort(power[settled], axis=0)[np.count_nonzero(settled) // 2]
+            before[unknown] = np.maximum(before[unknown], usual)
+        return before
 
     def _wanted(self, numbers: Integers, scores: Floats, settled: Floats, block: int) -> Integers:
         """Of all tiles, best first, those worth their bytes."""
@@ -92,24 +97,38 @@ class Onsets:
         return numbers[: PROBE_TILES if probing or not self._age_s else 0]
 
     def _tile_means(self, values: Floats) -> Floats:
-        bins = self._encoding.tile_bins
-        return values.reshape(len(values), -1, bins) @ np.full(bins, 1 / bins, np.float32)
+        return (values.reshape(-1, len(self._tile_mean)) @ self._tile_mean).reshape(len(values), -1)
+
+
+@lru_cache(maxsize=8)
+def _tapers(encoding: Encoding) -> tuple[Floats, Floats]:
+    """The window, scaled so that the bins' powers add up to the mean square; each band's worth."""
+    window = np.hanning(encoding.frame_samples + 1)[:-1]
+    window /= np.sqrt(np.mean(window**2) / 2)
+    # Low bands bear errors of place better, and hold more of most sounds.
+    centres_hz = encoding.frequencies_hz[encoding.tile_bins // 2 :: encoding.tile_bins]
+    worth = centres_hz**-0.2 * np.exp(-0.5 * (centres_hz / HIGHEST_HZ) ** 2)
+    return window.astype(np.float32), worth.astype(np.float32)
 
 
 def _smoothed(values: Floats) -> Floats:
     """Each value with half of each neighbour in frequency."""
     padded = np.concatenate([values[:, :1], values, values[:, -1:]], axis=1)
-    return values / 2 + (padded[:, 2:] + padded[:, :-2]) / 4
+    pairs = padded[:, 1:] + padded[:, :-1]
+    return (pairs[:, 1:] + pairs[:, :-1]) * np.float32(0.25)
 
 
 def _faded(samples: Floats, heard: Flags) -> Floats:
     """Zeros for what was not heard, with a fade on either side."""
-    edges = np.flatnonzero(heard[1:] != heard[:-1]) + 1
-    if not len(edges):
+    if heard.all():
         return samples
-    faded = np.where(heard, samples - samples[heard].mean(), np.float32(0))
-    ramp = np.sin(np.linspace(0, np.pi / 2, FADE_SAMPLES, dtype=np.float32)) ** 2
-    for edge in edges:
-        side = (faded[edge:] if heard[edge] else faded[:edge][::-1])[:FADE_SAMPLES]
-        side *= ramp[: len(side)]
+    faded = np.zeros_like(samples)
+    edges = [0, *np.flatnonzero(heard[1:] != heard[:-1]) + 1, len(samples)]
+    for start, stop in pairwise(edges):
+        if heard[start]:
+            run = faded[start:stop]
+            np.subtract(samples[start:stop], samples[start:stop].mean(), out=run)
+            fade = FADE[: len(run)]
+            run[: len(fade)] *= fade if start else 1
+            run[::-1][: len(fade)] *= fade if stop < len(samples) else 1
     return faded

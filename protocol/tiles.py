@@ -14,7 +14,7 @@ from protocol.quantiser import dequantise, nearest, quantise
 # A tile travels as a level, its RMS, and a shape. An onset tile's level is its weight; a frame's
 # spans -144 to +47 dB of full scale.
 LEVELS: dict[str, Floats] = {
-    "onsets": np.array([1.0, 1.5, 2.1, 2.8], np.float32),
+    "onsets": np.array([1.0, 2.5, 4.0, 5.0], np.float32),
     "frames": 2 ** (np.arange(256, dtype=np.float32) / 8 - 24),
 }
 COUNT_BITS = 12
@@ -33,7 +33,7 @@ class Tiles:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def take(self, index: Integers) -> Self:
+    def take(self, index: Integers | slice) -> Self:
         return type(self)(self.numbers[index], self.levels[index], self.values[index])
 
     @classmethod
@@ -121,8 +121,9 @@ def _best_rice(gaps: Integers) -> tuple[int, int]:
 
 
 def _to_bits(codes: Integers, width: int) -> Integers:
-    return ((codes.reshape(-1, 1) >> np.arange(width)[::-1]) & 1).astype(np.uint8).ravel()
+    words = np.unpackbits(codes.astype(">u4").view(np.uint8)).reshape(-1, 32)
+    return words[:, 32 - width :].ravel()
 
 
 def _from_bits(bits: Integers, count: int, width: int) -> Integers:
-    return bits.reshape(count, width) @ (1 << np.arange(width)[::-1])
+    return (bits.reshape(count, width) @ 2.0 ** np.arange(width - 1, -1, -1)).astype(np.int64)

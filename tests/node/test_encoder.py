@@ -74,4 +74,4 @@ def test_a_click_sends_the_frames_that_hold_it():
     sound = np.random.default_rng(0).normal(0, 1e-3, 3 * BLOCK)
     sound[2 * BLOCK + 5 * DEFAULT_ENCODING.hop_samples] = 1
     tiles = unpack_tiles(Packet.unpack(encode(sound)[-1]).payload, DEFAULT_ENCODING)
-    assert set(tiles.numbers[tiles.levels > 2] // DEFAULT_ENCODING.bands) == {5}
+    assert set(tiles.numbers[tiles.levels > 3] // DEFAULT_ENCODING.bands) == {5}

@@ -47,7 +47,7 @@ def test_tiles_come_back_within_the_quantisers_error(numbers, bits):
 
 def test_the_documented_payload():
     values = np.array([[1.0] * 7 + [-1.0] * 7])
-    payload = pack_tiles(Tiles(np.array([5]), np.array([2.1]), values), DEFAULT_ENCODING)
+    payload = pack_tiles(Tiles(np.array([5]), np.array([4.0]), values), DEFAULT_ENCODING)
     assert payload.hex(" ") == "00 11 bf ff 00 02 40"
 
 

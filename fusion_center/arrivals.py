@@ -1,0 +1,33 @@
+"""When a source's sound reaches one channel, as told by all the others together."""
+
+import numpy as np
+
+from fusion_center.correlation import Correlations
+from fusion_center.paths import gains
+from protocol.arrays import Floats
+
+
+class Arrivals:
+    """The channel's match with the others' beam on the source: a rough impulse response."""
+
+    def __init__(self, correlations: Correlations, lengths_m: Floats, channel: int) -> None:
+        """`lengths_m` are the source's paths `(channels, paths)`."""
+        self._lag_m = correlations.lag_m
+        size = correlations.values.shape[1]
+        own = np.flatnonzero((correlations.first == channel) | (correlations.second == channel))
+        others = correlations.first[own] + correlations.second[own] - channel
+        signs = np.where(correlations.first[own] == channel, 1, -1)[:, None, None]
+        delays = np.rint(lengths_m / self._lag_m).astype(int)
+        self._start = delays[channel, 0] - size // 2
+        lags = signs * (self._start + np.arange(2 * size) - delays[others, :, None])
+        found = correlations.values[own[:, None, None], (lags + size // 2).clip(0, size - 1)]
+        weights = gains(lengths_m)[others]
+        chance = correlations.variances[own] @ np.sum(weights**2, axis=1)
+        self._response = np.einsum("jkn,jk->n", found, weights) / np.sqrt(chance)
+
+    def support(self, lengths_m: Floats) -> Floats:
+        """In deviations, were the channel's paths each of these `(paths, guesses)`."""
+        index = np.rint(lengths_m / self._lag_m).astype(int) - self._start
+        weights = gains(lengths_m[None])[0]
+        heard = np.einsum("kn,kn->n", self._response.take(index, mode="clip"), weights)
+        return np.asarray(heard / np.sqrt(np.einsum("kn,kn->n", weights, weights)))
