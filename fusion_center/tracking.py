@@ -26,6 +26,7 @@ TURNING = 0.35  # the share of its speed that adds to this, for one that walks
 COAST_S = 1.5  # a walker keeps its course about this long
 SCATTER_M = 0.05  # of a mouth about a straight course
 LIKELY = 0.5  # a less confident sighting may be a ghost, and must not lead a track away
+GHOST_SHARE = 0.65  # of a walker's score: its smeared echoes leave ghosts of about half
 LEVEL = np.diag([1.0, 1.0, 0.0])  # people walk on the floor
 MOVED = "it was heard a moment before or after this time, and may have moved"
 
@@ -37,6 +38,7 @@ class Track:
         self.id = number
         self.sightings = [first]
         self.velocity: Floats | None = None  # in m/s
+        self.speed_m_s = 0.0  # by the ground that it covers, as a turn cancels the velocity
 
     @property
     def heard_s(self) -> float:
@@ -45,10 +47,6 @@ class Track:
     @property
     def confidence(self) -> float:
         return max(sighting.source.confidence for sighting in self.sightings)
-
-    @property
-    def speed_m_s(self) -> float:
-        return 0.0 if self.velocity is None else math.hypot(*self.velocity)
 
     def add(self, sighting: Sighting) -> None:
         ordered = sorted([*self.sightings, sighting], key=lambda s: s.time_s)
@@ -61,8 +59,10 @@ class Track:
             ]
             points = [s.point for s in self.sightings]
             self.velocity = LEVEL @ np.polyfit(times_s - times_s[-1], points, 1, w=weights)[0]
+            covered_m = math.hypot(*np.ptp(points, axis=0)[:2])
+            self.speed_m_s = max(math.hypot(*self.velocity), covered_m / float(np.ptp(times_s)))
         elif self.speed_m_s > WALKING_M_S:
-            self.velocity = None  # its course from before the silence says nothing now
+            self.velocity, self.speed_m_s = None, 0.0  # its course before the silence is stale
 
     def cost(self, sighting: Sighting) -> float:
         """−ln of the density of this source being seen there; infinite out of its reach."""
@@ -107,7 +107,7 @@ class Track:
         """How far apart two sightings of this source can be. Two heard at once are two sources."""
         gap_s = max(known.gap_s(sighting.time_s) - sighting.spread_s, 0)
         walked_m = NEAR_M + FASTEST_M_S * gap_s
-        likely = min(known.source.confidence, sighting.source.confidence) >= LIKELY
+        likely = sighting.source.confidence >= LIKELY
         may_walk = self.speed_m_s > WALKING_M_S or (self.velocity is None and gap_s < COAST_S)
         return walked_m if likely and may_walk else min(walked_m, STEP_M)
 
@@ -122,11 +122,16 @@ class Tracker:
     def update(self, sightings: Sequence[Sighting], time_s: float) -> tuple[Source, ...]:
         """Take a window's sightings, strongest first; give each one's track at `time_s`."""
         self.tracks = [track for track in self.tracks if time_s - track.heard_s < FORGET_S]
+        known = set(self.tracks)
         owners = self._assign(sightings)
+        walkers = [s for s, track in owners.items() if track.speed_m_s > WALKING_M_S]
+        ghost_score = GHOST_SHARE * max((s.source.score for s in walkers), default=0)
         heard: dict[Track, list[Source]] = {}
         for sighting in sightings:
             track = owners[sighting]
-            heard.setdefault(track, []).append(track.source_at(time_s, sighting))
+            # What may be a walker's ghost shows only once a later window finds it again.
+            if track in known or sighting.source.score >= ghost_score:
+                heard.setdefault(track, []).append(track.source_at(time_s, sighting))
         self.tracks.sort(key=lambda track: (track.confidence < LIKELY, -track.heard_s))
         del self.tracks[MOST_TRACKS:]
         return tuple(max(sources, key=lambda s: s.confidence) for sources in heard.values())
