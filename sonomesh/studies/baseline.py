@@ -1,5 +1,6 @@
 """The yardstick: SRP-PHAT on raw audio, in plain numpy."""
 
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -9,7 +10,7 @@ from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 
-BAND_HZ = (150.0, 8_000.0)
+BAND_HZ = (400.0, 8_000.0)  # lower, the room rings; higher, the places are too rough
 PLACE_ERROR_M = 0.01  # of the microphones: frequencies whose phase it spoils count for less
 FRAME_IN_DELAYS = 2  # a frame holds the longest delay between two microphones this many times
 SHORTEST_FRAME = 4096
@@ -22,13 +23,13 @@ CHUNK_POINTS = 16_384  # steered at a time, to stay in the cache
 
 def srp_phat(audio: Floats, layout: Layout) -> Floats:
     """The point of the highest steered power, for audio `(channels, samples)` at 48 kHz."""
-    microphones = (layout.microphones * SAMPLE_RATE / layout.speed_of_sound).astype(np.float32)
     samples_per_m = SAMPLE_RATE / layout.speed_of_sound
+    microphones = (layout.microphones * samples_per_m).astype(np.float32)
     # A peak is narrower than a cell, so the grid sees each lag's best within half a cell.
     slack = round(GRID_M / 2 * samples_per_m)
     reach = int(np.linalg.norm(np.ptp(microphones, axis=0))) + 2
     lags = _correlations(audio, reach + slack, layout.speed_of_sound)
-    widened = np.max([lags[:, s : s + 2 * reach + 1] for s in range(2 * slack + 1)], axis=0)
+    widened = reduce(np.maximum, (lags[:, s : s + 2 * reach + 1] for s in range(2 * slack + 1)))
 
     low, high = layout.bounds
     axes = [np.arange(a, b + GRID_M / 2, GRID_M) for a, b in zip(low, high, strict=True)]

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 
 from protocol.arrays import Floats
 from sonomesh.studies.report import Row
@@ -56,6 +56,7 @@ def speed_figure(rows: Sequence[Row]) -> Figure:
         _dots(axes, rows, _series([r for r in rows if r["way"] != "baseline"], "way", column))
         axes.axvline(1, color="grey", linestyle=":")
         axes.set(xscale="log", xlabel=label)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
     return _with_legend(figure, panels[0])
