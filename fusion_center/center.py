@@ -51,7 +51,7 @@ class Follower:
         self._frequency_solver = frequency_solver
         self._spatial_solver = spatial_solver
         self._tracker = Tracker()
-        self._tally = FaultTally()
+        self._tally = FaultTally(least_votes=1)  # one block alone blames nobody
 
     def estimate(self, window: Window, nodes: int, origin_s: float = 0.0) -> Estimate:
         """What sounds in the window's last block. Sample 0 was captured at `origin_s`.

@@ -1,62 +1,78 @@
 """How sure a position is: its covariance, the odds that it is the right peak, and any doubt."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fusion_center.correlation import PLACE_ERROR_M, coherence
-from fusion_center.hearing import Hearing
+from fusion_center.hearing import CLOSE_M, FLAT_M, Hearing, spreads_m
 from fusion_center.paths import gains, steering
 from fusion_center.search import Peak
 from fusion_center.stages import Source
 from protocol.arrays import Floats
 
-HIT_M = 0.2
+HIT_M = 0.2  # a confidence is the probability of being this near
 SURE = 0.9  # under this, a source says why
+LIKELY = 0.5  # a source that is less sure may be the ghost of a stronger one
 LOOSEST_M = 2.0  # the deviation along a direction that the microphones cannot tell at all
-PATH_ERROR_M = 1.5 * PLACE_ERROR_M
-FLAT_M = 0.1  # microphones this near to one plane cannot tell its two sides apart
-FEW_LOOKS = 25.0
-ODDS = np.array([-12.0, 5.0, 10.0, -2.0, 0, 0, 0, 0, 0, 0])
+PATH_ERROR_M = 1.2 * PLACE_ERROR_M  # and a little for echoes that lean on a peak
+FEW_LOOKS = 25.0  # independent frequencies: a held note has fewer, and speech several times more
+# The log odds that a peak is a source, by logistic regression on some 3,000 peaks from simulated
+# rooms of every kind, with too few microphones, too few bytes and wrong sites among them; then
+# rounded towards doubt. `sonomesh study accuracy` checks them on other rooms.
+ODDS = {
+    "base": -5.7,
+    "evidence": 1.6,
+    "lead": 7.0,
+    "weakness": -6.0,
+    "independence": 9.0,
+    "fit": 2.5,
+    "echoes": 2.2,
+    "mended": -3.0,
+    "later": -2.5,
+}
+
+
+def credible(ranked: list[Source]) -> list[Source]:
+    """The strongest source, however unsure, and the likely ones after it, numbered from 1."""
+    kept = ranked[:1] + [source for source in ranked[1:] if source.confidence >= LIKELY]
+    return [replace(source, id=number) for number, source in enumerate(kept, start=1)]
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """A peak, the look that gave it, and the best other place that would explain the same."""
+    """A peak, the looks without and with the other sources, and its best rival's score."""
 
-    hearing: Hearing
     peak: Peak
+    hearing: Hearing
+    whole: Hearing
     rival_score: float
-    strongest_score: float  # of any source in the window
     mended: bool
-    whole_score: float  # its own, with the other sources left in
 
     @property
-    def features(self) -> Floats:
-        correlations, score = self.hearing.correlations, max(self.peak.score, 1)
-        evidence = max(correlations.evidence(score), 1)
-        spare = len(self.hearing.places) - self.hearing.layout.nodes_needed
-        return np.array(
-            [
-                1,
-                math.log(evidence),
-                math.log(score / max(self.rival_score, score / 2)),
-                math.log(max(self.strongest_score / score, 1)),
-                self.mended,
-                self.peak.paths.count > 1,
-                1 / (1 + spare),
-                math.log(correlations.looks),
-                math.log(score / max(self.whole_score, score / 2)),
-                self.hearing.fit_of(self.peak),
-            ]
-        )
+    def features(self) -> dict[str, float]:
+        score = max(self.peak.score, 1)
+        crowded = self.whole.score_of(self.peak)
+        return {
+            "base": 1,
+            "evidence": math.log(max(self.hearing.correlations.evidence(score), 1)),
+            "lead": math.log(score / max(self.rival_score, score / 2)),
+            "weakness": math.log(max(self.whole.score / score, 1)),
+            # Taking the others out uncovers a source, but weakens their ghost.
+            "independence": math.log(score / max(crowded, score / 2)),
+            "fit": self.hearing.fit_of(self.peak),
+            "echoes": self.peak.paths.count > 1,
+            "mended": self.mended,
+            "later": not self.peak.is_near(self.whole.peaks[0]),
+        }
 
     def source(self) -> Source:
         covariance = self._covariance()
         loosest_m = math.sqrt(np.linalg.eigvalsh(covariance)[-1])
         near = math.erf(HIT_M / (math.sqrt(2) * loosest_m))
-        confidence = near / (1 + math.exp(-float(ODDS @ self.features)))
+        log_odds = sum(ODDS[name] * value for name, value in self.features.items())
+        confidence = near / (1 + math.exp(-log_odds)) / (1 + self._has_twin())
         x, y, z = self.peak.point.tolist()
         doubt = self._doubt(near) if confidence < SURE else None
         return Source(
@@ -67,6 +83,19 @@ class Verdict:
             score=self.peak.score,
             activity=self._activity(),
         )
+
+    def _has_twin(self) -> bool:
+        """Whether the microphones are flat, and the point's image in them is searched too."""
+        layout, point = self.hearing.layout, self.peak.point
+        axes = 3 if layout.height is None else 2
+        places = self.hearing.places[:, :axes]
+        if self.peak.paths.count > 1 or spreads_m(places)[-1] > FLAT_M / 2:
+            return False
+        normal = np.linalg.svd(places - places.mean(axis=0))[2][-1]
+        step = 2 * (point[:axes] - places.mean(axis=0)) @ normal * normal
+        low, high = (corner[:axes] for corner in layout.bounds)
+        twin = point[:axes] - step
+        return bool(np.linalg.norm(step) > HIT_M and np.all((low <= twin) & (twin <= high)))
 
     def _activity(self) -> Floats:
         atom = steering(self.peak.lengths_m[..., 0], self.hearing.wavenumbers).T[:, None]
@@ -84,7 +113,7 @@ class Verdict:
         directions, weights = directions.reshape(-1, 3), gains(lengths_m).ravel() ** 2
         weights *= len(lengths_m) / weights.sum()
         directions = directions - weights @ directions / weights.sum()
-        noise_m = math.sqrt(len(lengths_m)) / (correlations.wavenumber * max(peak.score, 1))
+        noise_m = math.sqrt(len(lengths_m)) / (correlations.bandwidth * max(peak.score, 1))
         information = (directions.T * weights) @ directions / (PATH_ERROR_M**2 + noise_m**2)
         free = 3 if self.hearing.layout.height is None else 2
         covariance = np.zeros((3, 3))
@@ -95,13 +124,12 @@ class Verdict:
     def _doubt(self, near: float) -> str:
         layout, places = self.hearing.layout, self.hearing.places
         axes = 3 if layout.height is None else 2
-        centred = (places - places.mean(axis=0))[:, :axes]
-        spreads_m = np.linalg.svd(centred, compute_uv=False) / math.sqrt(len(places))
-        if spreads_m[0] < 3 * FLAT_M:
+        widest_m, second_m, *rest_m = spreads_m(places[:, :axes])
+        if widest_m <= CLOSE_M:
             return "the microphones are too close together to tell distance: spread them out"
-        if spreads_m[1] < FLAT_M:
+        if second_m < FLAT_M:
             return "the microphones lie on one line: move some off it"
-        if spreads_m[-1] < FLAT_M:
+        if rest_m and rest_m[0] < FLAT_M:
             return "the microphones lie in one plane: raise some, or give the source's height"
         if near < SURE:
             return "the microphones all lie in much the same direction from here: surround it"

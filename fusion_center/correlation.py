@@ -36,7 +36,7 @@ class Correlations:
     variances: Floats  # of each pair's values, over the lags that a source could have
     lag_m: float  # how far sound goes in one sample
     looks: float  # how many independent frequencies stand behind the values
-    wavenumber: float  # their RMS, in rad/m
+    bandwidth: float  # their deviation, in rad/m
     _widened: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -69,8 +69,8 @@ class Correlations:
         shares = scales**2 @ (cross.real**2 + cross.imag**2) + TINY
         shares = shares / shares.sum()
         looks = 1 / float(shares @ shares) / BINS_PER_LOOK
-        wavenumber = float(np.sqrt(shares @ wavenumbers**2))
-        return cls(first, second, lags, variances * scales**2, lag_m, looks, wavenumber)
+        bandwidth = float(np.sqrt(shares @ (wavenumbers - shares @ wavenumbers) ** 2)) + TINY
+        return cls(first, second, lags, variances * scales**2, lag_m, looks, bandwidth)
 
     def widened(self, width_m: float) -> Self:
         """Each lag replaced by the largest within this width, so that a coarse scan sees it."""

@@ -6,16 +6,15 @@ import numpy as np
 
 from fusion_center.stages import Window
 from protocol.layout import Layout
-from protocol.tiles import LEVELS
+from protocol.tiles import CLEAR_RISE
 
 QUIETER_DB = 18  # than the median: more than distance explains, as reverberation evens levels out
 LOUDER_DB = 22  # than the median: more than a microphone a hand's breadth from the source
-DEAD_DB = 60
+DEAD_DB = 60  # below the median: under any working microphone's own noise
 CLIPPED_PERMILLE = 12  # unclipped speech and noise keep a few samples in a thousand near the peak
 CLIPPED_FACTOR = 6  # times the median's share; a tone is as flat at every microphone
-CLEAR_RISE = LEVELS["onsets"][2]  # noise alone next to never gives a tile this level
 MANY_RISES = 25  # at the median channel: then even a distant one has some
-DEAF_SHARE = 0.03
+DEAF_SHARE = 0.03  # of the median channel's rises
 FAULTY_SHARE = 0.4  # of the votes: a faint window misses a fault more often than it invents one
 MEMORY = 0.9  # of a vote that is left after each window with sound: about five seconds' worth
 
@@ -27,7 +26,7 @@ def check(window: Window, layout: Layout) -> dict[int, str]:
         for packet in packets:
             readings = blocks.setdefault(packet.first_sample, {})
             readings[channel] = (packet.level_db, packet.flat_permille)
-    rises = {c: np.count_nonzero(tiles.levels >= CLEAR_RISE) for c, tiles in window.tiles.items()}
+    rises = {c: int(np.sum(tiles.levels >= CLEAR_RISE)) for c, tiles in window.tiles.items()}
     usual = np.median([rises.get(channel, 0) for channel in range(len(layout.names))])
     faults = {
         channel: "noise only: it misses what the others hear"
@@ -56,7 +55,8 @@ def check(window: Window, layout: Layout) -> dict[int, str]:
 class FaultTally:
     """Names a channel while it is at fault in about half of the recent windows with sound."""
 
-    def __init__(self) -> None:
+    def __init__(self, least_votes: float = 0) -> None:
+        self._least_votes = least_votes
         self._windows = 0.0
         self._votes: dict[int, float] = {}
         self._latest: dict[int, str] = {}
@@ -71,5 +71,7 @@ class FaultTally:
     @property
     def faults(self) -> dict[int, str]:
         return {
-            c: self._latest[c] for c, v in self._votes.items() if v > FAULTY_SHARE * self._windows
+            c: self._latest[c]
+            for c, v in self._votes.items()
+            if v > max(FAULTY_SHARE * self._windows, self._least_votes)
         }

@@ -14,8 +14,8 @@ from protocol.arrays import Complexes, Floats, Integers
 from protocol.layout import Layout
 
 ECHO_MICROPHONES = 16  # with more, the direct sound is enough, and echoes only cost time
-HUM_SHARE = 0.85  # a near tie with the best place counts as hum, if the sound has few frequencies
-HUM_LOOKS = 60
+CLOSE_M = 0.5  # microphones that spread less all hear one set of echoes, which chance can match
+FLAT_M = 0.1  # microphones this near to one line or plane cannot tell its sides apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,9 @@ class Hearing:
 
     @classmethod
     def of(cls, spectra: Spectra, layout: Layout, *, echoes: bool) -> Self:
-        echoes = echoes and len(spectra.channels) <= ECHO_MICROPHONES
+        places = layout.microphones[spectra.channels]
+        widest_m, second_m, _ = spreads_m(places)
+        echoes &= len(places) <= ECHO_MICROPHONES and widest_m > CLOSE_M and second_m > FLAT_M
         search = _search(layout, spectra.channels, echoes)
         return cls(spectra, layout, spectra.channels, spectra.values, search)
 
@@ -85,22 +87,21 @@ class Hearing:
     def fit(self) -> float:
         return self.fit_of(self.peaks[0])
 
+    def score_of(self, peak: Peak) -> float:
+        """The score here of a peak from another look."""
+        return float(self.correlations.steered(peak.lengths_m).item())
+
     def fit_of(self, peak: Peak) -> float:
         """The share of the pairs' own highest peaks that a point's direct paths reach."""
         correlations = self.correlations
         reached = correlations.summed(peak.lengths_m[:, 0])
         return float(reached.item() / (correlations.values.max(axis=1).sum() + TINY))
 
-    @property
-    def is_electrical(self) -> bool:
-        """Whether the channels agree best with no delay at all, as when they pick up the mains.
 
-        So they do for a real source at one distance from them all, but that is no hum.
-        """
-        correlations = self.correlations
-        undelayed = np.abs(correlations.values[:, correlations.values.shape[1] // 2]).sum()
-        share = undelayed / np.sqrt(correlations.variances.sum()) / max(self.score, 1)
-        return bool(share > (HUM_SHARE if correlations.looks < HUM_LOOKS else 1 / HUM_SHARE))
+def spreads_m(places: Floats) -> Floats:
+    """The deviations of the places along their principal axes, the largest first."""
+    singular = np.linalg.svd(places - places.mean(axis=0), compute_uv=False)
+    return np.asarray(singular / np.sqrt(len(places)))
 
 
 def _search(layout: Layout, microphones: Integers, echoes: bool) -> Search:

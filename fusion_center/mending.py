@@ -7,8 +7,8 @@ import numpy as np
 
 from fusion_center.hearing import Hearing
 from fusion_center.misfits import misfits
-from fusion_center.polarity import CLEAR_GAIN, likely_signs
 from fusion_center.paths import Paths
+from fusion_center.polarity import CLEAR_GAIN, likely_signs
 from protocol.arrays import Integers
 from protocol.layout import TEMPERATURES_C
 
@@ -19,10 +19,9 @@ WARMER_C = (-12.0, -6.0, 6.0, 12.0)  # 6 °C moves a 4 m path by about half a pe
 WARMTH_STEPS_M = (0.04, 0.02, 0.01)
 SETTLED_FIT = 0.6  # a place that reaches this share of the pairs' own peaks is the right one
 STRONG_PAIRS = 3.0  # deviations: pairs whose peaks are this high hear something
-REORDER_GAIN = 1.2
+REORDER_GAIN = 1.2  # the best of several wrong orders gains less by chance
 SWAPS_TRIED = 3  # in full, of those whose coarse scan promises most
 FEW_MICROPHONES = 12  # with more, the rest outvote a faulty one, and each try costs more
-DEBUG = []
 
 
 def mend(hearing: Hearing) -> tuple[Hearing, Faults]:
@@ -57,7 +56,6 @@ def _reorder(hearing: Hearing) -> tuple[Hearing, Faults]:
     strong = np.median(correlations.values.max(axis=1) / np.sqrt(correlations.variances))
     if strong < STRONG_PAIRS:
         return hearing, {}
-    DEBUG.append((strong, hearing.fit, hearing.evidence))
     listed = hearing.microphones
     orders = [(listed + shift) % len(names) for shift in (1, -1)]
 

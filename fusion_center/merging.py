@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusion_center.confidence import credible
 from fusion_center.health import FaultTally
 from fusion_center.search import APART_M
 from fusion_center.stages import Finding, PowerMap, Source, Spectrum
-
-LEAST_CONFIDENCE = 0.5  # of any source but the strongest
 
 
 class Summary:
@@ -43,9 +42,7 @@ class Summary:
     @property
     def sources(self) -> list[Source]:
         """Strongest first."""
-        ranked = [source for source, _ in sorted(self._places, key=lambda place: -place[1])]
-        kept = ranked[:1] + [s for s in ranked[1:] if s.confidence >= LEAST_CONFIDENCE]
-        return [replace(source, id=number) for number, source in enumerate(kept, start=1)]
+        return credible([source for source, _ in sorted(self._places, key=lambda p: -p[1])])
 
 
 def _weight(source: Source) -> float:

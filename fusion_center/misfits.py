@@ -12,23 +12,23 @@ from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 
 SUSPECT_SHARE = 0.65  # of the support that a channel's distance promises
-LOST_SHARE = 0.2
+LOST_SHARE = 0.2  # even a microphone behind the talker gives more, by the echoes
 LEAST_PROMISE = 5.0  # deviations: a channel that promises less cannot be missed
 LEAST_SUPPORT = 5.5  # deviations, for another account of a channel: above the best of chance
 CLEAR_GAIN = 1.3  # of that account over the stated one
 SWAP_FAVOUR = 1.5  # deviations: one of a few places beats one of thousands of delays in a near tie
 SHARED_FRAMES_M = 7.0  # a channel this much further than most shares little of its frames with them
 LEAST_SLIP_M = 0.1  # a smaller error of place is no fault
-MOST_SLIP_M = 0.75
-SLIP_STEP_M = 0.04
+MOST_SLIP_M = 0.75  # how far from its stated place a microphone is looked for
+SLIP_STEP_M = 0.04  # about a peak's width
 
 
 def misfits(hearing: Hearing, peak: Peak) -> dict[int, str]:
     """What is wrong with each row of the coefficients, if the source is at this peak."""
     correlations = hearing.correlations
     rows = np.concatenate([correlations.first, correlations.second])
-    terms, chance = (np.tile(part[:, 0], 2) for part in correlations.pair_terms(peak.lengths_m))
-    terms, chance = np.bincount(rows, terms), np.bincount(rows, chance)
+    by_pair = correlations.pair_terms(peak.lengths_m)
+    terms, chance = (np.bincount(rows, np.tile(part[:, 0], 2)) for part in by_pair)
     stated = terms / np.sqrt(chance)
     promised = np.median(terms / chance) * np.sqrt(chance)
     direct_m = peak.lengths_m[:, 0, 0]

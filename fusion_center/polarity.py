@@ -8,7 +8,7 @@ from protocol.arrays import Floats
 
 CELLS = 40  # of the scan's, tried with every sign
 SOUND_FIT = 0.8  # a place that reaches this share of the pairs' peaks has no pair inverted
-ROUNDS = 3
+ROUNDS = 3  # the signs settle in two
 CLEAR_GAIN = 1.1  # free signs alone gain a little
 
 

@@ -4,30 +4,29 @@ Each new atom is the place with the most steered power in what the model so far 
 unexplained. The atoms hold a place's first wall echoes beside its direct sound.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from fusion_center.confidence import Verdict
+from fusion_center.confidence import Verdict, credible
 from fusion_center.hearing import Hearing
+from fusion_center.impostors import is_electrical, is_out_of_step
+from fusion_center.mending import Faults, mend
 from fusion_center.search import Peak
 from fusion_center.separation import Separation
 from fusion_center.stages import Finding, PowerMap, Source, Spectra
-from fusion_center.mending import mend
 from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 
-FIRST_EVIDENCE = 6.5  # deviations: above the best that noise finds in a whole room
+FIRST_EVIDENCE = 6.0  # deviations: above the best that noise finds in a whole room
 LATER_EVIDENCE = 7.0  # the echoes that a strong source leaves add to that
 DEEP_EVIDENCE = 11.0  # under this, a first look may have missed a better place
 DEEP_SHARE = 0.25  # of the data must be unexplained for a later source to be worth a deep search
 LEAST_UNEXPLAINED_S = 0.05  # that share, times the window's length: less holds no further source
-LATER_CONFIDENCE = 0.5
-LOG = None
-SHARES = []
 
 
 @dataclass(frozen=True)
@@ -41,39 +40,35 @@ class SpatialSbl:
     def __call__(self, spectra: Spectra, layout: Layout) -> Finding:
         if len(spectra.channels) < layout.nodes_needed or not spectra.values.any():
             return Finding((), PowerMap.empty(layout))
-        whole, faults = Hearing.of(spectra, layout, echoes=self.echoes), {}
+        whole = Hearing.of(spectra, layout, echoes=self.echoes)
         if whole.evidence < DEEP_EVIDENCE:
             whole.deepen()
-        if not whole.is_electrical:
+        faults: Faults = {}
+        if not is_electrical(whole):
             whole, faults = mend(whole)
+        if is_out_of_step(whole):
+            return Finding((), whole.cells.map)
+        verdicts = sorted(self._verdicts(whole, bool(faults)), key=lambda v: -v.peak.score)
+        sources = credible([verdict.source() for verdict in verdicts])
+        return Finding(tuple(sources), _marked(whole.cells.map, sources), faults)
+
+    def _verdicts(self, whole: Hearing, mended: bool) -> Iterator[Verdict]:
+        """Each source, looked at again with the others taken out."""
         looks, separation = self._enter(whole)
-        peaks = [look.peaks[0] for look in looks]
-        verdicts = []
         for index, look in enumerate(looks):
-            if look.is_electrical:
+            if is_electrical(look):
                 continue
             others = [other for other in range(len(looks)) if other != index]
             alone = whole.again(separation.without(others)) if separation and others else whole
-            peak, rival_score = _settle(alone, look.peaks, [peaks[other] for other in others])
-            whole_score = whole.correlations.steered(peak.lengths_m).item()
-            verdicts.append(
-                Verdict(alone, peak, rival_score, whole.score, bool(faults), whole_score)
-            )
-        verdicts.sort(key=lambda verdict: -verdict.peak.score)
-        if LOG is not None:
-            LOG.extend(verdicts)
-        sources: list[Source] = []
-        for verdict in verdicts:
-            source = verdict.source()
-            if not sources or source.confidence >= LATER_CONFIDENCE:
-                sources.append(replace(source, id=len(sources) + 1))
-        return Finding(tuple(sources), _marked(whole.cells.map, sources), faults)
+            peak, rival_score = _settle(alone, look.peaks, [looks[n].peaks[0] for n in others])
+            yield Verdict(peak, alone, whole, rival_score, mended)
 
     def _enter(self, whole: Hearing) -> tuple[list[Hearing], Separation | None]:
         """The look in which each source was the highest peak, and the model of them all."""
+        encoding = whole.spectra.encoding
+        window_s = whole.values.shape[1] * encoding.hop_samples / SAMPLE_RATE
         looks: list[Hearing] = []
         look, separation = whole, None
-        window_s = whole.values.shape[1] * whole.spectra.encoding.hop_samples / SAMPLE_RATE
         while look.evidence >= (LATER_EVIDENCE if looks else FIRST_EVIDENCE):
             if any(look.peaks[0].is_near(earlier.peaks[0]) for earlier in looks):
                 break
@@ -82,32 +77,32 @@ class SpatialSbl:
                 whole.values,
                 [_atom_lengths_m(found) for found in looks],
                 whole.wavenumbers,
-                tile_bins=whole.spectra.encoding.tile_bins,
+                tile_bins=encoding.tile_bins,
                 rounds=self.rounds,
             )
-            unexplained = separation.unexplained
+            unexplained = separation.unexplained if self.rounds else 1.0
             if len(looks) == self.most_sources or unexplained * window_s < LEAST_UNEXPLAINED_S:
                 break
             look = whole.again(separation.without(range(len(looks))))
-            SHARES.append((len(looks), separation.unexplained))
             if unexplained > DEEP_SHARE and look.evidence < DEEP_EVIDENCE:
                 look.deepen()
         return looks, separation
 
 
 def _atom_lengths_m(look: Hearing) -> Floats:
+    """Hum enters the model too, with no delays, so that it hides no source."""
     lengths_m = look.peaks[0].lengths_m[..., 0]
-    return np.zeros_like(lengths_m[:, :1]) if look.is_electrical else lengths_m
+    return np.zeros_like(lengths_m[:, :1]) if is_electrical(look) else lengths_m
 
 
 def _settle(alone: Hearing, peaks: list[Peak], others: list[Peak]) -> tuple[Peak, float]:
     """A source's peak once the others are taken out, and the score of its best rival."""
     peak, *rivals = peaks
-    rivals = [r for r in rivals if not any(r.is_near(known) for known in (peak, *others))]
+    rivals = [rival for rival in rivals if not any(map(rival.is_near, (peak, *others)))]
     if not others:
         return peak, max((rival.score for rival in rivals), default=0)
     [peak] = alone.search.climb(alone.correlations, peak.paths, peak.point[None])
-    return peak, max((alone.correlations.steered(r.lengths_m).item() for r in rivals), default=0)
+    return peak, max((alone.score_of(rival) for rival in rivals), default=0)
 
 
 def _marked(scan: PowerMap, sources: list[Source]) -> PowerMap:

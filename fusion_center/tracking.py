@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from fusion_center.confidence import HIT_M, SURE
+from fusion_center.confidence import HIT_M, LIKELY, SURE
 from fusion_center.stages import Source
 from fusion_center.tracking_sightings import Sighting
 from protocol.arrays import Floats
@@ -25,7 +25,6 @@ SWAY_M_S = 0.1  # and with a fit, for a still source
 TURNING = 0.35  # the share of its speed that adds to this, for one that walks
 COAST_S = 1.5  # a walker keeps its course about this long
 SCATTER_M = 0.05  # of a mouth about a straight course
-LIKELY = 0.5  # a less confident sighting may be a ghost, and must not lead a track away
 GHOST_SHARE = 0.65  # of a walker's score: its smeared echoes leave ghosts of about half
 LEVEL = np.diag([1.0, 1.0, 0.0])  # people walk on the floor
 MOVED = "it was heard a moment before or after this time, and may have moved"

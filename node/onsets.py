@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from node.steady import has_structure
+from node.steady import has_structure, tones
 from protocol.arrays import Flags, Floats, Integers
 from protocol.encoding import HIGHEST_HZ, Encoding
 from protocol.matrix import bin_signs
@@ -23,6 +23,8 @@ TILES_PER_EXCESS_S = 80  # so that a false trigger costs little, and a clear one
 CLEAR_RATIO = 6.0  # a tile this far above its band's floor is free of the noise
 NOISE_PENALTY = 0.3  # off the score, for each neper that a tile falls short of that
 LEVEL_EDGES = (1.1, 1.7, 2.7)  # between the scores of the four levels
+TONE_MERIT = 1.2  # a constant tone never rises, but is worth more than the best of the noise
+TONE_FRAMES = 8  # one frame in so many holds all that a tone has to tell
 QUIET_DB = -50.0  # of full scale: a steady sound under this is the room's background
 PROBE_EVERY_S = 16.0  # a quiet room is sampled this often, in case its background is a source
 PROBE_START_S = 2.0  # and all through its start, so that a short recording is heard
@@ -50,7 +52,7 @@ class Onsets:
         frames *= self._window
         spectra = np.fft.rfft(frames, norm="forward")[:, self._encoding.bins].copy()
         power = _smoothed(np.abs(spectra) ** 2 + np.float32(SILENT_POWER))
-        whole = heard[hop::hop] & heard[:-hop:hop]
+        whole = heard[hop::hop] & heard[:-hop:hop] & heard[2 * hop - 1 :: hop]
         settled = whole if whole.any() else ~whole
 
         tile_power = self._tile_means(power)
@@ -60,6 +62,8 @@ class Onsets:
         scores = _smoothed(np.sqrt(self._tile_means(np.log(1 + rise) ** 2)))
         clear = np.minimum(np.maximum(_smoothed(tile_power / floor), 1) / CLEAR_RATIO, 1)
         merits = scores + NOISE_PENALTY * np.log(clear)
+        humming = tones(power[settled]).reshape(-1, bins).any(axis=1)
+        merits[1::TONE_FRAMES, humming] = TONE_MERIT
         ranked = np.argsort(-(merits * self._worth).ravel())
         numbers = self._wanted(ranked, scores, power[settled], block)
         self._age_s += self._encoding.block_s
@@ -97,7 +101,8 @@ class Onsets:
         return numbers[: PROBE_TILES if probing or not self._age_s else 0]
 
     def _tile_means(self, values: Floats) -> Floats:
-        return (values.reshape(-1, len(self._tile_mean)) @ self._tile_mean).reshape(len(values), -1)
+        means = values.reshape(-1, len(self._tile_mean)) @ self._tile_mean
+        return np.asarray(means.reshape(len(values), -1))
 
 
 @lru_cache(maxsize=8)

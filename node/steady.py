@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from protocol.arrays import Floats
+from protocol.arrays import Flags, Floats
 
 LEAST_FRAMES = 6  # fewer, and the two halves overlap too much to be independent
 LIKENESS = 0.3  # between the halves' ripples: five deviations above what smooth noise gives
+CONSTANT_SHARE = 0.6  # of its mean power that a tone keeps in every frame; noise falls far lower
 
 
 def has_structure(power: Floats) -> bool:
@@ -19,3 +20,9 @@ def has_structure(power: Floats) -> bool:
     levels = np.log([power[:half].sum(axis=0), power[half + 1 :].sum(axis=0)])
     early, late = levels[:, 4:] + levels[:, :-4] - 2 * levels[:, 2:-2]
     return bool(early @ late > LIKENESS * np.sqrt((early @ early) * (late @ late)))
+
+
+def tones(power: Floats) -> Flags:
+    """Which bins of the spectrum `(frames, bins)` hold a constant tone."""
+    constant = power.min(axis=0) * len(power) > CONSTANT_SHARE * power.sum(axis=0)
+    return np.asarray(constant & (len(power) >= LEAST_FRAMES))

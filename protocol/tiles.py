@@ -17,6 +17,7 @@ LEVELS: dict[str, Floats] = {
     "onsets": np.array([1.0, 2.5, 4.0, 5.0], np.float32),
     "frames": 2 ** (np.arange(256, dtype=np.float32) / 8 - 24),
 }
+CLEAR_RISE = float(LEVELS["onsets"][2])  # noise and steady sounds next to never reach this level
 COUNT_BITS = 12
 RICE_BITS = 4
 MOST_TILES = 2**COUNT_BITS - 1

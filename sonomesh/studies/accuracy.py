@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fusion_center.confidence import HIT_M
 from protocol.encoding import SAMPLE_RATE
 from simulator.offline import Simulation
 from sonomesh.pipeline import locate_blocks
@@ -16,7 +17,6 @@ from sonomesh.studies.marks import Marks, mark_still, mark_tracks, summed
 from sonomesh.studies.mishaps import Take
 from sonomesh.studies.report import Report, Row
 from sonomesh.studies.runner import Plan
-from sonomesh.studies.scenes import HIT_M
 from sonomesh.studies.trials import baseline_error_m, stand_ins
 from sonomesh.tracking import TrackedRun
 

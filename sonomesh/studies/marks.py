@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import chi2
 
 from fusion_center.center import Estimate
+from fusion_center.confidence import HIT_M
 from fusion_center.stages import Source
 from protocol.arrays import Floats
 from simulator.offline import Simulation
@@ -15,7 +16,6 @@ from sonomesh.pipeline import Result
 from sonomesh.studies.mishaps import Take
 from sonomesh.studies.moving import CONFIDENT, score_tracks
 from sonomesh.studies.report import Row
-from sonomesh.studies.scenes import HIT_M
 
 COVERAGE = 0.95
 

@@ -21,7 +21,6 @@ from simulator.scene import BUILT_IN_SOUNDS, CLEARANCE_M, Scene, load_scene
 from simulator.sounds import load_sound, read_sound
 from simulator.waveforms import samples_in
 
-HIT_M = 0.2  # an estimate this near the truth is a hit
 STAND_INS = {"speech": "voice", "violin": "string", "clap": "claps"}
 CLIP_SUFFIXES = {".flac", ".wav", ".ogg", ".mp3", ".aiff"}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fusion_center.confidence import HIT_M
 from fusion_center.frequency import TileSbl
 from fusion_center.spatial import SpatialSbl
 from protocol.arrays import Floats
@@ -15,7 +16,6 @@ from sonomesh.pipeline import Result, locate_blocks
 from sonomesh.presets import Preset
 from sonomesh.studies.baseline import srp_phat
 from sonomesh.studies.report import Row
-from sonomesh.studies.scenes import HIT_M
 
 DIGITS = 6  # of a metre: the next point of a 0.2 m grid is a hit, however its distance rounds
 
