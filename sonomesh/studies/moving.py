@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from fusion_center.center import Estimate
+from fusion_center.confidence import HIT_M
 from protocol.arrays import Floats
 from simulator.offline import Simulation, simulate
 from simulator.scene import CLEARANCE_M, load_scene
 from sonomesh.studies.scenes import (
-    HIT_M,
     MICROPHONE_ERROR_M,
     MOUTH_HEIGHTS_M,
     OFFICE_ROOM,
