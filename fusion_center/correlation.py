@@ -18,6 +18,7 @@ LEVELLING = 0.4
 SURROUND_M = 1.0  # lags past a pair's spacing that count towards its noise, for close pairs' sake
 BINS_PER_LOOK = 2.0  # neighbouring bins of a Hann frame are not independent
 LONG_ROW = 1500  # points: with more, a loop over the pairs beats one large index
+ECHO_PRICE = 3.5  # deviations that echoes must give before they count: more than chance does
 TINY = 1e-20
 
 
@@ -51,7 +52,7 @@ class Correlations:
         data = (power @ power.mT.copy())[:, first, second].T
         wavenumbers = 2 * np.pi * encoding.frequencies_hz / speed_of_sound
         filled = np.einsum("pf,pf", data, data) / (data.sum() + TINY)
-        cross *= coherence(wavenumbers) * (data + (SPARSE_BIN * filled + TINY)) ** -LEVELLING
+        cross *= coherence(wavenumbers) ** 2 * (data + (SPARSE_BIN * filled + TINY)) ** -LEVELLING
         spectra = np.zeros((len(first), encoding.frame_samples // 2 + 1), np.complex64)
         spectra[:, encoding.bins] = cross
         lags = np.fft.fftshift(np.fft.irfft(spectra), axes=1)
@@ -123,16 +124,29 @@ class Correlations:
 
     def pair_terms(self, lengths_m: Floats) -> tuple[Floats, Floats]:
         """Each pair's part of the steered power, and its variance by chance, `(pairs, points)`."""
-        weights = gains(lengths_m)
-        heard = np.einsum("pkln,pln->pkn", self.at(self.positions(lengths_m)), weights[self.second])
+        return self._terms(self.at(self.positions(lengths_m)), gains(lengths_m))
+
+    def steered(self, lengths_m: Floats) -> Floats:
+        """Each point's steered power, in deviations of what chance gives.
+
+        The echoes have a variance of their own, as walls differ, and pay for that freedom.
+        """
+        found, weights = self.at(self.positions(lengths_m)), gains(lengths_m)
+        direct, direct_chance = (
+            t.sum(axis=0) for t in self._terms(found[:, :1, :1], weights[:, :1])
+        )
+        if lengths_m.shape[1] == 1:
+            return np.asarray(direct / np.sqrt(direct_chance))
+        total, chance = (t.sum(axis=0) for t in self._terms(found, weights))
+        squares = np.maximum(direct, 0) ** 2 / direct_chance
+        squares += np.maximum(total - direct, 0) ** 2 / (chance - direct_chance + TINY)
+        return np.asarray(np.sqrt(np.maximum(squares - ECHO_PRICE**2, 0)))
+
+    def _terms(self, found: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        heard = np.einsum("pkln,pln->pkn", found, weights[self.second])
         energy = np.einsum("mkn,mkn->mn", weights, weights)
         chance = self.variances[:, None] * energy[self.first] * energy[self.second]
         return np.einsum("pkn,pkn->pn", heard, weights[self.first]), chance
-
-    def steered(self, lengths_m: Floats) -> Floats:
-        """Each point's steered power, in deviations of what chance gives."""
-        terms, chance = self.pair_terms(lengths_m)
-        return np.asarray(terms.sum(axis=0) / np.sqrt(chance.sum(axis=0)))
 
     def evidence(self, score: float) -> float:
         """A steered power as the Gaussian deviations that are as rare by chance.

@@ -11,8 +11,8 @@ from protocol.tiles import CLEAR_RISE
 QUIETER_DB = 18  # than the median: more than distance explains, as reverberation evens levels out
 LOUDER_DB = 22  # than the median: more than a microphone a hand's breadth from the source
 DEAD_DB = 60  # below the median: under any working microphone's own noise
-CLIPPED_PERMILLE = 12  # unclipped speech and noise keep a few samples in a thousand near the peak
-CLIPPED_FACTOR = 6  # times the median's share; a tone is as flat at every microphone
+CLIPPED_PERMILLE = 8  # unclipped speech and noise keep a few samples in a thousand near the peak
+CLIPPED_FACTOR = 6  # times the share of the next flattest: tones are flat at many microphones
 MANY_RISES = 25  # at the median channel: then even a distant one has some
 DEAF_SHARE = 0.03  # of the median channel's rises
 FAULTY_SHARE = 0.4  # of the votes: a faint window misses a fault more often than it invents one
@@ -21,11 +21,10 @@ MEMORY = 0.9  # of a vote that is left after each window with sound: about five 
 
 def check(window: Window, layout: Layout) -> dict[int, str]:
     """What is wrong with each channel whose readings stand apart from the others'."""
-    blocks: dict[int, dict[int, tuple[int, int]]] = {}
+    blocks: dict[int, dict[int, int]] = {}
     for channel, packets in window.packets.items():
         for packet in packets:
-            readings = blocks.setdefault(packet.first_sample, {})
-            readings[channel] = (packet.level_db, packet.flat_permille)
+            blocks.setdefault(packet.first_sample, {})[channel] = packet.level_db
     rises = {c: int(np.sum(tiles.levels >= CLEAR_RISE)) for c, tiles in window.tiles.items()}
     usual = np.median([rises.get(channel, 0) for channel in range(len(layout.names))])
     faults = {
@@ -34,14 +33,17 @@ def check(window: Window, layout: Layout) -> dict[int, str]:
         if usual >= MANY_RISES and count < DEAF_SHARE * usual and window.encoding.tiling == "onsets"
     }
     offsets_db: dict[int, list[float]] = {}
+    flats = {c: np.mean([p.flat_permille for p in sent]) for c, sent in window.packets.items()}
+    if len(flats) >= layout.nodes_needed:
+        usual_flat = sorted(flats.values())[-2 - len(flats) // 6]  # a few may clip at once
+        limit = max(CLIPPED_PERMILLE, CLIPPED_FACTOR * usual_flat)
+        faults |= {c: "clipping: lower its gain" for c, flat in flats.items() if flat > limit}
     for readings in blocks.values():
         if len(readings) < layout.nodes_needed:
             continue
-        usual_db, usual_flat = np.median(list(readings.values()), axis=0)
-        for channel, (level_db, flat) in readings.items():
+        usual_db = float(np.median(list(readings.values())))
+        for channel, level_db in readings.items():
             offsets_db.setdefault(channel, []).append(level_db - usual_db)
-            if flat > max(CLIPPED_PERMILLE, CLIPPED_FACTOR * usual_flat):
-                faults[channel] = "clipping: lower its gain"
     for channel, offsets in offsets_db.items():
         offset_db = float(np.median(offsets))
         if offset_db < -DEAD_DB:

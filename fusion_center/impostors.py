@@ -7,6 +7,7 @@ from protocol.tiles import CLEAR_RISE
 
 TIE = 0.85  # two scores within this ratio are a tie
 CLOSED_FIT = 0.85  # of the pairs' own peaks: one delay for each channel explains them all
+SLACK_M = 0.1
 FREE_GAIN = 1.25  # of such delays over the best place
 
 
@@ -34,5 +35,7 @@ def is_out_of_step(hearing: Hearing) -> bool:
     behind[correlations.first, correlations.second] = lags
     behind -= behind.T.copy()
     free = correlations.summed((behind - behind.min()) * correlations.lag_m).max()
-    closed = free > CLOSED_FIT * correlations.values.max(axis=1).sum()
-    return bool(closed and free / np.sqrt(correlations.variances.sum()) > FREE_GAIN * hearing.score)
+    # A sharp sound's peaks are narrower than the errors of the microphones' places.
+    placed = correlations.widened(SLACK_M).summed(hearing.peaks[0].lengths_m[:, 0]).item()
+    placed = max(placed, hearing.score * np.sqrt(correlations.variances.sum()))
+    return bool(free > max(CLOSED_FIT * correlations.values.max(axis=1).sum(), FREE_GAIN * placed))

@@ -76,7 +76,8 @@ def _reorder(hearing: Hearing) -> tuple[Hearing, Faults]:
 def _mend_warmth(hearing: Hearing) -> Hearing:
     """Try other speeds of sound, unless the echoes' long paths already bear out the stated one."""
     peak, layout, search = hearing.peaks[0], hearing.layout, hearing.search
-    if peak.paths.count > 1 or len(hearing.values) <= layout.nodes_needed + 1:
+    echoing = peak.score > CLEAR_GAIN * hearing.score_of(replace(peak, paths=search.direct))
+    if echoing or len(hearing.values) <= layout.nodes_needed + 1:
         return hearing
     best_score, best_layout = CLEAR_GAIN * peak.score, None
     for warmer_c in WARMER_C:

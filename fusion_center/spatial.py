@@ -25,7 +25,7 @@ from protocol.layout import Layout
 FIRST_EVIDENCE = 6.0  # deviations: above the best that noise finds in a whole room
 LATER_EVIDENCE = 7.0  # the echoes that a strong source leaves add to that
 DEEP_EVIDENCE = 11.0  # under this, a first look may have missed a better place
-DEEP_SHARE = 0.25  # of the data must be unexplained for a later source to be worth a deep search
+DEEP_SHARE = 0.15  # of the data must be unexplained for a later source to be worth a deep search
 LEAST_UNEXPLAINED_S = 0.05  # that share, times the window's length: less holds no further source
 
 
@@ -80,7 +80,8 @@ class SpatialSbl:
                 tile_bins=encoding.tile_bins,
                 rounds=self.rounds,
             )
-            unexplained = separation.unexplained if self.rounds else 1.0
+            # Each atom claims some tiles by chance, so only a lone source's share tells anything.
+            unexplained = separation.unexplained if self.rounds and len(looks) == 1 else 1.0
             if len(looks) == self.most_sources or unexplained * window_s < LEAST_UNEXPLAINED_S:
                 break
             look = whole.again(separation.without(range(len(looks))))
