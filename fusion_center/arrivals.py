@@ -16,14 +16,19 @@ class Arrivals:
         size = correlations.values.shape[1]
         own = np.flatnonzero((correlations.first == channel) | (correlations.second == channel))
         others = correlations.first[own] + correlations.second[own] - channel
-        signs = np.where(correlations.first[own] == channel, 1, -1)[:, None, None]
         delays = np.rint(lengths_m / self._lag_m).astype(int)
         self._start = delays[channel, 0] - size // 2
-        lags = signs * (self._start + np.arange(2 * size) - delays[others, :, None])
-        found = correlations.values[own[:, None, None], (lags + size // 2).clip(0, size - 1)]
         weights = gains(lengths_m)[others]
         chance = correlations.variances[own] @ np.sum(weights**2, axis=1)
-        self._response = np.einsum("jkn,jk->n", found, weights) / np.sqrt(chance)
+        self._response = np.zeros(2 * size, np.float32)
+        for pair, other, shares in zip(own, others, weights / np.sqrt(chance), strict=True):
+            row = correlations.values[pair]
+            if other < channel:  # the pair's lags run the other way
+                row = np.roll(row[::-1], 1)
+            for shift, share in zip(delays[other] - delays[channel, 0], shares, strict=True):
+                start, stop = max(shift, 0), min(shift + size, 2 * size)
+                if start < stop:
+                    self._response[start:stop] += share * row[start - shift : stop - shift]
 
     def support(self, lengths_m: Floats) -> Floats:
         """In deviations, were the channel's paths each of these `(paths, guesses)`."""

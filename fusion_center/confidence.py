@@ -17,6 +17,7 @@ SURE = 0.9  # under this, a source says why
 LIKELY = 0.5  # a source that is less sure may be the ghost of a stronger one
 LOOSEST_M = 2.0  # the deviation along a direction that the microphones cannot tell at all
 PATH_ERROR_M = 1.2 * PLACE_ERROR_M  # and a little for echoes that lean on a peak
+SIDE_GAIN = 1.05  # over its mirror image: echoes that are not there give a peak less by chance
 FEW_LOOKS = 25.0  # independent frequencies: a held note has fewer, and speech several times more
 # The log odds that a peak is a source, by logistic regression on some 3,000 peaks from simulated
 # rooms of every kind, with too few microphones, too few bytes and wrong sites among them; then
@@ -85,17 +86,20 @@ class Verdict:
         )
 
     def _has_twin(self) -> bool:
-        """Whether the microphones are flat, and the point's image in them is searched too."""
+        """Whether the microphones are flat, and the point's image in them fits about as well."""
         layout, point = self.hearing.layout, self.peak.point
         axes = 3 if layout.height is None else 2
         places = self.hearing.places[:, :axes]
-        if self.peak.paths.count > 1 or spreads_m(places)[-1] > FLAT_M / 2:
+        if spreads_m(places)[-1] > FLAT_M / 2:
             return False
         normal = np.linalg.svd(places - places.mean(axis=0))[2][-1]
         step = 2 * (point[:axes] - places.mean(axis=0)) @ normal * normal
-        low, high = (corner[:axes] for corner in layout.bounds)
-        twin = point[:axes] - step
-        return bool(np.linalg.norm(step) > HIT_M and np.all((low <= twin) & (twin <= high)))
+        twin, (low, high) = point - np.pad(step, (0, 3 - axes)), layout.bounds
+        if np.linalg.norm(step) <= HIT_M or np.any((twin < low) | (high < twin)):
+            return False
+        ways = (self.peak.paths, self.hearing.search.direct)
+        twin_score = max(self.hearing.score_of(Peak(twin, paths, 0)) for paths in ways)
+        return self.peak.paths.count == 1 or self.peak.score < SIDE_GAIN * twin_score
 
     def _activity(self) -> Floats:
         atom = steering(self.peak.lengths_m[..., 0], self.hearing.wavenumbers).T[:, None]

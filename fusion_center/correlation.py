@@ -55,7 +55,8 @@ class Correlations:
         cross *= coherence(wavenumbers) ** 2 * (data + (SPARSE_BIN * filled + TINY)) ** -LEVELLING
         spectra = np.zeros((len(first), encoding.frame_samples // 2 + 1), np.complex64)
         spectra[:, encoding.bins] = cross
-        lags = np.fft.fftshift(np.fft.irfft(spectra), axes=1)
+        spectra[:, 1::2] *= -1  # half a frame's delay, which puts lag 0 in the centre
+        lags = np.fft.irfft(spectra)
 
         lag_m = speed_of_sound / SAMPLE_RATE
         spacing_m = np.linalg.norm(microphones[first] - microphones[second], axis=1)
@@ -97,13 +98,15 @@ class Correlations:
         """Where each two paths meet in `values`, `(pairs, paths, paths, points)`."""
         pairs, size = self.values.shape
         delays = self._delays(lengths_m)
-        centres = (size * np.arange(pairs) + size // 2)[:, None, None]
-        if np.ptp(delays) < size // 2:
+        centres = np.arange(size // 2, pairs * size, size)[:, None, None]
+        if delays.max() - delays.min() < size // 2:
             return np.asarray(
                 (delays[self.first] + centres)[:, :, None] - delays[self.second, None]
             )
         lags = delays[self.first, :, None] - delays[self.second, None]
-        return np.asarray(lags.clip(-size // 2, size // 2 - 1) + centres[..., None])
+        lags.clip(-size // 2, size // 2 - 1, out=lags)
+        lags += centres[..., None]
+        return np.asarray(lags)
 
     def at(self, positions: Integers) -> Floats:
         return self.values.ravel().take(positions, mode="wrap")

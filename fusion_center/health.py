@@ -1,6 +1,7 @@
 """Faults that show in a microphone's meter readings, and a tally that outlasts one window."""
 
 from collections.abc import Mapping
+from statistics import median
 
 import numpy as np
 
@@ -25,8 +26,10 @@ def check(window: Window, layout: Layout) -> dict[int, str]:
     for channel, packets in window.packets.items():
         for packet in packets:
             blocks.setdefault(packet.first_sample, {})[channel] = packet.level_db
-    rises = {c: int(np.sum(tiles.levels >= CLEAR_RISE)) for c, tiles in window.tiles.items()}
-    usual = np.median([rises.get(channel, 0) for channel in range(len(layout.names))])
+    rises = {
+        c: int(np.count_nonzero(tiles.levels >= CLEAR_RISE)) for c, tiles in window.tiles.items()
+    }
+    usual = median([rises.get(channel, 0) for channel in range(len(layout.names))])
     faults = {
         channel: "noise only: it misses what the others hear"
         for channel, count in rises.items()
@@ -41,11 +44,11 @@ def check(window: Window, layout: Layout) -> dict[int, str]:
     for readings in blocks.values():
         if len(readings) < layout.nodes_needed:
             continue
-        usual_db = float(np.median(list(readings.values())))
+        usual_db = median(readings.values())
         for channel, level_db in readings.items():
             offsets_db.setdefault(channel, []).append(level_db - usual_db)
     for channel, offsets in offsets_db.items():
-        offset_db = float(np.median(offsets))
+        offset_db = median(offsets)
         if offset_db < -DEAD_DB:
             faults[channel] = "dead: it gives no signal"
         elif not -QUIETER_DB <= offset_db <= LOUDER_DB:

@@ -7,7 +7,7 @@ from protocol.tiles import CLEAR_RISE
 
 TIE = 0.85  # two scores within this ratio are a tie
 CLOSED_FIT = 0.85  # of the pairs' own peaks: one delay for each channel explains them all
-SLACK_M = 0.1
+SLACK_M = 0.1  # the width of a peak that a few centimetres of error in the places may move
 FREE_GAIN = 1.25  # of such delays over the best place
 
 

@@ -1,6 +1,7 @@
 """Finds the channels that do not hear the strongest source as their places say they should."""
 
 from functools import cache
+from statistics import median
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from fusion_center.arrivals import Arrivals
 from fusion_center.hearing import Hearing
 from fusion_center.paths import Paths
 from fusion_center.search import Peak
-from protocol.arrays import Floats
+from protocol.arrays import Flags, Floats
 from protocol.encoding import SAMPLE_RATE
 
 SUSPECT_SHARE = 0.65  # of the support that a channel's distance promises
@@ -30,9 +31,9 @@ def misfits(hearing: Hearing, peak: Peak) -> dict[int, str]:
     by_pair = correlations.pair_terms(peak.lengths_m)
     terms, chance = (np.bincount(rows, np.tile(part[:, 0], 2)) for part in by_pair)
     stated = terms / np.sqrt(chance)
-    promised = np.median(terms / chance) * np.sqrt(chance)
+    promised = median(terms / chance) * np.sqrt(chance)
     direct_m = peak.lengths_m[:, 0, 0]
-    judged = (promised > LEAST_PROMISE) & (np.abs(direct_m - np.median(direct_m)) < SHARED_FRAMES_M)
+    judged = (promised > LEAST_PROMISE) & (np.abs(direct_m - median(direct_m)) < SHARED_FRAMES_M)
     suspects = np.flatnonzero(judged & (stated < SUSPECT_SHARE * promised)).tolist()
     found = {row: _explain(hearing, peak, row, stated[row], promised[row]) for row in suspects}
     return {row: fault for row, fault in found.items() if fault}
@@ -59,12 +60,12 @@ def _explain(hearing: Hearing, peak: Peak, row: int, stated: float, promised: fl
         accounts.append((elsewhere[other] + SWAP_FAVOUR, f"swapped with {name}"))
 
     if peak.paths.count > 1:  # its echoes tell where it is
-        places = hearing.places[row] + _slips_m()
+        slips_m, harmless = _slips()
         images = Paths.of(peak.point[None], hearing.layout.room)
-        moved = arrivals.support(images.lengths_m(places)[0])
-        slip_m = np.linalg.norm(_slips_m(), axis=1)
-        stated = max(stated, moved[slip_m < LEAST_SLIP_M].max())
-        x, y, z = places[moved.argmax()]
+        around = Paths(images.ends - hearing.places[row].astype(np.float32))
+        moved = arrivals.support(around.lengths_m(slips_m)[0])
+        stated = max(stated, moved[harmless].max())
+        x, y, z = hearing.places[row] + slips_m[moved.argmax()]
         where = f"misplaced: it seems to be near ({x:.1f}, {y:.1f}, {z:.1f})"
         accounts.append((moved.max(), where))
 
@@ -77,7 +78,10 @@ def _explain(hearing: Hearing, peak: Peak, row: int, stated: float, promised: fl
 
 
 @cache
-def _slips_m() -> Floats:
+def _slips() -> tuple[Floats, Flags]:
+    """The errors of place to try, `(slips, 3)`, and which are too small to be a fault."""
     steps = np.arange(-MOST_SLIP_M, MOST_SLIP_M, SLIP_STEP_M)
     grid = np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
-    return np.asarray(grid[np.linalg.norm(grid, axis=1) < MOST_SLIP_M])
+    sizes_m = np.linalg.norm(grid, axis=1)
+    tried = sizes_m < MOST_SLIP_M
+    return np.asfortranarray(grid[tried], np.float32), sizes_m[tried] < LEAST_SLIP_M

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from fusion_center import sbl
 from fusion_center.stages import PowerMap, Source, Spectra
@@ -73,7 +72,9 @@ def judge(grid: Grid, best: int, steering: Complexes, data: Complexes) -> Source
     sound, or it is the same at every microphone, as mains hum is.
     """
     hum = _evidence(np.ones_like(data), data) - np.log(len(grid.points))
-    posterior = softmax(np.logaddexp(np.logaddexp(0, hum), _evidence(steering, data)))
+    log_odds = np.logaddexp(np.logaddexp(0, hum), _evidence(steering, data))
+    posterior = np.exp(log_odds - log_odds.max())
+    posterior /= posterior.sum()
     offsets = grid.points - grid.points[best]
     near = np.linalg.norm(offsets, axis=1) <= NEAR_M + ROUNDING
     near_share_of_cell = min(1, np.pi * (NEAR_M / grid.step_m) ** 2)

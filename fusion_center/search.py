@@ -1,6 +1,8 @@
 """Finds the peaks of steered power: a coarse scan, then ever finer looks at its best cells."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -34,12 +36,12 @@ class Peak:
     paths: Paths
     score: float
 
-    @property
+    @cached_property
     def lengths_m(self) -> Floats:
         return self.paths.lengths_m(self.point[None])
 
     def is_near(self, other: "Peak") -> bool:
-        return bool(np.linalg.norm(self.point - other.point) < APART_M)
+        return math.dist(self.point, other.point) < APART_M
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,8 @@ class Search:
             low + (np.arange(count) + 0.5) * side / count
             for low, side, count in zip(self._low, sides, counts, strict=True)
         ]
-        self._grid = np.stack(np.meshgrid(*self._axes, indexing="ij"), axis=-1).reshape(-1, 3)
+        grid = np.meshgrid(*self._axes, indexing="ij", copy=False)
+        self._grid = np.array(grid).reshape(3, -1).T  # each coordinate in a run, as Paths reads it
         self._children = np.array(list(product(*[(-0.25, 0.25) if f else (0,) for f in free])))
         self._around = np.array(list(product(*[(0, -1, 1) if f else (0,) for f in free])))
 

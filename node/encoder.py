@@ -76,8 +76,9 @@ class Encoder:
         return self._close_block() if self._filled else []
 
     def _close_block(self) -> list[bytes]:
-        heard = self._buffer[self._lead :]
-        heard = heard if np.isfinite(heard.sum()) else heard[np.isfinite(heard)]
+        filled = self._buffer[self._lead : self._lead + self._filled]
+        finite = np.isfinite(filled)
+        heard = filled if finite.all() else filled[finite]
         allowance = self._budget.allow(len(heard) / SAMPLE_RATE)
         first_sample = self._block * self._encoding.block_samples
         empty = Packet(self._stream, self._number, first_sample, self._epoch, b"", *_meter(heard))
@@ -101,7 +102,7 @@ class Encoder:
         tiles = self._analyse(self._buffer, self._block)
         tiles = tiles.take(slice(self._fitting(tiles.numbers, empty, allowance)))
         blocks = matrix_numbers(encoding, self._block * encoding.block_frames, tiles.numbers)
-        values = (self._matrices[blocks] @ tiles.values[..., None])[..., 0]
+        values = (self._matrices.take(blocks, axis=0) @ tiles.values[..., None])[..., 0]
         levels = tiles.levels
         if encoding.tiling == "frames":
             levels = np.sqrt(np.mean(values**2, axis=1))

@@ -22,7 +22,7 @@ TRIGGER = 0.7  # a frame's summed excess over RARE; few blocks of noise in a hun
 TILES_PER_EXCESS_S = 80  # so that a false trigger costs little, and a clear one fills the packet
 CLEAR_RATIO = 6.0  # a tile this far above its band's floor is free of the noise
 NOISE_PENALTY = 0.3  # off the score, for each neper that a tile falls short of that
-LEVEL_EDGES = (1.1, 1.7, 2.7)  # between the scores of the four levels
+LEVEL_EDGES = np.array([1.1, 1.7, 2.7])  # between the scores of the four levels
 TONE_MERIT = 1.2  # a constant tone never rises, but is worth more than the best of the noise
 TONE_FRAMES = 8  # one frame in so many holds all that a tone has to tell
 QUIET_DB = -50.0  # of full scale: a steady sound under this is the room's background
@@ -55,32 +55,34 @@ class Onsets:
         whole = heard[hop::hop] & heard[:-hop:hop] & heard[2 * hop - 1 :: hop]
         settled = whole if whole.any() else ~whole
 
+        settled_power = power[settled]
         tile_power = self._tile_means(power)
-        floor = np.sort(tile_power[settled], axis=0)[np.count_nonzero(settled) // 10]
-        before = self._before(power, whole, settled, block) + (FLOOR_SHARE * floor).repeat(bins)
+        floor = np.sort(tile_power[settled], axis=0)[len(settled_power) // 10]
+        before = self._before(power, whole, settled_power, block)
+        before += (FLOOR_SHARE * floor).repeat(bins)
         rise = power / before
         scores = _smoothed(np.sqrt(self._tile_means(np.log(1 + rise) ** 2)))
         clear = np.minimum(np.maximum(_smoothed(tile_power / floor), 1) / CLEAR_RATIO, 1)
         merits = scores + NOISE_PENALTY * np.log(clear)
-        humming = tones(power[settled]).reshape(-1, bins).any(axis=1)
+        humming = np.flatnonzero(tones(settled_power)) // bins
         merits[1::TONE_FRAMES, humming] = TONE_MERIT
         ranked = np.argsort(-(merits * self._worth).ravel())
-        numbers = self._wanted(ranked, scores, power[settled], block)
+        numbers = self._wanted(ranked, scores, settled_power, block)
         self._age_s += self._encoding.block_s
 
         weights = np.maximum(1 - 1 / rise, LEAST_WEIGHT) / np.sqrt(power) * self._signs.ravel()
         values = (spectra * weights).reshape(-1, bins).take(numbers, axis=0)
-        levels = LEVELS["onsets"][np.searchsorted(LEVEL_EDGES, merits.ravel()[numbers])]
+        levels = LEVELS["onsets"][LEVEL_EDGES.searchsorted(merits.take(numbers))]
         return Tiles(numbers, levels, values.view(np.float32))
 
-    def _before(self, power: Floats, whole: Flags, settled: Flags, block: int) -> Floats:
+    def _before(self, power: Floats, whole: Flags, settled: Floats, block: int) -> Floats:
         """What each bin would hold had nothing new happened: as much as in its last frame."""
         last = self._last[1] if self._last and self._last[0] == block - 1 else None
         self._last = (block, power[-1]) if whole[-1] else None
         before = np.concatenate([[np.zeros_like(power[0]) if last is None else last], power[:-1]])
         unknown = np.concatenate([[last is None], ~whole[:-1]])
         if unknown.any():  # after a gap, a sound that is on has not just begun
-            usual = np.sort(power[settled], axis=0)[np.count_nonzero(settled) // 2]
+            usual = np.sort(settled, axis=0)[len(settled) // 2]
             before[unknown] = np.maximum(before[unknown], usual)
         return before
 
@@ -120,7 +122,7 @@ def _smoothed(values: Floats) -> Floats:
     """Each value with half of each neighbour in frequency."""
     padded = np.concatenate([values[:, :1], values, values[:, -1:]], axis=1)
     pairs = padded[:, 1:] + padded[:, :-1]
-    return (pairs[:, 1:] + pairs[:, :-1]) * np.float32(0.25)
+    return np.asarray((pairs[:, 1:] + pairs[:, :-1]) * np.float32(0.25))
 
 
 def _faded(samples: Floats, heard: Flags) -> Floats:

@@ -40,6 +40,7 @@ def matrix_numbers(encoding: Encoding, first_frame: int, tile_numbers: Integers)
     return np.asarray((FRAME_STRIDE * (first_frame + frames) + bands) % blocks)
 
 
+@lru_cache(maxsize=256)
 def bin_signs(encoding: Encoding, stream: int) -> Floats:
     """A stream's own ±1 for each bin, `(bands, tile_bins)`.
 
@@ -47,7 +48,9 @@ def bin_signs(encoding: Encoding, stream: int) -> Floats:
     look like a sound that reaches all microphones at once.
     """
     bits = np.random.PCG64(stream).random_raw(encoding.bands * encoding.tile_bins) & np.uint64(1)
-    return 1 - 2 * bits.astype(np.float32).reshape(encoding.bands, encoding.tile_bins)
+    signs = 1 - 2 * bits.astype(np.float32).reshape(encoding.bands, encoding.tile_bins)
+    signs.flags.writeable = False
+    return signs
 
 
 def fingerprint(encoding: Encoding) -> float:

@@ -10,6 +10,7 @@ from protocol.encoding import FLOAT_BITS
 
 LLOYD_MAX = {1: (-0.7979, 0.7979), 2: (-1.5104, -0.4528, 0.4528, 1.5104)}
 LLOYD_MAX_DISTORTION = {1: 0.3634, 2: 0.1175}
+FEW_EDGES = 15  # comparing a value with so many is quicker than a binary search
 
 
 @cache
@@ -23,7 +24,10 @@ def _points(bits: int) -> Floats:
 
 def nearest(values: Floats, points: Floats) -> Integers:
     """The index of the nearest of the ascending `points`."""
-    return np.searchsorted((points[:-1] + points[1:]) / 2, values)
+    edges = (points[:-1] + points[1:]) / 2
+    if len(edges) > FEW_EDGES:
+        return edges.searchsorted(values)
+    return np.asarray(np.less.outer(edges, values).sum(axis=0, dtype=np.uint8))
 
 
 def quantise(values: Floats, bits: int) -> Integers:
@@ -35,7 +39,7 @@ def quantise(values: Floats, bits: int) -> Integers:
 def dequantise(codes: Integers, bits: int) -> Floats:
     if bits == FLOAT_BITS:
         return codes.astype(np.uint32).view(np.float32)
-    return _points(bits)[codes]
+    return _points(bits).take(codes)
 
 
 def distortion(bits: int) -> float:

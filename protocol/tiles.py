@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -20,7 +21,10 @@ LEVELS: dict[str, Floats] = {
 CLEAR_RISE = float(LEVELS["onsets"][2])  # noise and steady sounds next to never reach this level
 COUNT_BITS = 12
 RICE_BITS = 4
+HEADER_BYTES = (COUNT_BITS + RICE_BITS) // 8
 MOST_TILES = 2**COUNT_BITS - 1
+RICE_PARAMETERS = np.arange(2**RICE_BITS)
+LEAST_RMS = np.finfo(np.float32).tiny  # so that a tile of zeros divides
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,38 +71,38 @@ def pack_tiles(tiles: Tiles, encoding: Encoding) -> bytes:
     gaps = _gaps(tiles.numbers)
     rice, _ = _best_rice(gaps)
     level_codes = nearest(tiles.levels, LEVELS[encoding.tiling])
-    rms = np.sqrt(np.mean(tiles.values**2, axis=1, keepdims=True))
-    shapes = tiles.values / np.maximum(rms, np.finfo(np.float32).tiny)
+    rms = np.sqrt(np.einsum("tr,tr->t", tiles.values, tiles.values) / encoding.rows)
+    shapes = tiles.values / np.maximum(rms, LEAST_RMS)[:, None]
     # Quotients go last, in unary, so that the rest has fixed widths and unpacks without a loop.
-    stops = np.cumsum((gaps >> rice) + 1) - 1
+    stops = _ungapped(gaps >> rice)
     quotients = np.zeros(stops[-1] + 1, np.uint8)
     quotients[stops] = 1
     fields = [
-        _to_bits(np.array([len(tiles)]), COUNT_BITS),
-        _to_bits(np.array([rice]), RICE_BITS),
         _to_bits(level_codes, _level_bits(encoding)),
-        _to_bits(quantise(shapes, encoding.bits), encoding.bits),
+        _to_bits(quantise(shapes.ravel(), encoding.bits), encoding.bits),
         _to_bits(gaps, rice),
         quotients,
     ]
-    return np.packbits(np.concatenate(fields)).tobytes()
+    header = (len(tiles) << RICE_BITS | rice).to_bytes(HEADER_BYTES)
+    return header + np.packbits(np.concatenate(fields)).tobytes()
 
 
 def unpack_tiles(payload: bytes, encoding: Encoding) -> Tiles:
-    count, rice = divmod(int.from_bytes(payload[:2]), 2**RICE_BITS)
+    count, rice = divmod(int.from_bytes(payload[:HEADER_BYTES]), 2**RICE_BITS)
     widths = [_level_bits(encoding), encoding.rows * encoding.bits, rice]
-    bits = np.unpackbits(np.frombuffer(payload[2:], np.uint8))
-    levels, shapes, remainders, quotients = np.split(bits, count * np.cumsum(widths))
-    stops = np.flatnonzero(quotients)
+    bits = np.unpackbits(np.frombuffer(payload[HEADER_BYTES:], np.uint8))
+    edges = [0, *accumulate(count * width for width in widths), None]
+    levels, shapes, remainders, quotients = (bits[start:stop] for start, stop in pairwise(edges))
+    [stops] = quotients.nonzero()
     if len(stops) != count or (payload and not count):
         raise ProtocolError(f"the payload does not hold the {count} tiles that it announces")
     gaps = (_gaps(stops) << rice) + _from_bits(remainders, count, rice)
-    numbers = np.cumsum(gaps + 1) - 1
+    numbers = _ungapped(gaps)
     if count and numbers[-1] >= encoding.block_frames * encoding.bands:
         raise ProtocolError("a tile lies outside its block")
     codes = _from_bits(shapes, count * encoding.rows, encoding.bits)
     values = dequantise(codes, encoding.bits).reshape(count, encoding.rows)
-    if not np.all(np.abs(values) <= encoding.rows + 8):  # far above any unit-RMS shape
+    if not np.abs(values).max(initial=0) <= encoding.rows + 8:  # far above any unit-RMS shape
         raise ProtocolError("a tile's values are out of range")
     rms = LEVELS[encoding.tiling][_from_bits(levels, count, widths[0])]
     return Tiles(numbers, rms, values * rms[:, None])
@@ -114,16 +118,22 @@ def _gaps(ascending: Integers) -> Integers:
     return gaps
 
 
+def _ungapped(gaps: Integers) -> Integers:
+    return np.asarray((gaps + 1).cumsum() - 1)
+
+
 def _best_rice(gaps: Integers) -> tuple[int, int]:
     """The Rice parameter that codes the gaps in the fewest bits, and those bits."""
-    parameters = np.arange(2**RICE_BITS)
-    bits = (gaps >> parameters[:, None]).sum(axis=1) + len(gaps) * (parameters + 1)
-    return int(bits.argmin()), int(bits.min())
+    bits = (gaps >> RICE_PARAMETERS[:, None]).sum(axis=1) + len(gaps) * (RICE_PARAMETERS + 1)
+    rice = int(bits.argmin())
+    return rice, int(bits[rice])
 
 
 def _to_bits(codes: Integers, width: int) -> Integers:
-    words = np.unpackbits(codes.astype(">u4").view(np.uint8)).reshape(-1, 32)
-    return words[:, 32 - width :].ravel()
+    bits = np.empty((len(codes), width), np.uint8)
+    for place in range(width):
+        bits[:, -1 - place] = (codes >> place) & 1
+    return bits.ravel()
 
 
 def _from_bits(bits: Integers, count: int, width: int) -> Integers:

@@ -81,4 +81,6 @@ def _prepare(
             f"microphones: give real numbers as (channels, samples), here ({len(places)}, n)."
         )
     starts = range(0, samples.shape[1], CHUNK_SAMPLES)
-    return layout, (samples[:, s : s + CHUNK_SAMPLES].astype(np.float32) for s in starts)
+    return layout, (
+        samples[:, s : s + CHUNK_SAMPLES].astype(np.float32, copy=False) for s in starts
+    )
