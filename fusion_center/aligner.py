@@ -6,25 +6,27 @@ from statistics import median_high
 
 from fusion_center.links import Link
 from fusion_center.stages import Window
-from protocol.encoding import SAMPLE_RATE, Encoding
+from protocol.encoding import Encoding
 from protocol.errors import ProtocolError
 from protocol.packet import Packet
 from protocol.tiles import Tiles, unpack_tiles
 
 PATIENCE_S = 0.25  # how long a block waits for its last node: Wi-Fi's delays, and no more
-EARLY_S = 1.0  # a packet this far ahead of the other nodes is not on their clock
+EARLY_S = 0.5  # a packet that comes this long before its block has ended is not on the timeline
+MOST_LAG_S = 3.0  # of a slow link; older sound is of no use live
 
 Block = dict[int, tuple[Packet, Tiles]]  # by channel
 
 
 def make_window(encoding: Encoding, blocks: Mapping[int, Block], span: range) -> Window:
-    """Join a span of blocks. Of a node that restarted within it, the newest stream counts."""
+    """Join a span of blocks. Of a node that restarted within it, the newest part counts."""
     parts: dict[int, list[tuple[int, Tiles]]] = {}
     packets: dict[int, list[Packet]] = {}
     frames = encoding.block_frames
     for number in span:
         for channel, (packet, tiles) in blocks.get(number, {}).items():
-            if channel not in packets or packets[channel][-1].stream != packet.stream:
+            last = packets[channel][-1] if channel in packets else None
+            if last is None or (last.stream, last.clock) != (packet.stream, packet.clock):
                 parts[channel], packets[channel] = [], []
             parts[channel].append(((number - span.start) * frames * encoding.bands, tiles))
             packets[channel].append(packet)
@@ -35,53 +37,73 @@ def make_window(encoding: Encoding, blocks: Mapping[int, Block], span: range) ->
 class Aligner:
     """Closes each block once every node has sent it, or has had the time to."""
 
-    def __init__(self, encoding: Encoding, channels: int, *, epoch: int, span_blocks: int) -> None:
-        self.links = [Link() for _ in range(channels)]
+    def __init__(self, encoding: Encoding, links: list[Link], epoch: int) -> None:
+        self.links = links
         self.dropped_windows = 0
-        self.origin_s: float | None = None  # when sample 0 was captured, on the caller's clock
         self._encoding = encoding
         self._epoch = epoch
-        self._span_blocks = span_blocks
         self._blocks: dict[int, Block] = {}
-        self._closed = -1
+        self._closed: int | None = None
         self._asked_s = math.inf
 
-    def receive(self, channel: int, data: bytes, now_s: float) -> None:
+    def changed(self, encoding: Encoding, links: list[Link], epoch: int) -> "Aligner":
+        """An aligner that goes on from this one, with the blocks that still serve."""
+        aligner = Aligner(encoding, links, epoch)
+        aligner.dropped_windows = self.dropped_windows
+        if epoch != self._epoch:
+            for link in links:
+                link.newest_block = -1
+            return aligner
+        old = {id(link): channel for channel, link in enumerate(self.links)}
+        channels = {old[id(link)]: new for new, link in enumerate(links) if id(link) in old}
+        aligner._closed = self._closed
+        aligner._blocks = {
+            number: {channels[c]: part for c, part in block.items() if c in channels}
+            for number, block in self._blocks.items()
+        }
+        return aligner
+
+    def receive(self, channel: int, data: bytes, now_s: float) -> Packet | None:
+        """Keep a packet for its window. Gives it back if it is sound and new."""
         link = self.links[channel]
         try:
             packet, tiles = self._decode(data)
         except ProtocolError:
             link.rejected += 1
-            return
-        number = packet.first_sample // self._encoding.block_samples
-        if not link.count(packet, now_s - self._end_s(number), now_s):
-            return
-        origin_s = self._follow_origin(now_s)
-        if origin_s + self._end_s(number) > now_s + EARLY_S:
+            return None
+        lag_s = now_s - (packet.block + 1) * self._encoding.block_s
+        if not link.count(packet, now_s):
+            return None
+        if lag_s < -EARLY_S:
             link.rejected += 1
-            return
-        link.newest_block = max(link.newest_block, number)
-        if number <= self._closed:
+            return packet
+        link.lags_s.append(lag_s)
+        link.newest_block = max(link.newest_block, packet.block)
+        if self._closed is not None and packet.block <= self._closed:
             link.late += 1
-        if number > self._closed + 1 - self._span_blocks:  # late, it may serve the next window
-            self._blocks.setdefault(number, {})[channel] = (packet, tiles)
+        if lag_s < MOST_LAG_S:  # late, it may still serve the next window
+            self._blocks.setdefault(packet.block, {})[channel] = (packet, tiles)
+        return packet
 
-    def window(self, now_s: float) -> Window | None:
+    def window(self, now_s: float, span_blocks: int) -> Window | None:
         """The newest window that is due and not yet given. Older ones are dropped and counted."""
         away_s, self._asked_s = now_s - self._asked_s, now_s
-        links = [link for link in self.links if link.is_up(now_s)]
-        if self.origin_s is None or not links:
+        links = [link for link in self.links if link.is_up(now_s) and link.lags_s]
+        if not links:
             return None
-        overdue = int((now_s - PATIENCE_S - self.origin_s) // self._encoding.block_s) - 1
-        newest = overdue
+        # By the median node, so that no single one can hurry the others or hold them up.
+        lag_s = min(max(median_high(min(link.lags_s) for link in links), 0), MOST_LAG_S)
+        newest = int((now_s - lag_s - PATIENCE_S) // self._encoding.block_s) - 1
+        if self._closed is None:
+            self._closed = newest
         if len(links) == sum(link.stream is not None for link in self.links) > 1:
-            newest = max(overdue, min(link.newest_block for link in links))
+            newest = max(newest, min(link.newest_block for link in links))
         if newest <= self._closed:
             return None
         if away_s > self._encoding.block_s:  # else it was the nodes that were away
             self.dropped_windows += newest - self._closed - 1
         self._closed = newest
-        span = range(newest + 1 - self._span_blocks, newest + 1)
+        span = range(newest + 1 - span_blocks, newest + 1)
         window = make_window(self._encoding, self._blocks, span)
         self._blocks = {n: block for n, block in self._blocks.items() if n > span.start}
         return window
@@ -90,22 +112,4 @@ class Aligner:
         packet = Packet.unpack(data)
         if packet.epoch != self._epoch:
             raise ProtocolError("the packet was made with other settings")
-        if packet.first_sample % self._encoding.block_samples:
-            raise ProtocolError("the packet does not start a block")
         return packet, unpack_tiles(packet.payload, self._encoding)
-
-    def _end_s(self, block: int) -> float:
-        return (block + 1) * self._encoding.block_samples / SAMPLE_RATE
-
-    def _follow_origin(self, now_s: float) -> float:
-        """Go by the median node, so that no single one can move the clock."""
-        origins_s = [link.origin_s for link in self.links if link.is_up(now_s)]
-        origin_s = median_high(origins_s)
-        if self.origin_s is None or abs(origin_s - self.origin_s) > EARLY_S:
-            # The count began anew, as after the simulator's restart.
-            self._blocks.clear()
-            self._closed = max(int((now_s - EARLY_S - origin_s) // self._encoding.block_s), 0) - 1
-            for link in self.links:
-                link.newest_block = -1
-        self.origin_s = origin_s
-        return origin_s

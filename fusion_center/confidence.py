@@ -35,6 +35,11 @@ ODDS = {
 }
 
 
+def nearness(covariance: Floats) -> float:
+    """The probability that an error of this covariance is a hit, along its loosest direction."""
+    return math.erf(HIT_M / math.sqrt(2 * np.linalg.eigvalsh(covariance)[-1] + 1e-12))
+
+
 def credible(ranked: list[Source]) -> list[Source]:
     """The strongest source, however unsure, and the likely ones after it, numbered from 1."""
     kept = ranked[:1] + [source for source in ranked[1:] if source.confidence >= LIKELY]
@@ -70,8 +75,7 @@ class Verdict:
 
     def source(self) -> Source:
         covariance = self._covariance()
-        loosest_m = math.sqrt(np.linalg.eigvalsh(covariance)[-1])
-        near = math.erf(HIT_M / (math.sqrt(2) * loosest_m))
+        near = nearness(covariance)
         log_odds = sum(ODDS[name] * value for name, value in self.features.items())
         confidence = near / (1 + math.exp(-log_odds)) / (1 + self._has_twin())
         x, y, z = self.peak.point.tolist()

@@ -25,7 +25,7 @@ def check(window: Window, layout: Layout) -> dict[int, str]:
     blocks: dict[int, dict[int, int]] = {}
     for channel, packets in window.packets.items():
         for packet in packets:
-            blocks.setdefault(packet.first_sample, {})[channel] = packet.level_db
+            blocks.setdefault(packet.block, {})[channel] = packet.level_db
     rises = {
         c: int(np.count_nonzero(tiles.levels >= CLEAR_RISE)) for c, tiles in window.tiles.items()
     }

@@ -9,7 +9,7 @@ from protocol.packet import Packet
 DEAD_AFTER_S = 5.0  # two heartbeats missed
 SILENT_AFTER_S = 2.5  # longer than the longest block
 REMEMBERED_PACKETS = 64  # how far back a repeat is told from a latecomer
-TIMED_PACKETS = 16  # enough that one of them came without delay, few enough to follow drift
+TIMED_PACKETS = 8  # enough that one of them came promptly, few enough to follow a slower link
 
 State = Literal["waiting", "live", "silent", "dead"]
 
@@ -24,12 +24,14 @@ class Link:
     payload_bytes: int = 0
     stream: int | None = None
     newest_block: int = -1
+    lags_s: deque[float] = field(
+        default_factory=lambda: deque(maxlen=TIMED_PACKETS)
+    )  # after blocks
     _first_number: int = 0
     _next_number: int = 0
     _heard_s: float | None = None
     _sounded_s: float = -float("inf")
     _numbers: deque[int] = field(default_factory=lambda: deque(maxlen=REMEMBERED_PACKETS))
-    _origins_s: deque[float] = field(default_factory=lambda: deque(maxlen=TIMED_PACKETS))
 
     def state(self, now_s: float) -> State:
         if self._heard_s is None:
@@ -41,18 +43,13 @@ class Link:
     def is_up(self, now_s: float) -> bool:
         return self.state(now_s) in ("live", "silent")
 
-    @property
-    def origin_s(self) -> float:
-        """When this stream's sample 0 was captured, going by its promptest recent packet."""
-        return min(self._origins_s)
-
-    def count(self, packet: Packet, origin_s: float, now_s: float) -> bool:
-        """Count a packet that implies this origin; say whether it is new."""
+    def count(self, packet: Packet, now_s: float) -> bool:
+        """Count a packet, and say whether it is new."""
         if packet.stream != self.stream:
             self.stream, self.newest_block = packet.stream, -1
             self._first_number = self._next_number = packet.number
             self._numbers.clear()
-            self._origins_s.clear()
+            self.lags_s.clear()
         if packet.number in self._numbers:
             self.repeated += 1
             return False
@@ -62,7 +59,6 @@ class Link:
         elif packet.number >= max(self._first_number, self._next_number - REMEMBERED_PACKETS):
             self.lost -= 1  # it was only overtaken
         self._numbers.append(packet.number)
-        self._origins_s.append(origin_s)
         self.packets += 1
         self.payload_bytes += len(packet.payload)
         self._heard_s = now_s

@@ -1,44 +1,54 @@
 """The fusion center's sockets and clock, around a `FusionCenter` that has neither."""
 
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Self, cast
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from fusion_center.center import Estimate, FusionCenter
+from fusion_center.center import FusionCenter
+from fusion_center.follower import Estimate
 from fusion_center.gate import Gate
-from fusion_center.status import NodeStatus, Status
-from fusion_center.traffic import Meter
-from protocol.control import Hello, Refusal, Welcome, unpack_control
+from fusion_center.seats import CLONE, Claim, Seat
+from fusion_center.stages import Method
+from fusion_center.status import Status, status_of
+from fusion_center.traffic import Traffic, summed
+from protocol.control import Hello, Message, Refusal, Welcome, unpack_control
+from protocol.encoding import BUDGET_WINDOW_S, SAMPLE_RATE
 from protocol.errors import ProtocolError
 from protocol.matrix import fingerprint
+from protocol.packet import Packet
+from protocol.sample_clock import steady_s
 from protocol.site import Site
-from protocol.sockets import Socket, listen
+from protocol.sockets import MAX_UPLINK_BYTES, Socket, is_readable, listen
 
-STEP_MS = 20
+STEP_S = 0.02
 MESSAGES_PER_NODE = 8  # in one step, on average; ZeroMQ takes from the nodes in turn
+PING_INTERVAL_S = 1.0
+URGENT_CUT_SAMPLES = 240  # a cut that is 5 ms off is not left until the next ping
+
+REVOKED = "its key has been revoked; ask for a new token"
 
 
 class FusionService:
-    """Listens while it is entered, on `bind` or else the site's host. Call `step` in a loop.
+    """Listens while it is entered, on `bind` or else the site's host.
 
-    The center's `now_s`, and so `Estimate.time_s`, is `time.monotonic()`.
+    Call `wait` and `step` in a loop. The center's timeline is `now_s`.
     """
 
     def __init__(
         self, site: Site, secret_key: str, center: FusionCenter, bind: str | None = None
     ) -> None:
-        self.site = site
         self.center = center
         self._secret_key = secret_key
         self._host = bind or site.host
-        self._fingerprint = fingerprint(center.encoding)
-        self._gate = Gate(site)
-        self._meters = [Meter() for _ in site.nodes]
-        self._started_s = time.monotonic()
+        self._gate = Gate()
+        self._seats: dict[str, Seat] = {}  # by key, in the order of the channels
+        self._departed = Traffic()
+        self._started_s = steady_s()
+        self._seat(site)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -61,76 +71,145 @@ class FusionService:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
+    def now_s(self) -> float:
+        return steady_s() - self._started_s
+
+    def change(self, site: Site, method: Method) -> None:
+        """Go on with this site. A key that it no longer gives to the same name is out at once."""
+        staying = {(node.key, node.name) for node in site.nodes}
+        for key, name in self._gate.names.items():
+            if (key, name) not in staying:
+                seat = self._seats.pop(key)
+                gone = replace(seat.meter.traffic(0, 0), bytes_per_s=0, recent_bytes_per_s=0)
+                self._departed = summed([self._departed, gone])
+                if seat.holder:
+                    self._refuse(name, seat, seat.holder.route, REVOKED)
+        self._seat(site)
+        self.center.change(site.layout(), method)
+
+    def wait(self) -> None:
+        """Until a message comes, or briefly."""
+        zmq.select([self._data, self._control], [], [], STEP_S)
+
     def step(self) -> Estimate | None:
-        """Wait briefly for messages, take in a bounded number, and solve a window if one is due."""
-        zmq.select([self._data, self._control], [], [], STEP_MS / 1000)
-        for channel, socket in self._gate.handshakes():
-            self._meters[channel].count_handshake(socket)
-        for channel, frames in self._messages(self._control):
-            self._answer(channel, route=frames[0], request=frames[-1])
-        for channel, frames in self._messages(self._data):
-            now_s = time.monotonic()
-            for frame in frames:
-                self._meters[channel].count_message(len(frame), now_s)
-                self.center.receive(channel, frame, now_s)
-        return self.center.poll(time.monotonic())
+        """Take in a bounded number of messages, ping, and solve a window if one is due."""
+        for key, socket in self._gate.handshakes():
+            if key in self._seats:
+                self._seats[key].meter.count_handshake(socket)
+        # All are timed before any is decoded, as that wait would count as the network's.
+        for key, frames, now_s in list(self._messages(self._data)):
+            self._take_packet(key, frames, now_s)
+        for key, frames, now_s in self._messages(self._control):
+            self._take_hello(key, frames, now_s)
+        for key in self._seats:
+            self._attend(key)
+        return self.center.poll(self.now_s())
 
     def status(self) -> Status:
-        now_s = time.monotonic()
-        nodes = tuple(
-            NodeStatus(
-                name=node.name,
-                state=link.state(now_s),
-                packets=link.packets,
-                lost=link.lost,
-                late=link.late,
-                repeated=link.repeated,
-                rejected=link.rejected,
-                traffic=meter.traffic(now_s, link.payload_bytes),
-            )
-            for node, link, meter in zip(
-                self.site.nodes, self.center.links, self._meters, strict=True
-            )
-        )
-        return Status(
-            now_s - self._started_s, nodes, self.center.dropped_windows, self._gate.refused
-        )
+        meters = [seat.meter for seat in self._seats.values()]
+        status = status_of(self.center, meters, self.now_s())
+        return replace(status, refused=self._gate.refused, departed=self._departed)
 
-    def _messages(self, socket: Socket) -> Iterator[tuple[int, list[bytes]]]:
-        """Waiting messages, each with the channel that its sender's key has at this moment."""
-        for _ in range(MESSAGES_PER_NODE * len(self.site.nodes)):
-            if not socket.poll(0):
+    def _seat(self, site: Site) -> None:
+        self.site = site
+        self._seats = {node.key: self._seats.get(node.key) or Seat() for node in site.nodes}
+        self._channels = {key: channel for channel, key in enumerate(self._seats)}
+        self._gate.names = {node.key: node.name for node in site.nodes}
+
+    def _messages(self, socket: Socket) -> Iterator[tuple[str, list[bytes], float]]:
+        """Waiting messages, each with its sender's key if that is in the site, and the time."""
+        for _ in range(MESSAGES_PER_NODE * max(len(self._seats), 1)):
+            if not is_readable(socket):
                 return
             frames = socket.recv_multipart(copy=False)
-            channel = self._gate.channels.get(cast(str, frames[-1].get("User-Id")))
-            if channel is not None:
-                yield channel, [frame.bytes for frame in frames]
+            key = cast(str, frames[-1].get("User-Id"))
+            if key in self._seats:
+                yield key, [frame.bytes for frame in frames], self.now_s()
 
-    def _answer(self, channel: int, route: bytes, request: bytes) -> None:
-        name, meter = self.site.nodes[channel].name, self._meters[channel]
-        meter.count_hello(len(request))
-        reply = self._reply(name, request)
-        if isinstance(reply, Refusal):
-            self._gate.refuse(name, reply.reason)
-        packed = reply.pack()
-        self._control.send_multipart([route, packed])  # a ROUTER drops, and never blocks
-        meter.count_reply(len(packed))
+    def _take_packet(self, key: str, frames: list[bytes], now_s: float) -> None:
+        seat, channel = self._seats[key], self._channels[key]
+        for frame in frames:
+            seat.meter.count_message(len(frame), now_s)
+        budget = self.center.method.encoding.budget
+        modest = len(frames[0]) <= (budget * BUDGET_WINDOW_S if budget else MAX_UPLINK_BYTES)
+        if not (modest and seat.allows(now_s) and _is_holders(seat, frames[0])):
+            self.center.links[channel].rejected += 1
+            return
+        seat.heard_s = now_s
+        self.center.receive(channel, frames[0], now_s)
+        if (
+            seat.cut is None
+            or abs(self.center.ping(channel, now_s).cut - seat.cut) > URGENT_CUT_SAMPLES
+        ):
+            seat.ping_due_s = now_s
 
-    def _reply(self, name: str, request: bytes) -> Welcome | Refusal:
+    def _take_hello(self, key: str, frames: list[bytes], now_s: float) -> None:
+        seat, name = self._seats[key], self._gate.names[key]
+        seat.meter.count_hello(len(frames[-1]))
+        if not seat.allows(now_s):
+            return
         try:
-            hello = unpack_control(request)
+            hello = _checked_hello(name, frames[-1])
         except ProtocolError as error:
-            return Refusal(reason=f"{error}; install the same sonomesh on both machines")
-        if not isinstance(hello, Hello):
-            return Refusal(reason="a node must begin with a hello")
-        if hello.name != name:
-            return Refusal(
-                reason=f"its token is for {hello.name!r} but the site file gives its key to "
-                f"{name!r}; restore the name in the site file"
+            self._refuse(name, seat, frames[0], str(error))
+            return
+        if seat.newcomer and seat.newcomer.hello.process != hello.process:
+            self._refuse(name, seat, seat.newcomer.route, CLONE)
+        seat.newcomer = Claim(frames[0], hello, now_s)
+        seat.ping_due_s = now_s  # which shows at once if the holder's connection has closed
+
+    def _attend(self, key: str) -> None:
+        seat = self._seats[key]
+        if seat.holder and seat.is_connected and self.now_s() >= seat.ping_due_s:
+            ping = self.center.ping(self._channels[key], self.now_s())
+            seat.is_connected = self._send(seat, seat.holder.route, ping)
+            seat.cut, seat.ping_due_s = ping.cut, self.now_s() + PING_INTERVAL_S
+        welcomed, refused = seat.settle(self.now_s())
+        if refused:
+            self._refuse(self._gate.names[key], seat, refused.route, CLONE)
+        if welcomed:
+            encoding = self.center.method.encoding
+            welcome = Welcome(
+                encoding=encoding,
+                epoch=self.center.epoch,
+                fingerprint=fingerprint(encoding),
+                sample=round(self.now_s() * SAMPLE_RATE),
             )
-        return Welcome(
-            encoding=self.center.encoding,
-            epoch=self.center.epoch,
-            fingerprint=self._fingerprint,
-            time_s=time.monotonic() - self._started_s,
+            self._send(seat, welcomed.route, welcome)
+
+    def _refuse(self, name: str, seat: Seat, route: bytes, reason: str) -> None:
+        self._gate.refuse(name, reason)
+        self._send(seat, route, Refusal(reason=reason))
+
+    def _send(self, seat: Seat, route: bytes, message: Message) -> bool:
+        """Never blocks. False if the connection has closed, or takes nothing."""
+        packed = message.pack()
+        try:
+            self._control.send_multipart([route, packed], zmq.NOBLOCK)
+        except zmq.ZMQError:
+            return False
+        seat.meter.count_reply(len(packed))
+        return True
+
+
+def _is_holders(seat: Seat, data: bytes) -> bool:
+    """A clone's packets come under the same key, but not in the stream that was welcomed."""
+    try:
+        return seat.holder is not None and Packet.unpack(data).stream == seat.holder.hello.stream
+    except ProtocolError:
+        return False
+
+
+def _checked_hello(name: str, data: bytes) -> Hello:
+    try:
+        hello = unpack_control(data)
+    except ProtocolError as error:
+        raise ProtocolError(f"{error}; install the same sonomesh on both machines") from None
+    if not isinstance(hello, Hello):
+        raise ProtocolError("a node must begin with a hello")
+    if hello.name != name:
+        raise ProtocolError(
+            f"its token is for {hello.name!r} but the site file gives its key to {name!r}; "
+            "restore the name in the site file"
         )
+    return hello

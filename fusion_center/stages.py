@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from functools import cached_property
+from typing import Protocol, Self
 
 import numpy as np
 
 from protocol.arrays import Complexes, Floats, Integers
-from protocol.encoding import Encoding
+from protocol.encoding import SAMPLE_RATE, Encoding
 from protocol.layout import Layout
 from protocol.packet import Packet
 from protocol.tiles import Tiles
@@ -22,6 +23,26 @@ class Window:
     frames: int
     tiles: Mapping[int, Tiles]
     packets: Mapping[int, Sequence[Packet]] = field(default_factory=dict)  # that brought them
+
+    @property
+    def frame_times_s(self) -> Floats:
+        """The middle of each frame, on the timeline."""
+        ends = (self.first_frame + 1.0 + np.arange(self.frames)) * self.encoding.hop_samples
+        return np.asarray((ends - self.encoding.frame_samples / 2) / SAMPLE_RATE)
+
+    @cached_property
+    def last_block(self) -> "Window":
+        encoding = self.encoding
+        skipped = self.frames - encoding.block_frames
+        first_frame = self.first_frame + skipped
+        tiles, packets = {}, {}
+        for channel, sent in self.packets.items():
+            if sent[-1].block * encoding.block_frames == first_frame:
+                whole = self.tiles[channel]
+                kept = whole.take(np.flatnonzero(whole.numbers >= skipped * encoding.bands))
+                tiles[channel] = Tiles.join([(-skipped * encoding.bands, kept)])
+                packets[channel] = sent[-1:]
+        return Window(encoding, first_frame, encoding.block_frames, tiles, packets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,3 +103,14 @@ class Finding:
 
 FrequencySolver = Callable[[Window], Spectra]
 SpatialSolver = Callable[[Spectra, Layout], Finding]
+
+
+class Method(Protocol):
+    """The fusion center's part of a preset."""
+
+    @property
+    def encoding(self) -> Encoding: ...
+    @property
+    def frequency_solver(self) -> FrequencySolver: ...
+    @property
+    def spatial_solver(self) -> SpatialSolver: ...

@@ -1,9 +1,12 @@
 """A snapshot of the network, for displays and summaries."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
-from fusion_center.traffic import Traffic, summed
+from fusion_center.center import FusionCenter
+from fusion_center.clocks.timekeeper import NodeClock
+from fusion_center.traffic import Meter, Traffic, summed
 from protocol.wire import RAW_BYTES_PER_S
 
 
@@ -17,6 +20,7 @@ class NodeStatus:
     repeated: int
     rejected: int
     traffic: Traffic
+    clock: NodeClock = field(default_factory=NodeClock)
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,12 @@ class Status:
     uptime_s: float
     nodes: tuple[NodeStatus, ...]
     dropped_windows: int
-    refused: int  # connections with an unknown key, and hellos that got a refusal
+    refused: int = 0  # connections with an unknown key, and nodes that got a refusal
+    departed: Traffic = field(default_factory=Traffic)  # of nodes that have left the site
 
     @property
     def total(self) -> Traffic:
-        return summed(node.traffic for node in self.nodes)
+        return summed([self.departed, *(node.traffic for node in self.nodes)])
 
     @property
     def bytes_per_node_s(self) -> float:
@@ -39,3 +44,23 @@ class Status:
     @property
     def share_of_raw(self) -> float:
         return self.bytes_per_node_s / RAW_BYTES_PER_S
+
+
+def status_of(center: FusionCenter, meters: Sequence[Meter], now_s: float) -> Status:
+    """`meters` has one for each of the center's channels."""
+    clocks = center.timekeeper.clocks()
+    nodes = tuple(
+        NodeStatus(
+            name=name,
+            state=link.state(now_s),
+            packets=link.packets,
+            lost=link.lost,
+            late=link.late,
+            repeated=link.repeated,
+            rejected=link.rejected,
+            traffic=meter.traffic(now_s, link.payload_bytes),
+            clock=clocks.get(name, NodeClock()),
+        )
+        for name, link, meter in zip(center.layout.names, center.links, meters, strict=True)
+    )
+    return Status(now_s, nodes, center.dropped_windows)

@@ -24,11 +24,17 @@ FLAT_STEP = 0.01  # of the peak, to the next sample: that ripple, but not the cr
 class Encoder:
     """Frames, projects, quantises and packs a stream whose first sample has this index.
 
-    Blocks lie on multiples of `block_samples`, so nodes that share a count share their frames.
+    Block k starts at sample `cut` + k · `block_samples`. A new `cut` counts from the next block.
     """
 
     def __init__(
-        self, encoding: Encoding, *, stream: int = 0, epoch: int = 0, first_sample: int = 0
+        self,
+        encoding: Encoding,
+        *,
+        stream: int = 0,
+        epoch: int = 0,
+        first_sample: int = 0,
+        cut: int = 0,
     ) -> None:
         self._encoding = encoding
         self._stream = stream
@@ -37,10 +43,9 @@ class Encoder:
         self._matrices = sensing_matrices(encoding).astype(np.float32)
         self._budget = Budget(encoding.budget or math.inf, encoding.block_s)
         self._lead = encoding.frame_samples - encoding.hop_samples
-        self._buffer = np.full(self._lead + encoding.block_samples, np.nan, np.float32)
-        self._block, self._filled = divmod(first_sample, encoding.block_samples)
         self._number = 0
         self._unsent_s = math.inf
+        self.restart(first_sample, cut)
 
     @staticmethod
     def analysis(encoding: Encoding, stream: int) -> Analysis:
@@ -49,39 +54,57 @@ class Encoder:
             return partial(whole_frames, encoding)
         return Onsets(encoding, stream)
 
+    def restart(self, first_sample: int, cut: int) -> None:
+        """Go on with another count of samples."""
+        self.cut = cut
+        self.next_sample = self._start = first_sample
+        self._buffer = np.empty(0, np.float32)
+        self._open_block_at(first_sample)
+
     def push(self, samples: Floats) -> list[bytes]:
         """Take the next samples, at `SAMPLE_RATE`; give the packets that they complete."""
         packets = []
         while len(samples):
-            space = self._buffer[self._lead + self._filled :]
-            count = min(len(space), len(samples))
-            space[:count], samples = samples[:count], samples[count:]
-            self._filled += count
-            if count == len(space):
+            at = self.next_sample - self._start
+            count = min(len(self._buffer) - at if at >= 0 else -at, len(samples))
+            if at >= 0:  # else a new cut passes over these
+                self._buffer[at : at + count] = samples[:count]
+            samples = samples[count:]
+            self.next_sample += count
+            if at + count == len(self._buffer):
                 packets += self._close_block()
+                self._open_block_at(self.next_sample + self._encoding.block_samples // 2)
         return packets
 
     def skip(self, count: int) -> list[bytes]:
         """Pass over samples that were not heard, so that later ones keep their time."""
-        blocks, filled = divmod(self._filled + count, self._encoding.block_samples)
-        packets = self._close_block() if blocks else []
-        if blocks > 1:
-            self._block += blocks - 1
-            self._buffer[:] = np.nan
-        self._filled = filled
+        self.next_sample += count
+        if self.next_sample < self._start + len(self._buffer):
+            return []
+        packets = self._close_block()
+        self._open_block_at(self.next_sample)
         return packets
 
     def finish(self) -> list[bytes]:
         """End the stream, and give the packet of its last part."""
-        return self._close_block() if self._filled else []
+        return self._close_block() if self.next_sample > self._start + self._lead else []
+
+    def _open_block_at(self, sample: int) -> None:
+        """Begin the block that holds this sample, with what the last one shares of it."""
+        size = self._encoding.block_samples
+        self._block = (sample - self.cut) // size
+        start = self.cut + self._block * size - self._lead
+        shared = self._buffer[start - self._start :] if start >= self._start else self._buffer[:0]
+        self._start, self._buffer = start, np.full(self._lead + size, np.nan, np.float32)
+        self._buffer[: len(shared)] = shared
 
     def _close_block(self) -> list[bytes]:
-        filled = self._buffer[self._lead : self._lead + self._filled]
+        filled = self._buffer[self._lead : self.next_sample - self._start]
         finite = np.isfinite(filled)
         heard = filled if finite.all() else filled[finite]
         allowance = self._budget.allow(len(heard) / SAMPLE_RATE)
-        first_sample = self._block * self._encoding.block_samples
-        empty = Packet(self._stream, self._number, first_sample, self._epoch, b"", *_meter(heard))
+        place = self._stream, self._number, self._block, self._start + self._lead, self._epoch
+        empty = Packet(*place, b"", *_meter(heard))
         payload = self._payload(empty, allowance) if len(heard) else b""
         packet = replace(empty, payload=payload).pack()
         cost = wire_bytes(len(packet))
@@ -91,10 +114,6 @@ class Encoder:
         if send:
             self._number += 1
             self._unsent_s = 0.0
-        self._buffer[: self._lead] = self._buffer[self._encoding.block_samples :]
-        self._buffer[self._lead :] = np.nan
-        self._block += 1
-        self._filled = 0
         return [packet] if send else []
 
     def _payload(self, empty: Packet, allowance: float) -> bytes:

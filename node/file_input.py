@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
 
-from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Clock
+from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Timeline
 from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError
+from protocol.packet import TIMELINE
+from protocol.sample_clock import steady_s
 
 READ_S = 0.04
 MIN_LENGTH_S = 0.01  # a shorter loop would spend its time in seeking
@@ -39,16 +42,19 @@ class FileInput:
         self._path, self._column = path, channel - 1
         self._rate: int = info.samplerate
 
-    def __call__(self, clock: Clock) -> Generator[Block | None, None, None]:
+    def __call__(self, timeline: Timeline) -> Generator[Block | None, None, None]:
+        while timeline() is None:
+            time.sleep(WAIT_S)
+            yield None
         while True:
-            for block in self.blocks_from(round(clock() * SAMPLE_RATE)):
-                end_s = (block.first_sample + len(block.samples)) / SAMPLE_RATE
-                while (early_s := end_s - clock()) > 0:
+            for block in self.blocks_from(round((timeline() or 0) * SAMPLE_RATE)):
+                end_s = block.end_sample / SAMPLE_RATE
+                while 0 < (early_s := end_s - (timeline() or 0)) < MAX_BACKLOG_S:
                     time.sleep(min(early_s, WAIT_S))
                     yield None
-                if -early_s > MAX_BACKLOG_S:
+                if abs(early_s) >= MAX_BACKLOG_S:  # a stall, or another fusion center
                     break
-                yield block
+                yield replace(block, arrived_s=steady_s())
 
     def blocks_from(self, first_sample: int) -> Iterator[Block]:
         """The endless loop at 48 kHz. A sample's value does not depend on where reading began."""
@@ -60,7 +66,7 @@ class FileInput:
             samples = resampler.resample_chunk(chunk)
             unwanted = max(first_sample - position, 0)
             if unwanted < len(samples):
-                yield Block(position + unwanted, samples[unwanted:])
+                yield Block(TIMELINE, position + unwanted, samples[None, unwanted:])
             position += len(samples)
 
     def _loop(self, start: int) -> Iterator[Floats]:

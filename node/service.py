@@ -2,84 +2,101 @@
 
 import logging
 import secrets
-import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 
-from node.encoder import Encoder
-from node.inputs import WAIT_S, Block, Input
+import zmq
+
+from node.feed import Feed
+from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Input
+from node.transmitter import Transmitter
 from node.uplink import LinkLostError, Uplink
+from protocol.arrays import Floats
 from protocol.control import Welcome
+from protocol.encoding import SAMPLE_RATE
 from protocol.keys import Token
+from protocol.sample_clock import SampleClock, steady_s
 
 log = logging.getLogger(__name__)
 
 REJOIN_S = 0.5  # a pause, so that a peer that keeps failing costs few handshakes
-STREAM_ID_BITS = 32
+PROCESS_ID_BITS = 32
 
 
-class Streams:
-    """Encodes blocks. A gap stays within a stream; a new sample count starts a new one."""
+class Member:
+    """One token's place in the mesh. It never waits, so that several can share a loop."""
 
-    def __init__(self, welcome: Welcome) -> None:
-        self._welcome = welcome
-        self._encoder: Encoder | None = None
-        self._run = self._next_sample = 0
+    def __init__(self, token: Token, card: SampleClock) -> None:
+        self.uplink: Uplink | None = None
+        self._token = token
+        self._process = secrets.randbits(PROCESS_ID_BITS)
+        self._card, self._fusion = card, SampleClock()
+        self._transmitter: Transmitter | None = None
+        self._dial_at_s = 0.0
+        self._complaint = ""
+        log.info("%s: waiting for the fusion center at %s:%d.", token.name, token.host, token.port)
 
-    def encode(self, block: Block) -> list[bytes]:
-        gap, packets = block.first_sample - self._next_sample, []
-        if self._encoder is None or block.run != self._run or gap < 0:
-            self._encoder = Encoder(
-                self._welcome.encoding,
-                stream=secrets.randbits(STREAM_ID_BITS),
-                epoch=self._welcome.epoch,
-                first_sample=block.first_sample,
-            )
-        elif gap:
-            packets = self._encoder.skip(gap)
-        self._run, self._next_sample = block.run, block.first_sample + len(block.samples)
-        return packets + self._encoder.push(block.samples)
+    def timeline(self) -> float | None:
+        known = self._fusion.id is not None
+        return self._fusion.count_at(steady_s()) / SAMPLE_RATE if known else None
+
+    def attend(self) -> None:
+        """Dial, greet and take what the fusion center has sent."""
+        if self.uplink is None and steady_s() >= self._dial_at_s:
+            self.uplink = Uplink(self._token, self._process)
+        try:
+            if self.uplink:
+                self._listen(self.uplink)
+        except LinkLostError as error:
+            self.close()
+            self._dial_at_s = steady_s() + REJOIN_S
+            if str(error) != self._complaint:
+                self._complaint = str(error)
+                log.warning("%s: %s. Trying again.", self._token.name, error)
+
+    def hear(self, block: Block, samples: Floats, on_packet: Callable[[], object]) -> None:
+        if self.uplink and self._transmitter and self.uplink.subscribed:
+            for packet in self._transmitter.encode(block, samples):
+                self.uplink.publish(self._transmitter.stamped(packet, steady_s()))
+                on_packet()
+
+    def close(self) -> None:
+        if self.uplink:
+            self.uplink.close()
+        self.uplink = self._transmitter = None
+
+    def _listen(self, uplink: Uplink) -> None:
+        for message, now_s in uplink.messages():
+            self._fusion.observe(uplink.stream, message.sample, now_s)
+            if isinstance(message, Welcome):
+                self._transmitter = Transmitter(message, uplink.stream, self._card, self._fusion)
+                self._complaint = ""
+                log.info("%s: joined the fusion center.", self._token.name)
+            elif self._transmitter:
+                self._transmitter.take(message, now_s)
 
 
-def run_node(
-    token: Token,
+def run_nodes(
+    tokens: Sequence[Token],
     hear: Input,
     should_stop: Callable[[], bool],
     on_packet: Callable[[], object] = lambda: None,
 ) -> None:
-    """Publish until told to stop. Raises `InputError` if the fusion center will not have it."""
-    log.info("%s: waiting for the fusion center at %s:%d.", token.name, token.host, token.port)
-    complaint = ""
-    while not should_stop():
-        try:
-            with Uplink(token) as uplink:
-                while (welcome := uplink.join(WAIT_S)) is None:
-                    if should_stop():
-                        return
-                log.info("%s: joined the fusion center.", token.name)
-                complaint = ""
-                _publish(uplink, welcome, hear, should_stop, on_packet)
-        except LinkLostError as error:
-            if str(error) != complaint:
-                complaint = str(error)
-                log.warning("%s: %s. Trying again.", token.name, complaint)
-            time.sleep(REJOIN_S)
+    """Publish each row of the input under its token, until told to stop.
 
-
-def _publish(
-    uplink: Uplink,
-    welcome: Welcome,
-    hear: Input,
-    should_stop: Callable[[], bool],
-    on_packet: Callable[[], object],
-) -> None:
-    origin_s = time.monotonic() - welcome.time_s
-    streams = Streams(welcome)
-    with closing(hear(lambda: time.monotonic() - origin_s)) as blocks:
-        for block in blocks:
-            if should_stop():
-                return
-            uplink.check()
-            for packet in streams.encode(block) if block else ():
-                uplink.publish(packet)
-                on_packet()
+    Raises `InputError` if the fusion center will not have one of them.
+    """
+    card = SampleClock()
+    with ExitStack() as stack:
+        members = [stack.enter_context(closing(Member(token, card))) for token in tokens]
+        feed = stack.enter_context(Feed(hear, members[0].timeline))
+        while not should_stop():
+            sockets = [socket for m in members if m.uplink for socket in m.uplink.sockets]
+            zmq.select([feed.bell, *sockets], [], [], WAIT_S)
+            for member in members:
+                member.attend()
+            for block in feed.take():
+                card.observe(block.clock, block.end_sample, block.arrived_s)
+                if card.count_at(steady_s()) - block.end_sample < MAX_BACKLOG_S * SAMPLE_RATE:
+                    for member, samples in zip(members, block.samples, strict=True):
+                        member.hear(block, samples, on_packet)

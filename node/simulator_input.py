@@ -7,11 +7,10 @@ from collections.abc import Generator
 
 import zmq
 
-from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Clock
-from protocol.encoding import SAMPLE_RATE
+from node.inputs import WAIT_S, Block, Timeline
 from protocol.errors import InputError, ProtocolError
 from protocol.simulation import AudioBlock, audio_topic
-from protocol.sockets import KEEPALIVE_S, Socket, host_and_port
+from protocol.sockets import KEEPALIVE_S, host_and_port
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +23,7 @@ class SimulatorInput:
         host_and_port(address, "--simulator")
         self._address, self._name = address, name
 
-    def __call__(self, clock: Clock) -> Generator[Block | None, None, None]:
+    def __call__(self, timeline: Timeline) -> Generator[Block | None, None, None]:
         with zmq.Context() as context, context.socket(zmq.SUB) as socket:
             socket.linger = 0
             socket.rcvhwm = QUEUE_BLOCKS
@@ -36,7 +35,7 @@ class SimulatorInput:
             while True:
                 if socket.poll(round(WAIT_S * 1000)):
                     warn_at_s = time.monotonic() + PATIENCE_S
-                    yield from fresh(self._waiting(socket))
+                    yield self._block(socket.recv_multipart()[-1])
                     continue
                 if time.monotonic() > warn_at_s:
                     warn_at_s = math.inf
@@ -48,22 +47,12 @@ class SimulatorInput:
                     )
                 yield None
 
-    def _waiting(self, socket: Socket) -> list[Block]:
-        blocks: list[Block] = []
-        while len(blocks) < QUEUE_BLOCKS and socket.poll(0):
-            try:
-                audio = AudioBlock.unpack(socket.recv_multipart()[-1])
-            except ProtocolError as error:
-                raise InputError(
-                    f"Cannot read the sound from {self._address} ({error}); give the audio port "
-                    "of a simulator of this version."
-                ) from None
-            blocks.append(Block(audio.first_sample, audio.samples, audio.run))
-        return blocks
-
-
-def fresh(blocks: list[Block]) -> list[Block]:
-    """The blocks that are at most `MAX_BACKLOG_S` older than the last."""
-    last = blocks[-1]
-    oldest = last.first_sample - MAX_BACKLOG_S * SAMPLE_RATE
-    return [block for block in blocks if block.run == last.run and block.first_sample >= oldest]
+    def _block(self, message: bytes) -> Block:
+        try:
+            audio = AudioBlock.unpack(message)
+        except ProtocolError as error:
+            raise InputError(
+                f"Cannot read the sound from {self._address} ({error}); give the audio port "
+                "of a simulator of this version."
+            ) from None
+        return Block(audio.clock, audio.first_sample, audio.samples[None])

@@ -1,18 +1,21 @@
 """One connection of a node to the fusion center, from the handshake until either socket drops."""
 
 import math
+import secrets
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Self
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from protocol.control import Hello, Refusal, Welcome, unpack_control
+from protocol.control import Hello, Ping, Refusal, Welcome, unpack_control
 from protocol.errors import InputError, ProtocolError
 from protocol.keys import Token
 from protocol.matrix import fingerprint
-from protocol.sockets import Socket, node_socket
+from protocol.sample_clock import steady_s
+from protocol.sockets import Socket, is_readable, node_socket
 
+STREAM_ID_BITS = 16  # it need only differ from the same node's last
 FINGERPRINT_TOLERANCE = 1e-6  # machines round differently; another matrix differs by far more
 _FAULTS = (
     zmq.Event.DISCONNECTED
@@ -29,43 +32,45 @@ class LinkLostError(ConnectionError):
 class Uplink:
     """Never outlives a connection, because the next fusion center may have other settings."""
 
-    def __init__(self, token: Token) -> None:
+    def __init__(self, token: Token, process: int) -> None:
         self.address = f"{token.host}:{token.port}"
+        self.stream = secrets.randbits(STREAM_ID_BITS)
+        self.subscribed = False  # until then, a publisher drops everything
         self._token = token
-        self._greeted = self._subscribed = False
+        self._hello: Hello | None = Hello(name=token.name, stream=self.stream, process=process)
         self._welcome: Welcome | None = None
-
-    def __enter__(self) -> Self:
         self._resources = ExitStack()
         self._context = self._resources.enter_context(zmq.Context())
         self._monitors: list[Socket] = []
-        self._data = self._dial(zmq.XPUB, self._token.port)
-        self._control = self._dial(zmq.DEALER, self._token.port + 1)
-        return self
+        self._data = self._dial(zmq.XPUB, token.port)
+        self._control = self._dial(zmq.DEALER, token.port + 1)
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._resources.close()
 
-    def join(self, timeout_s: float) -> Welcome | None:
-        """Advance the greeting. Gives the welcome once packets will reach the fusion center."""
-        writers = [] if self._greeted else [self._control]
-        zmq.select([self._data, self._control, *self._monitors], writers, [], timeout_s)
-        self.check()
-        if not self._greeted:
-            self._greeted = _offer(self._control, Hello(name=self._token.name).pack())
-        if self._control.poll(0):
-            self._welcome = self._accepted(self._control.recv())
-        if self._data.poll(0):  # until the subscription arrives, a publisher drops everything
-            self._subscribed = self._data.recv().startswith(b"\x01")
-        return self._welcome if self._subscribed else None
+    @property
+    def sockets(self) -> list[Socket]:
+        """When one of these is readable, `messages` has work."""
+        return [self._control, self._data, *self._monitors]
+
+    def messages(self) -> Iterator[tuple[Welcome | Ping, float]]:
+        """Advance the greeting, and give what has come, each with the time. Never waits."""
+        while is_readable(self._control):
+            now_s = steady_s()
+            yield self._accepted(self._control.recv()), now_s
+        self._check()
+        if self._hello and _offer(self._control, self._hello.pack()):
+            self._hello = None
+        if is_readable(self._data):
+            self.subscribed = self._data.recv().startswith(b"\x01")
 
     def publish(self, packet: bytes) -> None:
         """Never blocks. What a full queue drops, the fusion center counts as lost."""
         self._data.send(packet)
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """Raise if either socket was refused or has dropped."""
-        events = {recv_monitor_message(each)["event"] for each in self._monitors if each.poll(0)}
+        events = {recv_monitor_message(m)["event"] for m in self._monitors if is_readable(m)}
         if zmq.Event.HANDSHAKE_FAILED_AUTH in events:
             raise self._refusal("its key is not in the site file; use a token of that site")
         if events - {zmq.Event.DISCONNECTED} and self._welcome is None:
@@ -84,7 +89,7 @@ class Uplink:
         socket.connect(f"tcp://{self._token.host}:{port}")
         return socket
 
-    def _accepted(self, data: bytes) -> Welcome:
+    def _accepted(self, data: bytes) -> Welcome | Ping:
         try:
             reply = unpack_control(data)
             if isinstance(reply, Hello):
@@ -93,9 +98,14 @@ class Uplink:
             raise self._mismatch(str(error)) from None
         if isinstance(reply, Refusal):
             raise self._refusal(reply.reason)
+        if isinstance(reply, Ping):
+            if self._welcome and reply.epoch != self._welcome.epoch:
+                raise LinkLostError("the fusion center has new settings")
+            return reply
         own = fingerprint(reply.encoding)
         if not math.isclose(own, reply.fingerprint, rel_tol=FINGERPRINT_TOLERANCE):
             raise self._mismatch("the two derive different sensing matrices")
+        self._welcome = reply
         return reply
 
     def _refusal(self, reason: str) -> InputError:

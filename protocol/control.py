@@ -10,7 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, 
 
 from protocol.encoding import Encoding
 from protocol.errors import ProtocolError
+from protocol.packet import COUNT_LIMIT, TIMELINE
 from protocol.wire import PROTOCOL_VERSION, unpack
+
+Sample = Annotated[int, Field(gt=-COUNT_LIMIT, lt=COUNT_LIMIT)]
 
 
 class Message(BaseModel):
@@ -23,20 +26,32 @@ class Message(BaseModel):
 
 
 class Hello(Message):
-    """A node asks for the settings."""
+    """A node asks for the settings. `process` tells its own return from a clone's arrival."""
 
     type: Literal["hello"] = "hello"
     name: str = Field(max_length=256)
+    stream: NonNegativeInt
+    process: NonNegativeInt
 
 
 class Welcome(Message):
-    """The settings, and the seconds since the fusion center started."""
+    """The settings, and the time: in samples since the fusion center started."""
 
     type: Literal["welcome"] = "welcome"
     encoding: Encoding
     epoch: NonNegativeInt
     fingerprint: float
-    time_s: float = Field(ge=0)
+    sample: Sample
+
+
+class Ping(Message):
+    """The time again, and the sample of this clock at which the timeline's block 0 starts."""
+
+    type: Literal["ping"] = "ping"
+    epoch: NonNegativeInt
+    sample: Sample
+    clock: NonNegativeInt = TIMELINE
+    cut: Sample = 0
 
 
 class Refusal(Message):
@@ -46,12 +61,11 @@ class Refusal(Message):
     reason: str
 
 
-_MESSAGE = TypeAdapter[Hello | Welcome | Refusal](
-    Annotated[Hello | Welcome | Refusal, Field(discriminator="type")]
-)
+Control = Hello | Welcome | Ping | Refusal
+_MESSAGE = TypeAdapter[Control](Annotated[Control, Field(discriminator="type")])
 
 
-def unpack_control(data: bytes) -> Hello | Welcome | Refusal:
+def unpack_control(data: bytes) -> Control:
     fields = unpack(data)
     if not isinstance(fields, dict) or not isinstance(version := fields.get("version"), int):
         raise ProtocolError("the message names no protocol version")

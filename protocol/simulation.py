@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from protocol.arrays import Floats
 from protocol.errors import ProtocolError
+from protocol.packet import CLOCK_ID_BITS
 from protocol.wire import unpack
 
 SIMULATION_VERSION = 1
@@ -19,6 +20,8 @@ PCM = np.dtype("<f4")
 
 Point = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 Count = Annotated[int, Field(ge=0)]
+# By microphone: its clock, and the count at which that captures one instant.
+Readings = dict[str, tuple[int, FiniteFloat]]
 
 
 def audio_topic(name: str) -> bytes:
@@ -53,13 +56,13 @@ class Message(BaseModel):
 class AudioBlock(Message):
     """One microphone's samples at 48 kHz, sent as two frames: `audio_topic(name)`, then this."""
 
-    run: Count  # new at each start of the simulator, when the sample count returns to 0
+    clock: int = Field(ge=1, lt=2**CLOCK_ID_BITS)  # names the count, and is new when that restarts
     first_sample: Count
     pcm: bytes = Field(strict=True, repr=False)
 
     @classmethod
-    def of(cls, samples: Floats, *, run: int, first_sample: int) -> Self:
-        return cls(run=run, first_sample=first_sample, pcm=samples.astype(PCM).tobytes())
+    def of(cls, samples: Floats, *, clock: int, first_sample: int) -> Self:
+        return cls(clock=clock, first_sample=first_sample, pcm=samples.astype(PCM).tobytes())
 
     @property
     def samples(self) -> Floats:
@@ -74,17 +77,21 @@ class SourceTruth(BaseModel):
 
 
 class Truth(Message):
-    """The sources, in the scene's order, at one sample of the shared count. One frame."""
+    """The sources, in the scene's order, at the room's sample that has just passed. One frame."""
 
-    run: Count
+    run: Count  # new at each start of the simulator, when its count returns to 0
     sample: Count
     sources: tuple[SourceTruth, ...]
+    clocks: Readings = {}
 
 
 class Request(Message):
-    """Ask for the scene, after changing whichever of its parts are given."""
+    """Ask for the scene, after changing whichever of its parts are given.
 
-    command: Literal["describe", "change"] = "describe"
+    On `clap` the sources fall silent and someone claps at `position`, until `resume`.
+    """
+
+    command: Literal["describe", "change", "clap", "resume"] = "describe"
     source: Count = 0  # whose position or sound changes
     position: Point | None = None
     sound: str | None = None

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_
 
 from protocol import keys
 from protocol.errors import InputError
+from protocol.files import replace_text
 from protocol.keys import TOKEN_SUFFIX, Host, Key, Name, Port, Token
 from protocol.layout import Layout
 from protocol.toml_files import explain, read_toml
@@ -19,11 +20,12 @@ DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 5550
 SITE_FILE = "site.toml"
 FUSION_KEY_FILE = "fusion.key"
+CALIBRATION_FILE = "calibration.json"
 TOKEN_FOLDER = "tokens"
 
 _HEADER = """\
 # A sonomesh site. Lengths are metres from a floor corner, with z up.
-# The keys here are public. The fusion center reads this file when it starts.
+# The keys here are public. A running fusion center follows each change to this file.
 
 """
 
@@ -191,8 +193,6 @@ def _withdraw_tokens(folder: Path, old: Site, new: Site) -> dict[str, str]:
 
 
 def _write_site(path: Path, site: Site) -> None:
-    draft = path.with_suffix(".new")
     text = tomli_w.dumps(site.model_dump(exclude_none=True))
     text = re.sub(r"\[\n +(\S+),\n +(\S+),\n +(\S+),\n\]", r"[\1, \2, \3]", text)  # a point a line
-    draft.write_text(_HEADER + text, encoding="utf-8")
-    draft.replace(path)
+    replace_text(path, _HEADER + text)

@@ -2,6 +2,7 @@
 
 import re
 from socket import gethostbyname
+from typing import cast
 
 import zmq
 
@@ -33,6 +34,11 @@ def host_and_port(address: str, option: str) -> tuple[str, int]:
     return parts[1], int(parts[2])
 
 
+def is_readable(socket: Socket) -> bool:
+    """Like `socket.poll(0)`, at a tenth of its cost."""
+    return bool(cast(int, socket.events) & zmq.POLLIN)
+
+
 def listen(
     context: Context, kind: int, host: str, port: int, secret_key: str, domain: str
 ) -> Socket:
@@ -49,7 +55,7 @@ def listen(
     socket.tcp_keepalive_idle = KEEPALIVE_S
     socket.linger = 0
     if kind == zmq.ROUTER:
-        socket.router_handover = True
+        socket.router_mandatory = True  # so that a send tells when its node has gone
     try:
         socket.bind(f"tcp://{gethostbyname(host)}:{port}")
     except (zmq.ZMQError, OSError, UnicodeError) as error:

@@ -1,29 +1,59 @@
 """Answers to the control socket's requests, with no I/O."""
 
+from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError, ProtocolError
-from protocol.simulation import Reply, Request
+from protocol.simulation import Point, Reply, Request
 from simulator.renderer import Renderer
 from simulator.scene import BUILT_IN_SOUNDS, Scene
 
+LONGEST_CLAPPING_S = 60  # then the sources resume unasked: whoever asked may have been killed
+NEVER_S = 1e9
 
-def answer(message: bytes, renderer: Renderer, run: int) -> Reply:
-    """Carry out a packed request. A bad one changes nothing, and the reply says why."""
-    error = None
-    try:
-        request = Request.unpack(message)
-        if request.command == "change":
-            renderer.change(_changed(renderer.scene, request))
-    except (InputError, ProtocolError) as fault:
-        error = str(fault)
-    layout = renderer.scene.layout()
-    return Reply(
-        error=error,
-        run=run,
-        sample=renderer.sample,
-        names=layout.names,
-        microphones=layout.microphones.tolist(),
-        scene=renderer.scene.model_dump(),
-    )
+
+class Director:
+    """Keeps the scene, and has the renderer play it, or claps in its place."""
+
+    def __init__(self, renderer: Renderer, run: int) -> None:
+        self._renderer, self._run = renderer, run
+        self._scene = renderer.scene
+        self._claps_at: Point | None = None
+        self._resume_at = 0
+
+    def answer(self, message: bytes) -> Reply:
+        """Carry out a packed request. A bad one changes nothing, and the reply says why."""
+        error = None
+        try:
+            request = Request.unpack(message)
+            if request.command == "change":
+                self._play(_changed(self._scene, request), self._claps_at)
+            elif request.command == "clap":
+                self._play(self._scene, request.position)
+                self._resume_at = self._renderer.sample + LONGEST_CLAPPING_S * SAMPLE_RATE
+            elif request.command == "resume":
+                self._play(self._scene, None)
+        except (InputError, ProtocolError) as fault:
+            error = str(fault)
+        layout = self._scene.layout()
+        return Reply(
+            error=error,
+            run=self._run,
+            sample=self._renderer.sample,
+            names=layout.names,
+            microphones=layout.microphones.tolist(),
+            scene=self._scene.model_dump(),
+        )
+
+    def keep_time(self) -> None:
+        if self._claps_at and self._renderer.sample > self._resume_at:
+            self._play(self._scene, None)
+
+    def _play(self, scene: Scene, claps_at: Point | None) -> None:
+        played = scene
+        if claps_at:
+            muted = [s.model_dump() | {"start_s": NEVER_S, "stop_s": None} for s in scene.sources]
+            played = scene.changed(sources=[*muted, {"sound": "claps", "at": claps_at}])
+        self._renderer.change(played)
+        self._scene, self._claps_at = scene, claps_at
 
 
 def _changed(scene: Scene, request: Request) -> Scene:

@@ -31,7 +31,7 @@ class Emitter:
         self.source, self.sound, self._room = source, sound, room
         self._length = piece_samples + room.length
         self._fft_length = fft.next_fast_len(self._length, real=True)
-        self._settle(source.places[0])
+        self._place: Floats | None = None  # a response is dear, so a silent source gets none
 
     def _settle(self, place: Floats) -> None:
         self._place = place
@@ -41,6 +41,7 @@ class Emitter:
 
     def mean_power(self) -> float:
         """Of the whole sound from its present place, averaged over the microphones."""
+        self._settle(self.source.places[0])
         segment = min(len(self.sound), BLOCK_SAMPLES)
         hz, density = signal.welch(self.sound, SAMPLE_RATE, nperseg=segment, detrend=False)
         weights = np.interp(fft.rfftfreq(self._fft_length, 1 / SAMPLE_RATE), hz, density)
@@ -60,12 +61,14 @@ class Emitter:
         positions = self.source.positions((first_sample + knots) / SAMPLE_RATE)
         middle = positions[len(knots) // 2]
         if self.source.speed_m_s and np.ptp(positions, axis=0).any():
+            if self._place is None:
+                self._settle(middle)
             # The late echoes are diffuse and dear, so a walker keeps those of its last stop.
             echoes = self._room.early(middle, self.source.facing, first_order=1) + self._late
             heard = self._convolve(piece, fft.rfft(echoes, self._fft_length))
             self._add_moving_direct_path(heard, piece, knots, positions)
             return heard
-        if not np.array_equal(middle, self._place):
+        if self._place is None or not np.array_equal(middle, self._place):
             self._settle(middle)
         return self._convolve(piece, self._transfer)
 

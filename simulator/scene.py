@@ -13,6 +13,7 @@ from protocol.errors import InputError
 from protocol.layout import MAX_MICROPHONES, MAX_SIDE_M, Layout
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
+from simulator.clocks import Clocks
 from simulator.source import Source
 
 SCENE_FOLDER = Path(__file__).with_name("scenes")
@@ -56,12 +57,16 @@ class Scene(BaseModel):
     height: float | None = None
     microphones: Microphones = Microphones(count=8)
     sources: tuple[Source, ...] = Field((), max_length=32)
+    clocks: Clocks | None = None  # of the stream; without them, all microphones share one
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         for number, source in enumerate(self.sources, start=1):
             self._check_inside(source.places, f"source {number}")
         self._check_inside(self.true_microphones(), "a microphone")
+        for fault in self.clocks.faults if self.clocks else ():
+            if fault.microphone > len(self.true_microphones()):
+                raise ValueError(f"there is no microphone {fault.microphone} for a clock fault")
         self._check_rt60(self.layout().speed_of_sound)  # a layout checks all else
         return self
 

@@ -2,8 +2,6 @@
 
 import logging
 import math
-import secrets
-import time
 from collections.abc import Callable
 from socket import gethostbyname
 
@@ -12,6 +10,8 @@ import zmq
 from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError
+from protocol.packet import new_clock_id
+from protocol.sample_clock import steady_s
 from protocol.simulation import (
     CONTROL_PORT_OFFSET,
     TRUTH_PORT_OFFSET,
@@ -19,13 +19,15 @@ from protocol.simulation import (
     Truth,
     audio_topic,
 )
-from simulator.control import answer
+from simulator.cards import cards_of
+from simulator.control import Director
 from simulator.renderer import BLOCK_SAMPLES, Renderer
 from simulator.scene import Scene
 
 QUEUED_BLOCKS = 64  # 5 s for each subscriber; one that reads no further loses the rest
 LONGEST_CATCH_UP_S = 2.0  # further behind, as after a suspend, a burst would only flood the nodes
 LONGEST_REQUEST_BYTES = 4096
+UNSUBSCRIBED = b"\0"  # leads the notice that a topic has lost its last subscriber
 LINGER_MS = 200  # for the last block to leave
 
 log = logging.getLogger(__name__)
@@ -36,39 +38,60 @@ class SimulatorService:
 
     def __init__(self, scene: Scene, context: zmq.Context[zmq.Socket[bytes]], host: str, port: int):
         self._renderer = Renderer(scene)
-        self._topics = [audio_topic(name) for name in scene.layout().names]
-        self._run = secrets.randbits(32)
-        self._audio = _bind(context, zmq.PUB, host, port)
+        self._run = new_clock_id()
+        self._director = Director(self._renderer, self._run)
+        self._cards = dict(zip(scene.layout().names, cards_of(scene, self._run), strict=True))
+        self._audio = _bind(context, zmq.XPUB, host, port)
         self._truth = _bind(context, zmq.PUB, host, port + TRUTH_PORT_OFFSET)
         self._control = _bind(context, zmq.REP, host, port + CONTROL_PORT_OFFSET)
 
     def stream(self, should_stop: Callable[[], bool], duration_s: float | None = None) -> None:
         """Send each block when its last sample would have been heard, until stopped or the end."""
         end_sample = math.inf if duration_s is None else duration_s * SAMPLE_RATE
-        due_s = time.monotonic()
-        while not should_stop() and (first_sample := self._renderer.sample) < end_sample:
-            block = self._renderer.render()
-            middle = first_sample + BLOCK_SAMPLES // 2
-            sources = self._renderer.scene.truth_at(middle / SAMPLE_RATE)
+        due_s = steady_s()
+        while not should_stop() and self._renderer.sample < end_sample:
+            self._director.keep_time()
+            self._reopen_deserted_cards()
+            messages = self._recorded(self._renderer.render())
+            truth = self._truth_now().pack()
             due_s += BLOCK_SAMPLES / SAMPLE_RATE
             self._answer_until(due_s)
-            self._truth.send(Truth(run=self._run, sample=middle, sources=sources).pack())
-            self._publish(block, first_sample)
-            if (behind_s := time.monotonic() - due_s) > LONGEST_CATCH_UP_S:
+            for message in messages:
+                self._audio.send_multipart(message)
+            self._truth.send(truth)
+            if (behind_s := steady_s() - due_s) > LONGEST_CATCH_UP_S:
                 log.warning("The simulator fell %.1f s behind, and goes on from here.", behind_s)
                 due_s += behind_s
 
-    def _publish(self, block: Floats, first_sample: int) -> None:
-        for topic, samples in zip(self._topics, block, strict=True):
-            message = AudioBlock.of(samples, run=self._run, first_sample=first_sample)
-            self._audio.send_multipart([topic, message.pack()])
+    def _reopen_deserted_cards(self) -> None:
+        """A node that ends closes its device, and the next one finds another count and delay."""
+        while self._audio.poll(0):
+            notice = self._audio.recv()
+            for name, card in self._cards.items():
+                if notice == UNSUBSCRIBED + audio_topic(name):
+                    card.reopen()
+
+    def _recorded(self, block: Floats) -> list[list[bytes]]:
+        messages = []
+        for (name, card), samples in zip(self._cards.items(), block, strict=True):
+            first_sample, heard = card.record(samples)
+            if len(heard):
+                audio = AudioBlock.of(heard, clock=card.clock, first_sample=first_sample)
+                messages.append([audio_topic(name), audio.pack()])
+        return messages
+
+    def _truth_now(self) -> Truth:
+        sample = self._renderer.sample
+        sources = self._renderer.scene.truth_at(sample / SAMPLE_RATE)
+        clocks = {name: (card.clock, card.count_at(sample)) for name, card in self._cards.items()}
+        return Truth(run=self._run, sample=sample, sources=sources, clocks=clocks)
 
     def _answer_until(self, due_s: float) -> None:
         """Even when late, answer one request, so that a busy simulator still shows life."""
-        while self._control.poll(max(0, math.ceil((due_s - time.monotonic()) * 1000))):
+        while self._control.poll(max(0, math.ceil((due_s - steady_s()) * 1000))):
             request, *_ = self._control.recv_multipart()
-            self._control.send(answer(request, self._renderer, self._run).pack())
-            if time.monotonic() >= due_s:
+            self._control.send(self._director.answer(request).pack())
+            if steady_s() >= due_s:
                 return
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fusion_center.center import Estimate
+from fusion_center.follower import Estimate
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import Layout

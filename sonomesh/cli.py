@@ -6,6 +6,7 @@ import sys
 import typer
 
 from protocol.errors import InputError
+from sonomesh.commands.calibrate import calibrate
 from sonomesh.commands.demo import demo
 from sonomesh.commands.fusion import fusion
 from sonomesh.commands.init import init
@@ -25,6 +26,7 @@ app.command()(init)
 app.command()(simulator)
 app.command()(node)
 app.command()(fusion)
+app.command()(calibrate)
 app.command()(locate)
 app.command()(study)
 

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from fusion_center.service import FusionService
 from protocol.errors import InputError
 from sonomesh.outlet import Outlet, OutletHandler, reopen
 from sonomesh.report import Record, Report
 from sonomesh.scoring import Scorer, TruthFeed
+from sonomesh.station import Station
 from sonomesh.views import JsonView, LiveView, PlainView
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ STATUS_INTERVAL_S = 1.0
 
 
 def run(
-    service: FusionService,
+    station: Station,
     truth: TruthFeed | None,
     output: Outlet[Record],
     *,
@@ -27,20 +27,22 @@ def run(
     should_stop: Callable[[], bool],
 ) -> None:
     """Report until told to stop or until the output closes; the last record is the summary."""
-    scorer = Scorer()
-    report = Report(service.center.layout.names, scorer, started_s)
+    scorer, service = Scorer(), station.service
+    report = Report(scorer, started_s - time.monotonic() + service.now_s())
 
     def status() -> Record:
         return report.status(service.status(), unix_s=time.time(), dropped_output=output.dropped)
 
-    status_due_s = time.monotonic()
+    status_due_s = 0.0
     while not should_stop() and output.error is None:
-        estimate = service.step()
+        estimate = station.step()
         if truth:
-            truth.pass_to(scorer)
-        now_s = time.monotonic()
+            truth.pass_to(scorer, service.now_s)
+        now_s = service.now_s()
         if estimate:
-            output.put(report.estimate(estimate, now_s=now_s, unix_s=time.time()))
+            scorer.score_clocks(station.center.timekeeper.times_s)
+            names = station.center.layout.names
+            output.put(report.estimate(estimate, names, now_s=now_s, unix_s=time.time()))
         if now_s >= status_due_s:
             status_due_s = now_s + STATUS_INTERVAL_S
             output.put(status())

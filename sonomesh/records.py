@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fusion_center.center import Estimate
+from fusion_center.follower import Estimate
 from fusion_center.stages import Source
 
 

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from fusion_center.center import Estimate
-from fusion_center.status import Status
+from fusion_center.follower import Estimate
+from fusion_center.status import NodeStatus, Status
 from fusion_center.traffic import Traffic
 from sonomesh.records import estimate_record
 from sonomesh.scoring import Scorer
@@ -17,22 +17,23 @@ Record = dict[str, Any]
 class Report:
     """Turns what the fusion center gives into records. No I/O: times are arguments."""
 
-    def __init__(self, names: Sequence[str], scorer: Scorer, started_s: float) -> None:
-        self._names = names
+    def __init__(self, scorer: Scorer, started_s: float) -> None:
         self._scorer = scorer
         self._started_s = started_s
         self._first_position_s: float | None = None
         self._positions = 0
 
-    def estimate(self, estimate: Estimate, *, now_s: float, unix_s: float) -> Record:
+    def estimate(
+        self, estimate: Estimate, names: Sequence[str], *, now_s: float, unix_s: float
+    ) -> Record:
         """`now_s` and `unix_s` are one moment, on the estimate's clock and on the wall's."""
         found = [source.position for source in estimate.sources]
         self._positions += len(found)
         if found and self._first_position_s is None:
             self._first_position_s = round(now_s - self._started_s, 2)
-        errors = self._scorer.score(estimate.sample, found) if estimate.nodes else []
+        errors = self._scorer.score(estimate.time_s, found) if estimate.nodes else []
         time = _utc(unix_s - (now_s - estimate.time_s))
-        record = estimate_record(estimate, self._names, time=time)
+        record = estimate_record(estimate, names, time=time)
         for source, error_m in zip(record["sources"], errors, strict=True):
             source["error_m"] = error_m and round(error_m, 4)
         return record
@@ -45,6 +46,7 @@ class Report:
             "first_position_s": self._first_position_s,
             "positions": self._positions,
             "median_error_m": self._scorer.errors.median(),
+            "median_clock_error_us": self._scorer.clock_errors_us.median(),
             "missed_sources": self._scorer.missed,
             "extra_sources": self._scorer.extra,
             "bytes_per_node_s": round(status.bytes_per_node_s, 1),
@@ -53,12 +55,14 @@ class Report:
             "dropped_windows": status.dropped_windows,
             "dropped_output": dropped_output,
             "refused": status.refused,
-            "nodes": [
-                {key: value for key, value in asdict(node).items() if key != "traffic"}
-                | _rounded(node.traffic)
-                for node in status.nodes
-            ],
+            "nodes": [_node(node) for node in status.nodes],
         }
+
+
+def _node(node: NodeStatus) -> Record:
+    counts = {key: value for key, value in vars(node).items() if key not in ("traffic", "clock")}
+    clock = {f"clock_{key}": value and round(value, 1) for key, value in vars(node.clock).items()}
+    return counts | clock | _rounded(node.traffic)
 
 
 def _rounded(traffic: Traffic) -> Record:

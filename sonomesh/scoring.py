@@ -2,17 +2,19 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Self
 
+import numpy as np
 import zmq
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import ProtocolError
-from protocol.simulation import Point, Truth
+from protocol.sample_clock import SampleClock
+from protocol.simulation import Point, Readings, Truth
 
 log = logging.getLogger(__name__)
 
@@ -64,17 +66,27 @@ class Scorer:
 
     def __init__(self) -> None:
         self.errors = RunningMedian()
+        self.clock_errors_us = RunningMedian()
+        self._clock = SampleClock()
         self.missed = 0  # sounding sources that an estimate lacked
         self.extra = 0  # positions beyond the sounding sources
         self._truths: deque[Truth] = deque(maxlen=TRUTHS_KEPT)
 
-    def learn(self, truth: Truth) -> None:
+    def learn(self, truth: Truth, now_s: float) -> None:
+        """Take a truth that came at this time on the estimates' timeline."""
+        self._clock.observe(truth.run, truth.sample, now_s)
         if self._truths and truth.run != self._truths[-1].run:
             self._truths.clear()  # the simulator restarted, and so did its sample count
         self._truths.append(truth)
 
-    def score(self, sample: int, found: Sequence[Point]) -> list[float | None]:
-        """The errors of the positions found at a sample; all `None` where its truth is unknown."""
+    def score_clocks(self, times_of: Callable[[Readings], list[float]]) -> None:
+        """How far the estimator's times for one true instant scatter over the nodes."""
+        if self._truths and len(times_s := times_of(self._truths[-1].clocks)) > 1:
+            self.clock_errors_us.add(1e6 * float(np.std(times_s)))
+
+    def score(self, time_s: float, found: Sequence[Point]) -> list[float | None]:
+        """The errors of the positions found at a time; all `None` where its truth is unknown."""
+        sample = self._clock.count_at(time_s)
         truth = min(self._truths, key=lambda truth: abs(truth.sample - sample), default=None)
         if truth is None or abs(truth.sample - sample) > NEAR_S * SAMPLE_RATE:
             return [None] * len(found)
@@ -107,13 +119,13 @@ class TruthFeed:
     def __exit__(self, *_: object) -> None:
         self._context.destroy(linger=0)
 
-    def pass_to(self, scorer: Scorer) -> None:
+    def pass_to(self, scorer: Scorer, now_s: Callable[[], float]) -> None:
         """Hand over the messages that have come, without waiting."""
         for _ in range(TRUTHS_KEPT):
             if not self._socket.poll(0):
                 return
             try:
-                scorer.learn(Truth.unpack(self._socket.recv()))
+                scorer.learn(Truth.unpack(self._socket.recv()), now_s())
             except ProtocolError:
                 if not self._warned:
                     self._warned = True

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from fusion_center.aligner import Block, make_window
-from fusion_center.center import Estimate, Follower, span_blocks
+from fusion_center.follower import Estimate, Follower, span_blocks
 from fusion_center.merging import Summary
 from fusion_center.stages import Finding, PowerMap, Source, Spectrum
 from protocol.arrays import Floats
-from protocol.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from sonomesh.pipeline import Mesh, Result
 from sonomesh.presets import Preset
@@ -41,7 +40,7 @@ class TrackedRun:
             held.pop(span.start, None)
             estimate = self._follower.estimate(window, len(self._layout.names))
             if estimate.time_s > (end_s := self._mesh.traffic.duration_s):  # a short last block
-                estimate = replace(estimate, time_s=end_s, sample=round(end_s * SAMPLE_RATE))
+                estimate = replace(estimate, time_s=end_s)
             self._remember(estimate)
             yield estimate
 

@@ -107,6 +107,8 @@ def _accuracy(status: Record) -> str:
     text = "Positions: {positions}, the first after {first_position_s:.1f} s."
     if status["median_error_m"] is not None:
         text += " Median error: {median_error_m:.3f} m."
+    if status["median_clock_error_us"]:
+        text += " Clocks: {median_clock_error_us:.0f} µs."
     return text.format_map(status)
 
 
@@ -139,12 +141,14 @@ def _node_table(status: Record, *, rate: str) -> Table:
     table = Table(box=box.SIMPLE, show_footer=True, pad_edge=False, collapse_padding=True)
     table.add_column("node", "all")
     table.add_column("state")
+    table.add_column("clock", justify="right")
     for title, key in columns.items():
         table.add_column(title, f"{sum(node[key] for node in nodes):,.0f}", justify="right")
     for node in nodes:
         table.add_row(
             Text(node["name"]),
             Text(node["state"], STATE_STYLES[node["state"]]),
+            "–" if node["clock_error_us"] is None else f"{node['clock_error_us']:.0f} µs",
             *(f"{node[key]:,.0f}" for key in columns.values()),
         )
     return table

@@ -32,6 +32,9 @@ def demo(
     ] = None,
     preset: options.Preset = "default",
     budget: options.Budget = None,
+    shared_clock: Annotated[
+        bool, typer.Option("--shared-clock", help="Give all nodes one clock, and skip the claps.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Start a simulator, its nodes and a fusion center, and show positions and bytes live.
@@ -45,7 +48,8 @@ def demo(
     from protocol.site import create_site, token_file
     from sonomesh.presets import PRESETS, resolve_preset
 
-    resolve_preset(preset, budget)
+    # Whole frames hold too few frequencies to time a sound by.
+    free_clocks = resolve_preset(preset, budget).encoding.tiling == "onsets" and not shared_clock
     preset = preset if preset in PRESETS else str(Path(preset).resolve())
     layout = _checked_layout(scene, nodes, sound)
 
@@ -53,7 +57,12 @@ def demo(
         site, site_port, audio_port = launcher.folder / "site", ports[0], ports[len(ports) // 2]
         create_site(site, layout, LOOPBACK, site_port, preset, budget)
         simulator = launcher.start(
-            "simulator", scene=scene, nodes=nodes, sound=sound, port=audio_port
+            "simulator",
+            scene=scene,
+            nodes=nodes,
+            sound=sound,
+            port=audio_port,
+            free_clocks=free_clocks,
         )
         fusion = launcher.start(
             "fusion",
@@ -65,11 +74,13 @@ def demo(
             started=started_s,
         )
         audio = f"{LOOPBACK}:{audio_port}"
-        started_nodes = [
+        others = [
             launcher.start("node", token_file=token_file(site, name), simulator=audio)
             for name in layout.names
         ]
-        _watch(simulator, fusion, started_nodes, stop.is_due)
+        if free_clocks:
+            others.append(launcher.start("calibrate", site=site, simulator=audio, wait=True))
+        _watch(simulator, fusion, others, stop.is_due)
 
 
 def _checked_layout(name: str, nodes: int | None, sound: str | None) -> Layout:
@@ -95,13 +106,13 @@ def _checked_layout(name: str, nodes: int | None, sound: str | None) -> Layout:
 
 
 def _watch(
-    simulator: Role, fusion: Role, nodes: Sequence[Role], should_stop: Callable[[], bool]
+    simulator: Role, fusion: Role, others: Sequence[Role], should_stop: Callable[[], bool]
 ) -> None:
-    """Wait for the end, and let the fusion center print its summary. Nodes may fail."""
+    """Wait for the end, and let the fusion center print its summary. Others may fail."""
     while simulator.is_running() and fusion.is_running() and not should_stop():
         time.sleep(WATCH_INTERVAL_S)
     fusion.stop()
-    for failure in sorted({failure for node in nodes if (failure := node.failure())}):
+    for failure in sorted({failure for role in others if (failure := role.failure())}):
         log.warning(failure)
     for role in (simulator, fusion):
         if failure := role.failure():

@@ -13,7 +13,7 @@ from protocol.wire import RAW_BYTES_PER_S
 from sonomesh.commands import options
 
 if TYPE_CHECKING:
-    from fusion_center.center import Estimate
+    from fusion_center.follower import Estimate
     from fusion_center.stages import Source
     from sonomesh.pipeline import Result
 

@@ -44,13 +44,13 @@ def node(
 
     Example: sonomesh node --token-file site/tokens/mic1.token --file room.wav --channel 1
     """
-    from node.service import run_node
+    from node.service import run_nodes
 
     stop = Stop(duration)
     stop.start_clock()
     with _token(token_file, token_dir) as token:
-        run_node(
-            token,
+        run_nodes(
+            [token],
             _input(token.name, simulator, file, channel),
             should_stop=stop.is_due,
             on_packet=lambda: _touch(health_file),

@@ -1,6 +1,9 @@
 """Options that several commands share."""
 
+import math
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +18,11 @@ Budget = Annotated[
 ]
 Duration = Annotated[
     float | None, typer.Option(min=0, help="Stop after this many seconds.", show_default="never")
+]
+SiteFolder = Annotated[Path, typer.Option(help="The folder that `sonomesh init` wrote.")]
+Bind = Annotated[
+    str | None,
+    typer.Option(metavar="HOST", help="Listen on this address.", show_default="the site's"),
 ]
 Room = Annotated[str | None, typer.Option(help="The room's sides in metres, such as 7x6x3.")]
 Height = Annotated[
@@ -35,3 +43,18 @@ def room_size(room: str | None) -> tuple[float, float, float] | None:
     except ValueError:
         raise InputError(f"--room is {room!r}: give three sides in metres, like 7x6x2.5.") from None
     return x, y, z
+
+
+def point(text: str, option: str) -> tuple[float, float, float]:
+    """A place, as typed after `option`. With semicolons or spaces between, commas are decimal.
+
+    >>> point("1,2.5, 3", "--at"), point("(1; 2,5; 3)", "--at"), point("1 2,5 3", "--at")
+    ((1.0, 2.5, 3.0), (1.0, 2.5, 3.0), (1.0, 2.5, 3.0))
+    """
+    for separator in (";", ",", None):
+        parts = text.strip("()[] m").split(separator)
+        with suppress(ValueError):
+            x, y, z = (float(part.strip(" ,").replace(",", ".")) for part in parts)
+            if math.isfinite(x + y + z):
+                return x, y, z
+    raise InputError(f"{option} is {text!r}: give x, y and z in metres, like 3.5,3,1.2.")

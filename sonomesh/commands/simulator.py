@@ -34,6 +34,10 @@ def simulator(
             help="The audio's port; truth and control take the next two.",
         ),
     ] = DEFAULT_PORT,
+    free_clocks: Annotated[
+        bool,
+        typer.Option("--free-clocks", help="Give each microphone a sound card of its own."),
+    ] = False,
     duration: Duration = None,
 ) -> None:
     """Stream each node its own microphone of a simulated room, in real time.
@@ -49,6 +53,8 @@ def simulator(
     chosen = load_scene(scene).with_microphone_count(nodes)
     if sound is not None:
         chosen = chosen.with_source(0, sound=sound)
+    if free_clocks and chosen.clocks is None:
+        chosen = chosen.changed(clocks={})
 
     from simulator.service import SimulatorService  # last: a fault in the scene is told at once
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import chi2
 
-from fusion_center.center import Estimate
 from fusion_center.confidence import HIT_M
+from fusion_center.follower import Estimate
 from fusion_center.stages import Source
 from protocol.arrays import Floats
 from simulator.offline import Simulation

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion_center.center import Estimate
 from fusion_center.confidence import HIT_M
+from fusion_center.follower import Estimate
 from protocol.arrays import Floats
 from simulator.offline import Simulation, simulate
 from simulator.scene import CLEARANCE_M, load_scene

@@ -40,7 +40,7 @@ def through_opus(audio: Floats, bits_per_s: int, block_samples: int) -> tuple[Fl
 
 def _message_bytes(payload_bytes: int, channel: int, block: int, block_samples: int) -> int:
     """What a payload takes on the wire in one of our packets."""
-    packet = Packet(channel, block, block * block_samples, 0, bytes(payload_bytes))
+    packet = Packet(channel, block, block, block * block_samples, 0, bytes(payload_bytes))
     return wire_bytes(len(packet.pack()))
 
 

@@ -58,8 +58,7 @@ def _live(job: Job) -> Work:
     preset = pickle.loads(job.pickled_preset)
 
     def serve() -> None:
-        solvers = preset.frequency_solver, preset.spatial_solver
-        center = FusionCenter(job.layout, preset.encoding, *solvers)
+        center = FusionCenter(job.layout, preset)
         for block, packets in enumerate(zip(*job.packets, strict=True), start=1):
             now_s = block * preset.encoding.block_s
             for channel, packet in enumerate(packets):

@@ -11,7 +11,7 @@ import pytest
 from network import LAYOUT, wait_for
 from processes import running
 
-from fusion_center.center import Estimate
+from fusion_center.follower import Estimate
 from fusion_center.stages import Source
 from fusion_center.status import NodeStatus, Status
 from fusion_center.traffic import Traffic

@@ -1,0 +1,1 @@
+"""Keeps free clocks aligned, from the network exchange and from the sound itself."""

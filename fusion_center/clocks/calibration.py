@@ -1,0 +1,91 @@
+"""Locks the clocks from claps at a known place, or from the delays of an earlier calibration."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fusion_center.clocks.listening import FREE_S, SAME_PLACE_M, explain_at
+from fusion_center.clocks.lock import MOST_CREDIT, TRUSTED, Lock
+from fusion_center.clocks.sounds import Sound
+from fusion_center.clocks.stored import KnownDelay
+from protocol.arrays import Floats
+from protocol.layout import Layout
+
+CLAPS = 5  # that agree: enough to outvote an echo at any node, and to show the drifts
+MOST_CLAPS = 10  # then a node that heard too few is left to learn from later sound
+CLAP_PLACE_M = 0.03  # how well a person can tell where their hands meet
+REOPENED_S = 100e-6  # how much a capture delay that counts as unchanged may differ
+TELLING_S = 0.25e-3  # with clocks known less well, wrong delays would fit by chance
+SPARE_EQUATIONS = 3  # over different places, before stored delays are believed
+STALE_MISFITS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Clapping:
+    """The claps that agree so far, the nodes that they have fixed, and the lock that they give."""
+
+    claps: int
+    fixed: list[str]
+    lock: Lock
+
+    def is_done(self, heard: Collection[str], layout: Layout) -> bool:
+        complete = self.claps >= MOST_CLAPS or set(heard) <= set(self.fixed)
+        return self.claps >= CLAPS and complete and len(self.fixed) >= layout.nodes_needed
+
+
+def from_claps(lock: Lock, claps: Sequence[Sound], layout: Layout, place: Floats) -> Clapping:
+    """Any one may be a stray sound from elsewhere, so each recent one is tried as the first."""
+    best = Clapping(0, [], lock)
+    for first in range(len(claps)):
+        if len(claps) - first > best.claps:
+            best = max(best, _clapping(lock, claps[first:], layout, place), key=lambda c: c.claps)
+    return best
+
+
+def _clapping(lock: Lock, claps: Sequence[Sound], layout: Layout, place: Floats) -> Clapping:
+    lock = Lock(lock.model.copy())
+    for clock in set(lock.model.clocks.values()):
+        lock.model.forget_delay(clock)
+    count = 0
+    for clap in claps:
+        account = explain_at(lock.model, clap, layout, place, None if count else CLAP_PLACE_M)
+        known = np.array([lock.credit[clock] > 0 for clock in clap.clocks])
+        if not count or (known.sum() > 2 and account.fits[known].mean() > 2 / 3):
+            lock.accept(clap, account)
+            count += 1
+    fixed = [name for name, clock in lock.model.clocks.items() if lock.credit[clock] >= TRUSTED]
+    return Clapping(count, fixed, lock)
+
+
+def from_delays(
+    lock: Lock, delays: Mapping[str, KnownDelay], sounds: Sequence[Sound], layout: Layout
+) -> Lock | Literal["stale"] | None:
+    """The lock that stored capture delays give, if these sounds bear it out; None till then."""
+    lock = Lock(lock.model.copy())
+    names, state = list(delays), lock.model.state
+    errors_s = np.hypot([delays[name].error_s for name in names], REOPENED_S)
+    values_s = np.array([delays[name].delay_s for name in names])
+    rows = state.rows([{("delay", name): 1.0} for name in names])
+    state.update(rows, values_s, np.diag(errors_s**2) + FREE_S**2)
+    names = lock.in_step(names, math.sqrt(2) * TELLING_S)
+    lock.credit.update(dict.fromkeys((lock.model.clocks[name] for name in names), MOST_CREDIT))
+    places: list[Floats] = []
+    spare = misfits = fits = 0
+    for sound in sounds:
+        anchors = [name for name in lock.trusted(sound.names, layout) if name in names]
+        if len(anchors) <= layout.nodes_needed:
+            continue
+        if (account := lock.follow(sound, layout, anchors)) is None:
+            misfits += 1
+            continue
+        fits += 1
+        if all(math.dist(account.point, place) > SAME_PLACE_M for place in places):
+            places.append(account.point)
+            wrong = int(np.count_nonzero(~account.fits))
+            spare += len(anchors) - 2 * wrong - layout.nodes_needed
+    if spare >= SPARE_EQUATIONS and fits >= max(TRUSTED, 2 * misfits):
+        return lock
+    return "stale" if misfits >= max(STALE_MISFITS, fits) else None

@@ -1,0 +1,149 @@
+"""What one sound says of the clocks: its arrivals must fit one place, a new one or the last.
+
+Beside the clocks, the filter holds the talker's place, the errors of the microphones' stated
+places and of the speed of sound, and how the echoes at this place lean on each arrival.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusion_center.clocks.gaussian import Gaussian, Key
+from fusion_center.clocks.model import ClockModel
+from fusion_center.clocks.multilateration import directions, multilaterate
+from fusion_center.clocks.sounds import Sound
+from fusion_center.correlation import PLACE_ERROR_M
+from protocol.arrays import Flags, Floats
+from protocol.layout import Layout
+
+# Deviations.
+NOISE_S = 12e-6  # of an arrival, as measured on simulated speech
+LEAN_S = 15e-6  # more that stays with a place; a walker's arrivals scatter by both
+SWAY_M = 0.035  # of a seated talker's mouth: 2 cm, and more as it is slow
+CREEP_M = 0.002  # of the seat itself, from one sound to the next
+NEW_PLACE_M = 1.0
+HEIGHT_M = 0.05  # about the height that a site gives
+SLOWNESS = 0.004  # of sound: 2.5 °C
+FREE_S = 0.1  # of what is not known at all: when the sound was made, or a wrong arrival
+
+OUTLIER = 3.5  # deviations
+SAME_PLACE_M = 0.3  # further off, that is not worth trying
+OTHER_CHOICE_M = 0.06  # a later peak this near to the expected arrival is the direct sound
+PLACE: list[Key] = [("talker", axis) for axis in range(3)]
+AXES = "xyz"
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """One way to explain a sound, and the belief that would follow from it."""
+
+    state: Gaussian
+    fits: Flags  # for each of the sound's nodes
+    is_new_place: bool
+    cost: float  # −2 ln of its likelihood
+
+    @property
+    def point(self) -> Floats:
+        return self.state.mean[self.state.at(PLACE)]
+
+
+def explain(model: ClockModel, sound: Sound, layout: Layout, anchors: Collection[str]) -> Account:
+    """The likelier account. The nodes in `anchors` have clocks good enough to find its place."""
+    places, ranges_m = _ranges(model, sound, layout)
+    anchored = np.array([name in anchors for name in sound.names])
+    seat = model.state.mean[model.state.at(PLACE)] if PLACE[0] in model.state.keys else None
+    point = multilaterate(places[anchored], ranges_m[anchored, 0], layout, seat)
+    accounts = [_account(model, sound, layout, anchored, point, NEW_PLACE_M)]
+    if seat is not None and (
+        math.dist(seat, point) < SAME_PLACE_M or anchored.sum() <= layout.nodes_needed + 1
+    ):
+        accounts.append(_account(model, sound, layout, anchored, seat, None))
+    return min(accounts, key=lambda account: account.cost)
+
+
+def explain_at(
+    model: ClockModel, sound: Sound, layout: Layout, point: Floats, error_m: float | None
+) -> Account:
+    """The account of a sound from a place known to `error_m`; with None, the same place again."""
+    return _account(model, sound, layout, np.zeros(len(sound.names), bool), point, error_m)
+
+
+def _ranges(model: ClockModel, sound: Sound, layout: Layout) -> tuple[Floats, Floats]:
+    places = layout.microphones[[layout.names.index(name) for name in sound.names]]
+    offsets_s = np.array([model.offset_s(clock, sound.time_s) for clock in sound.clocks])
+    return places, (sound.choices_s + offsets_s[:, None]) * layout.speed_of_sound
+
+
+def _account(
+    model: ClockModel,
+    sound: Sound,
+    layout: Layout,
+    anchored: Flags,
+    point: Floats,
+    error_m: float | None,
+) -> Account:
+    places, ranges_m = _ranges(model, sound, layout)
+    rays, distances_m = directions(point, places)
+    misses_m = ranges_m - distances_m[:, None]
+    misses_m -= np.median(misses_m[anchored if anchored.any() else ~anchored, 0])
+    nearest = np.abs(misses_m).argmin(axis=1)
+    other = anchored & (np.abs(misses_m).min(axis=1) < OTHER_CHOICE_M)
+    misses_s = misses_m[np.arange(len(places)), nearest * other] / layout.speed_of_sound
+
+    state = _prior(model, layout, point, error_m)
+    slopes = rays / layout.speed_of_sound
+    rows = state.rows(
+        [
+            {key: -weight for key, weight in model.offset_sum(clock, sound.time_s).items()}
+            | dict(zip(PLACE, slope, strict=True))
+            | {(axis, name): -part for axis, part in zip(AXES, slope, strict=True)}
+            | {("lean", name): 1.0, ("slowness", 0): distance_m / layout.speed_of_sound}
+            for name, clock, slope, distance_m in zip(
+                sound.names, sound.clocks, slopes, distances_m, strict=True
+            )
+        ]
+    )
+    # The misses already hold the offsets and the point, but none of the small corrections.
+    small = np.array([key[0] not in ("offset", "drift", "talker") for key in state.keys])
+    misses_s -= rows[:, small] @ state.mean[small]
+    misses_s -= slopes @ (state.mean[state.at(PLACE)] - point)
+    noise = NOISE_S**2 * np.eye(len(rows)) + SWAY_M**2 * slopes @ slopes.T + FREE_S**2
+    fits, cost = _sift(rows @ state.covariance @ rows.T + noise, misses_s)
+    kept = np.flatnonzero(fits)
+    state.update(rows[kept], misses_s[kept] + rows[kept] @ state.mean, noise[np.ix_(kept, kept)])
+    return Account(state, fits, error_m is not None, cost)
+
+
+def _prior(model: ClockModel, layout: Layout, point: Floats, error_m: float | None) -> Gaussian:
+    """A copy of the belief, with the talker at a new place or still at the last."""
+    state = model.state.only(list(model.state.keys))
+    if ("slowness", 0) not in state.keys:
+        state.reset(("slowness", 0), 0, SLOWNESS)
+    for name in model.clocks:
+        if error_m is not None or ("lean", name) not in state.keys:
+            state.reset(("lean", name), 0, LEAN_S)
+        if (AXES[0], name) not in state.keys:
+            for axis in AXES:
+                state.reset((axis, name), 0, PLACE_ERROR_M)
+    for key, value in zip(PLACE, point, strict=True):
+        if error_m is None:
+            state.loosen({key: CREEP_M})
+        else:
+            given = key == PLACE[2] and layout.height is not None
+            state.reset(key, value, min(error_m, HEIGHT_M) if given else error_m)
+    return state
+
+
+def _sift(covariance: Floats, misses: Floats) -> tuple[Flags, float]:
+    """Set aside the worst miss until the rest agree; which are left, and the cost."""
+    fits = np.ones(len(misses), bool)
+    while True:
+        loosened = covariance + np.diag(FREE_S**2 * ~fits)
+        inverse = np.linalg.inv(np.linalg.cholesky(loosened))
+        white = inverse @ misses
+        deviations = np.abs(white @ inverse) / np.linalg.norm(inverse, axis=0) * fits
+        if deviations.max() < OUTLIER or fits.sum() == 1:
+            return fits, float(white @ white - 2 * np.log(inverse.diagonal()).sum())
+        fits[deviations.argmax()] = False

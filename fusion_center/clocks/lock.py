@@ -1,0 +1,72 @@
+"""Which clocks the sound has confirmed, and how each new sound adds to that or takes from it."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Self
+
+import numpy as np
+
+from fusion_center.clocks.listening import Account, explain
+from fusion_center.clocks.model import ClockModel
+from fusion_center.clocks.sounds import Sound
+from protocol.layout import Layout
+
+# A clock gains one credit for each sound that fits it. Below none, it is learned anew.
+TRUSTED = 3
+MOST_CREDIT = 5
+MISFIT_COST = 2  # one wrong arrival changes nothing, two set a node aside, and three reopen it
+IN_STEP_S = 0.6e-3  # the deviation between two clocks, past which their arrivals tell no place
+
+
+@dataclass(eq=False)
+class Lock:
+    model: ClockModel = field(default_factory=ClockModel)
+    credit: Counter[int] = field(default_factory=Counter)  # by clock
+
+    def copy(self) -> Self:
+        return deepcopy(self)
+
+    def trusted(self, names: Collection[str], layout: Layout) -> list[str]:
+        """Those of these nodes whose clocks were confirmed, or are shared by enough of them."""
+        clocks = self.model.clocks
+        sharing = Counter(clocks[name] for name in names)
+        return [
+            name
+            for name in names
+            if self.credit[clocks[name]] >= TRUSTED or sharing[clocks[name]] >= layout.nodes_needed
+        ]
+
+    def in_step(self, names: Sequence[str], within_s: float = IN_STEP_S) -> list[str]:
+        """The most of these nodes whose clocks are known against one of them."""
+        if not names:
+            return []
+        covariance = self.model.covariance(names)
+        near = covariance.diagonal() + covariance.diagonal()[:, None] - 2 * covariance < within_s**2
+        return list(compress(names, near[near.sum(axis=1).argmax()]))
+
+    def follow(self, sound: Sound, layout: Layout, anchors: Collection[str]) -> Account | None:
+        """Learn from a sound that enough of the anchors heard, unless it fits no place."""
+        account = explain(self.model, sound, layout, anchors)
+        fits = [fit for name, fit in zip(sound.names, account.fits, strict=True) if name in anchors]
+        unknowns = layout.nodes_needed if account.is_new_place else 1
+        wrong = len(fits) - sum(fits)
+        if wrong and (sum(fits) <= unknowns or 3 * wrong > len(fits)):
+            return None
+        self.accept(sound, account)
+        return account
+
+    def accept(self, sound: Sound, account: Account) -> None:
+        self.model.state = account.state
+        clocks = np.array(sound.clocks)
+        for clock in set(sound.clocks):
+            # One misplaced microphone says nothing against the clock that it shares.
+            if account.fits[clocks == clock].mean() >= 0.5:
+                self.credit[clock] = min(self.credit[clock] + 1, MOST_CREDIT)
+            else:
+                self.credit[clock] -= MISFIT_COST
+            if self.credit[clock] < 0:
+                self.model.reopen(clock)
+                del self.credit[clock]

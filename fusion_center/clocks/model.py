@@ -1,0 +1,131 @@
+"""The clocks as states of a Kalman filter, and what the network says of them.
+
+A sample with count n was captured at n / 48,000 + offset on the timeline, and the offset moves
+by the drift. The sample reaches its node's program a capture delay later.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from fusion_center.clocks.exchange import JUMP_S, Reading
+from fusion_center.clocks.gaussian import Gaussian, Key
+from protocol.arrays import Floats
+from protocol.packet import TIMELINE
+
+# Deviations, before anything is known.
+DRIFT = 100e-6  # cheap crystals
+DELAY_S = 0.03
+WANDER = 0.03e-6  # of a drift in √s, as a room's temperature changes
+DRIFT_STEP = 30e-6  # of a clock that was found wrong: a board that warmed up
+UNUSUAL = 3.0  # deviations: a reading further off counts as if it were this far
+
+
+@dataclass(eq=False)
+class ClockModel:
+    """The states hold at `time_s`. `clocks` gives each node's present clock."""
+
+    state: Gaussian = field(default_factory=Gaussian)
+    time_s: float = 0.0
+    clocks: dict[str, int] = field(default_factory=dict)
+
+    def copy(self) -> Self:
+        return deepcopy(self)
+
+    def nodes_on(self, clock: int) -> list[str]:
+        return [name for name, own in self.clocks.items() if own == clock]
+
+    def attach(self, name: str, clock: int, offset_s: float, now_s: float) -> None:
+        """A node counts on a clock that is new to it, with about this offset plus delay."""
+        self.detach([name])
+        self.advance(now_s)
+        if not self.nodes_on(clock):
+            self.state.reset(("offset", clock), offset_s, 1.0)
+            self.state.reset(("drift", clock), 0, DRIFT)
+        self.clocks[name] = clock
+        self.state.reset(("delay", name), 0, DELAY_S)
+        if len(self.nodes_on(clock)) == 1:
+            self.read(name, Reading(now_s, offset_s, JUMP_S / 2, 0))
+
+    def detach(self, names: Iterable[str]) -> None:
+        """Forget these nodes, and any clock that was theirs alone."""
+        gone: set[str | int] = {name for name in names if name in self.clocks}
+        gone |= {self.clocks.pop(str(name)) for name in list(gone)} - set(self.clocks.values())
+        if gone:
+            self.state = self.state.only([key for key in self.state.keys if key[1] not in gone])
+
+    def advance(self, now_s: float) -> None:
+        if (elapsed_s := now_s - self.time_s) <= 0:
+            return
+        self.time_s = now_s
+        offsets, drifts = (self._indices(kind) for kind in ("offset", "drift"))
+        mean, covariance = self.state.mean, self.state.covariance
+        mean[offsets] += elapsed_s * mean[drifts]
+        covariance[offsets] += elapsed_s * covariance[drifts]
+        covariance[:, offsets] += elapsed_s * covariance[:, drifts]
+        covariance[offsets, offsets] += WANDER**2 * elapsed_s**3 / 3
+        covariance[offsets, drifts] += WANDER**2 * elapsed_s**2 / 2
+        covariance[drifts, offsets] += WANDER**2 * elapsed_s**2 / 2
+        covariance[drifts, drifts] += WANDER**2 * elapsed_s
+
+    def shift(self, seconds: float, now_s: float) -> None:
+        """The timeline itself has moved, as after a restart or a suspend; the clocks have not."""
+        moved = [("offset", clock) for clock in set(self.clocks.values()) - {TIMELINE}]
+        self.state.mean[self.state.at(moved)] += seconds
+        self.state.loosen(dict.fromkeys(moved, JUMP_S))
+        self.time_s = min(self.time_s + seconds, now_s)
+
+    def nudge(self, clock: int, seconds: float) -> None:
+        """Guess that a clock's samples were captured so much later, with no more certainty."""
+        self.state.mean[self.state.keys["offset", clock]] += seconds
+        self.state.mean[self.state.at(("delay", name) for name in self.nodes_on(clock))] -= seconds
+
+    def forget_delay(self, clock: int) -> None:
+        """Keep what the network has told, and doubt what the sound has."""
+        delays: dict[Key, float] = {("delay", n): -DELAY_S for n in self.nodes_on(clock)}
+        self.state.loosen({("offset", clock): DELAY_S, **delays})
+
+    def reopen(self, clock: int) -> None:
+        """Doubt all of a clock that the sound has shown to be wrong."""
+        self.forget_delay(clock)
+        self.state.loosen({("offset", clock): DELAY_S})
+        self.state.loosen({("drift", clock): DRIFT_STEP})
+
+    def offset_sum(self, clock: int, time_s: float) -> dict[Key, float]:
+        return {("offset", clock): 1.0, ("drift", clock): time_s - self.time_s}
+
+    def offset_s(self, clock: int, time_s: float) -> float:
+        return self.state["offset", clock] + self.state["drift", clock] * (time_s - self.time_s)
+
+    def time_of(self, clock: int, count_s: float) -> float:
+        """When the sample with this count, in seconds, was captured."""
+        ahead_s = count_s + self.state["offset", clock] - self.time_s
+        return self.time_s + ahead_s / (1 - self.state["drift", clock])
+
+    def covariance(self, names: Sequence[str]) -> Floats:
+        """Of these nodes' offsets."""
+        offsets = self.state.at(("offset", self.clocks[name]) for name in names)
+        return np.asarray(self.state.covariance[np.ix_(offsets, offsets)])
+
+    def surprise(self, name: str, reading: Reading) -> tuple[float, float]:
+        """How far a reading lies from what was expected, and the deviation of that."""
+        [row] = self._reading_row(name, reading)
+        variance = row @ self.state.covariance @ row + reading.error_s**2
+        return reading.offset_s - float(row @ self.state.mean), math.sqrt(variance)
+
+    def read(self, name: str, reading: Reading) -> None:
+        miss_s, deviation_s = self.surprise(name, reading)
+        noise = reading.error_s**2 + max((miss_s / UNUSUAL) ** 2 - deviation_s**2, 0)
+        rows = self._reading_row(name, reading)
+        self.state.update(rows, np.array([reading.offset_s]), np.array([[noise]]))
+
+    def _reading_row(self, name: str, reading: Reading) -> Floats:
+        offset = self.offset_sum(self.clocks[name], reading.time_s)
+        return self.state.rows([{**offset, ("delay", name): 1.0}])
+
+    def _indices(self, kind: str) -> list[int]:
+        return [self.state.keys[kind, clock] for clock in dict.fromkeys(self.clocks.values())]

@@ -1,0 +1,100 @@
+"""Follows every node's clock by its stamps, through drift, lost samples and restarts."""
+
+from statistics import median_low
+
+from fusion_center.clocks.exchange import JUMP_S, Exchange, Reading
+from fusion_center.clocks.lock import TRUSTED, Lock
+from fusion_center.links import DEAD_AFTER_S
+from protocol.encoding import SAMPLE_RATE
+from protocol.packet import TIMELINE, Stamp
+
+ADRIFT_S = 3.0  # a clock that jumped waits this long for the others to show the same jump
+STEP_DEVIATIONS = 5.0  # a reading this far off, twice running, is a step and not the network
+LEAST_STEP_S = 0.3e-3
+CONFIRMED_S = 4.0  # a clock that the sound bore out this lately is right, whatever the network says
+
+
+class Network:
+    def __init__(self) -> None:
+        self.confirmed_s: dict[str, float] = {}  # when each node's arrival last fitted
+        self._exchanges: dict[str, Exchange] = {}
+        self._surprises_s: dict[str, float] = {}
+
+    def forget(self, name: str) -> None:
+        for known in (self._exchanges, self._surprises_s, self.confirmed_s):
+            known.pop(name, None)
+
+    def is_adrift(self, lock: Lock, name: str) -> bool:
+        """Whether the node's clock has jumped, going by most of the nodes that share it."""
+        return bool(self._jump_s(lock.model.nodes_on(lock.model.clocks[name])))
+
+    def take(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> bool:
+        """Learn from a stamp. Says whether a count or the timeline has begun anew."""
+        model, clock, sent_s = lock.model, stamp.clock, stamp.sent / SAMPLE_RATE
+        if is_new := model.clocks.get(name) != clock:
+            self._attach(lock, name, stamp, now_s)
+        if clock == TIMELINE:
+            return is_new
+        exchange = self._exchanges.setdefault(name, Exchange(now_s))
+        exchange.add(
+            stamp, now_s, model.time_of(clock, sent_s) + model.state["delay", name] - sent_s
+        )
+        if exchange.jump_s:
+            return self._follow_jump(lock, name, stamp, now_s) or is_new
+        if reading := exchange.reading(model.state["drift", clock]):
+            model.advance(now_s)
+            self._read(lock, name, reading, now_s)
+        return is_new
+
+    def _attach(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> None:
+        self.forget(name)
+        offset_s = 0.0 if stamp.clock == TIMELINE else now_s - stamp.sent / SAMPLE_RATE
+        lock.model.attach(name, stamp.clock, offset_s, now_s)
+        for clock in lock.credit.keys() - lock.model.clocks.values():
+            del lock.credit[clock]
+
+    def _jump_s(self, names: list[str]) -> float:
+        """The jump that more than half of these nodes show, of those heard lately; else 0."""
+        exchanges = [self._exchanges[name] for name in names if name in self._exchanges]
+        latest_s = max((exchange.heard_s for exchange in exchanges), default=0)
+        jumps_s = [e.jump_s for e in exchanges if e.heard_s > latest_s - DEAD_AFTER_S]
+        middle_s = median_low(jumps_s or [0.0])
+        agreeing = sum(abs(jump_s - middle_s) < JUMP_S + abs(middle_s) / 4 for jump_s in jumps_s)
+        return middle_s if 2 * agreeing > len(jumps_s) else 0.0
+
+    def _follow_jump(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> bool:
+        model = lock.model
+        trusted = [node for node, clock in model.clocks.items() if lock.credit[clock] >= TRUSTED]
+        if name in trusted and (jump_s := self._jump_s(trusted)):
+            model.shift(jump_s, now_s)
+            for exchange in self._exchanges.values():
+                exchange.start_over()
+                exchange.jump_s -= jump_s
+                exchange.jump_s *= abs(exchange.jump_s) > JUMP_S
+            return True
+        waited = now_s - self._exchanges[name].fitted_s > ADRIFT_S
+        if self.is_adrift(lock, name) and (waited or name not in trusted):
+            sharing = model.nodes_on(stamp.clock)
+            model.detach(sharing)
+            del lock.credit[stamp.clock]
+            for each in (name, *sharing):
+                self._attach(lock, each, stamp, now_s)
+            return True
+        return False
+
+    def _read(self, lock: Lock, name: str, reading: Reading, now_s: float) -> None:
+        model, clock = lock.model, lock.model.clocks[name]
+        miss_s, deviation_s = model.surprise(name, reading)
+        earlier_s = self._surprises_s.pop(name, 0)
+        if abs(miss_s) > max(STEP_DEVIATIONS * deviation_s, LEAST_STEP_S):
+            self._exchanges[name].start_over()
+            self._surprises_s[name] = miss_s
+            if earlier_s * miss_s <= 0:
+                return
+            lately = now_s - self.confirmed_s.get(name, -CONFIRMED_S) < CONFIRMED_S
+            if lately or len(model.nodes_on(clock)) > 1:
+                model.state.loosen({("delay", name): 2 * miss_s})
+            else:
+                model.state.loosen({("offset", clock): 2 * miss_s})
+                model.state.loosen({("drift", clock): (miss_s - earlier_s) / reading.span_s})
+        model.read(name, reading)

@@ -1,0 +1,73 @@
+"""A sound's arrival at each node by that node's own clock, and what its onsets alone can tell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusion_center.stages import Window
+from protocol.arrays import Floats
+from protocol.encoding import SAMPLE_RATE
+from protocol.tiles import CLEAR_RISE, LEVELS
+
+CLAP_FRAMES = 3  # that hold one instant
+CLAP_BANDS = 0.55  # of the bands rise at once in a clap; in 99 blocks of speech in 100, fewer do
+MOST_SHIFT_S = 0.28  # between two sound cards' delays; under half the time between quick claps
+ALIKE = 0.3  # the correlation of two channels' onsets when they hear one sound
+
+
+@dataclass(frozen=True, eq=False)
+class Sound:
+    """Node `names[i]` heard it at one of `choices_s[i]` on `clocks[i]`, most likely the first.
+
+    Those times share an unknown term. `time_s` is on the timeline, and rough.
+    """
+
+    time_s: float
+    names: tuple[str, ...]
+    clocks: tuple[int, ...]
+    choices_s: Floats
+    is_clap: bool = False
+
+
+def is_clap(window: Window) -> bool:
+    """Whether most channels rise in most bands at one instant, each at its own."""
+    shares = []
+    for rises in _rises(window, CLEAR_RISE).values():
+        spans = np.lib.stride_tricks.sliding_window_view(rises, CLAP_FRAMES, axis=0)
+        shares.append(spans.any(axis=2).mean(axis=1).max())
+    return bool(shares) and bool(np.median(shares) > CLAP_BANDS)
+
+
+def rough_delays(window: Window) -> dict[int, float]:
+    """How much later each channel's onsets come than the busiest one's, to about 10 ms.
+
+    Phases tell a delay only within a frame; this tells which frame.
+    """
+    rises = _rises(window, float(LEVELS["onsets"][1]))
+    if not rises:
+        return {}
+    hop_s = window.encoding.hop_samples / SAMPLE_RATE
+    reach = int(MOST_SHIFT_S / hop_s) + 1
+    busiest = max(rises.values(), key=np.count_nonzero)
+    padded = np.pad(busiest, ((reach, reach), (0, 0)))
+    shifted = np.lib.stride_tricks.sliding_window_view(padded, window.frames, axis=0)[::-1]
+    delays_s = {}
+    for channel, own in rises.items():
+        shared = np.einsum("sbt,tb->s", shifted, own)
+        top = int(shared[1:-1].argmax()) + 1
+        if shared[top] > ALIKE * np.sqrt(own.sum() * busiest.sum()):
+            around = shared[top - 1 : top + 2] - np.median(shared)
+            lean = (around[2] - around[0]) / max(np.abs(around).sum(), 1)
+            delays_s[channel] = float(top - reach + lean) * hop_s
+    return delays_s
+
+
+def _rises(window: Window, level: float) -> Mapping[int, Floats]:
+    """1 for each tile `(frames, bands)` that rose to this level, by channel."""
+    rises = {}
+    for channel, tiles in window.tiles.items():
+        if len(risen := tiles.numbers[tiles.levels >= level]):
+            rises[channel] = np.zeros((window.frames, window.encoding.bands), np.float32)
+            rises[channel].flat[risen] = 1
+    return rises

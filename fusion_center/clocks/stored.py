@@ -1,0 +1,89 @@
+"""What a site keeps of its clocks between two runs of the fusion center."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, model_validator
+
+from fusion_center.clocks.gaussian import Gaussian, Key
+from fusion_center.clocks.lock import MOST_CREDIT, TRUSTED, Lock
+from fusion_center.clocks.model import ClockModel
+from protocol.layout import Layout
+from protocol.packet import TIMELINE
+
+
+class KnownDelay(BaseModel):
+    """A node's capture delay, as found with its microphone at this place, and on this clock."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    position: tuple[float, float, float]
+    delay_s: float
+    error_s: NonNegativeFloat
+    clock: int | None = None  # while that clock runs, the state below goes on from where it was
+
+
+class Calibration(BaseModel):
+    """`mean` and `covariance` are over each clock's offset and drift, then each node's delay."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    version: Literal[1] = 1
+    nodes: dict[str, KnownDelay] = {}
+    mean: list[float] = []
+    covariance: list[list[float]] = []
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        size = len(_keys(self._clocks))
+        if len(self.mean) != size or [len(row) for row in self.covariance] != [size] * size:
+            raise ValueError("the state does not match the nodes")
+        if size and np.linalg.eigvalsh(self.covariance)[0] < -1e-12:
+            raise ValueError("the covariance is not one")
+        return self
+
+    @classmethod
+    def of(cls, lock: Lock, layout: Layout, earlier: Mapping[str, KnownDelay]) -> Self:
+        """The confirmed clocks, on a timeline that starts now; for other nodes, what was known."""
+        model = lock.model
+        clocks = {
+            name: clock
+            for name, clock in model.clocks.items()
+            if clock != TIMELINE and lock.credit[clock] >= TRUSTED
+        }
+        nodes = {name: known.model_copy(update={"clock": None}) for name, known in earlier.items()}
+        if not clocks:
+            return cls(nodes=nodes)
+        delays = model.state.only([("delay", name) for name in clocks])
+        centring = np.eye(len(clocks)) - 1 / len(clocks)
+        errors_s = np.sqrt(np.abs(np.diag(centring @ delays.covariance @ centring)))
+        for (name, clock), delay_s, error_s in zip(
+            clocks.items(), delays.mean, errors_s, strict=True
+        ):
+            position = layout.microphones[layout.names.index(name)].tolist()
+            nodes.pop(name, None)  # so that the order is that of the state
+            nodes[name] = KnownDelay(
+                position=position, delay_s=delay_s, error_s=error_s, clock=clock
+            )
+        state = model.state.only(_keys(clocks))
+        state.mean[state.at({("offset", clock) for clock in clocks.values()})] -= model.time_s
+        return cls(nodes=nodes, mean=state.mean.tolist(), covariance=state.covariance.tolist())
+
+    def lock(self) -> Lock:
+        keys = {key: index for index, key in enumerate(_keys(self._clocks))}
+        covariance = np.array(self.covariance).reshape(len(keys), len(keys))
+        model = ClockModel(Gaussian(keys, np.array(self.mean), covariance), 0.0, self._clocks)
+        return Lock(model, Counter(dict.fromkeys(self._clocks.values(), MOST_CREDIT)))
+
+    @property
+    def _clocks(self) -> dict[str, int]:
+        return {name: known.clock for name, known in self.nodes.items() if known.clock is not None}
+
+
+def _keys(clocks: Mapping[str, int]) -> list[Key]:
+    own = [
+        (kind, clock) for clock in dict.fromkeys(clocks.values()) for kind in ("offset", "drift")
+    ]
+    return [*own, *(("delay", name) for name in clocks)]

@@ -1,0 +1,68 @@
+"""Puts a window's coefficients on the timeline, and reads a sound's arrivals from them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fusion_center.clocks.delays import FEWEST_CHANNELS, find_delays
+from fusion_center.clocks.model import ClockModel
+from fusion_center.clocks.sounds import Sound
+from fusion_center.correlation import Correlations
+from fusion_center.stages import Spectra, Window
+from protocol.arrays import Floats
+from protocol.encoding import SAMPLE_RATE
+from protocol.layout import Layout
+
+ALIKE_S = 1e-7  # channels cut this alike need no turning
+
+
+def lateness_s(model: ClockModel, window: Window, channel: int) -> Floats:
+    """How much later than its place on the timeline each of a channel's frames was captured."""
+    encoding, packets = window.encoding, window.packets[channel]
+    frames_s = window.frame_times_s
+    late_s = np.empty(window.frames)
+    for packet in packets:  # each holds from its block on, and the first from the start
+        first = packet.block * encoding.block_frames - window.first_frame
+        start_s = packet.block * encoding.block_s
+        captured_s = model.time_of(packet.clock, packet.first_sample / SAMPLE_RATE)
+        frames = slice(0 if packet is packets[0] else first, None)
+        drift = model.state["drift", packet.clock]
+        late_s[frames] = captured_s - start_s + drift * (frames_s[frames] - start_s)
+    return late_s
+
+
+def on_timeline(spectra: Spectra, late_s: dict[int, Floats]) -> Spectra:
+    """These channels alone, each frame's phases turned as if it had been cut on time."""
+    rows = np.flatnonzero([channel in late_s for channel in spectra.channels])
+    if len(rows) < len(spectra.channels):
+        spectra = replace(spectra, channels=spectra.channels[rows], values=spectra.values[rows])
+    late = np.array([late_s[channel] for channel in spectra.channels])
+    if not len(rows) or np.ptp(late, axis=0).max() < ALIKE_S:
+        return spectra
+    late -= late.mean(axis=0)
+    if spectra.values.shape[1] != late.shape[1]:  # a solver that picks its own frames
+        late = late[:, -1:]
+    angles = late.astype(np.float32)[..., None] * np.float32(-2 * np.pi * spectra.frequencies_hz)
+    turns = np.empty(angles.shape, np.complex64)
+    turns.real, turns.imag = np.cos(angles), np.sin(angles)
+    return replace(spectra, values=spectra.values * turns)
+
+
+def sound_in(model: ClockModel, window: Window, spectra: Spectra, layout: Layout) -> Sound | None:
+    """The strongest sound in coefficients that `model` has put on the timeline."""
+    if len(spectra.channels) < FEWEST_CHANNELS or not spectra.values.any():
+        return None
+    places = layout.microphones[spectra.channels]
+    found = find_delays(
+        Correlations.of(spectra.values, window.encoding, places, layout.speed_of_sound)
+    )
+    if found is None:
+        return None
+    parts = spectra.values.view(spectra.values.real.dtype)
+    weights = np.einsum("ctf,ctf->t", parts, parts).astype(float) ** 2
+    time_s = float(weights @ window.frame_times_s / weights.sum())
+    channels = spectra.channels[found.rows]
+    clocks = tuple(window.packets[channel][-1].clock for channel in channels)
+    offsets_s = np.array([model.offset_s(clock, time_s) for clock in clocks])
+    names = tuple(layout.names[channel] for channel in channels)
+    return Sound(time_s, names, clocks, found.choices_s - offsets_s[:, None])

@@ -1,0 +1,90 @@
+"""How a command asks the running fusion center to listen: through two files in the site's folder.
+
+Whoever may write there may already change the site, so this needs no port and no key of its own.
+The command rewrites the errand for as long as it lives, and the fusion center its progress.
+"""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from protocol.errors import InputError
+from protocol.files import replace_text
+from protocol.simulation import Point
+
+ERRAND_FILE = ".errand.json"
+PROGRESS_FILE = ".progress.json"
+RENEW_S = 0.2
+ABANDONED_S = 5.0  # with no renewal: the command was killed
+ANSWER_S = 2.0  # a fusion center that runs answers well within this
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Errand(BaseModel):
+    """With no `claps_at`, it only asks how things stand."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: int = Field(default_factory=lambda: secrets.randbits(32))
+    claps_at: Point | None = None
+
+
+class Progress(BaseModel):
+    id: int
+    up: list[str]
+    shared_clock: bool
+    claps: int = 0
+    errors_us: dict[str, float] | None = None  # of the nodes that were calibrated, once done
+
+
+def read(path: Path, model: type[Model]) -> Model | None:
+    with suppress(OSError, ValidationError):
+        return model.model_validate_json(path.read_bytes())
+    return None
+
+
+class Caller:
+    """A command's end. `pause` passes a moment: it sleeps, or steps a fusion center of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        self.pause: Callable[[], object] = lambda: time.sleep(RENEW_S / 4)
+        self._folder = folder
+
+    def ask(self, errand: Errand) -> Progress | None:
+        """Keep an errand alive, and give its progress if there is any yet."""
+        try:
+            replace_text(self._folder / ERRAND_FILE, errand.model_dump_json())
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {self._folder} ({error.strerror}); run this as its owner."
+            ) from None
+        until_s = time.monotonic() + RENEW_S
+        while time.monotonic() < until_s:
+            self.pause()
+        progress = read(self._folder / PROGRESS_FILE, Progress)
+        return progress if progress and progress.id == errand.id else None
+
+
+@contextmanager
+def calling(site: Path, *, wait: bool, bind: str | None) -> Iterator[Caller]:
+    """Reach the site's fusion center. If none answers, and we are not to `wait`, be one."""
+    caller, hello = Caller(site.parent), Errand()
+    try:
+        if wait or any(caller.ask(hello) for _ in range(round(ANSWER_S / RENEW_S))):
+            yield caller
+        else:
+            from sonomesh.station import Station
+
+            with Station(site, bind) as station:
+                caller.pause = station.step
+                yield caller
+    finally:
+        for name in (ERRAND_FILE, PROGRESS_FILE):
+            with suppress(OSError):
+                (site.parent / name).unlink()

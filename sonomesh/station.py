@@ -1,0 +1,151 @@
+"""A fusion center at work in a site's folder: it follows the site file, and stores its clocks."""
+
+import logging
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+from threadpoolctl import threadpool_limits
+
+from fusion_center.center import FusionCenter
+from fusion_center.clocks.stored import Calibration
+from fusion_center.follower import Estimate
+from fusion_center.service import FusionService
+from protocol.errors import InputError
+from protocol.files import Watch, replace_text
+from protocol.site import CALIBRATION_FILE, load_fusion_key, load_site, site_file
+from sonomesh import errands
+from sonomesh.errands import Errand, Progress
+from sonomesh.presets import resolve_preset
+
+log = logging.getLogger(__name__)
+
+SAVE_INTERVAL_S = 10.0  # crystals hold their course far longer, and memory cards wear
+YOUNG_S = 30.0  # a fresh lock improves by the second, so it is saved more often
+YOUNG_SAVE_INTERVAL_S = 2.0
+
+
+class Station:
+    """Listens while it is entered. Call `step` in a loop."""
+
+    def __init__(self, site: Path, bind: str | None = None) -> None:
+        self._site = Watch(site_file(site))
+        self._folder = self._site.path.parent
+        settings = load_site(self._site.path)
+        self._saved = _load_calibration(self._folder / CALIBRATION_FILE)
+        self.center = FusionCenter(
+            settings.layout(), resolve_preset(settings.preset, settings.budget), self._saved
+        )
+        self.service = FusionService(settings, load_fusion_key(site), self.center, bind)
+        self._errands = Watch(self._folder / errands.ERRAND_FILE)
+        self._errand: Errand | None = None
+        self._renewed_s = self._saved_s = self._troubled_s = 0.0
+        self._writable = True
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            # The matrices are small: more threads only take the nodes' CPU.
+            stack.enter_context(threadpool_limits(1))
+            stack.enter_context(self.service)
+            stack.callback(self._save)
+            self._resources = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def step(self) -> Estimate | None:
+        self.service.wait()
+        if self._site.has_changed():  # before any packet is read, which may be a revoked key's
+            self._follow_site()
+        estimate = self.service.step()
+        now_s = self.service.now_s()
+        self._attend_errand(now_s)
+        if estimate and estimate.note:
+            self._troubled_s = now_s
+        young = now_s - self._troubled_s < YOUNG_S
+        if now_s - self._saved_s > (YOUNG_SAVE_INTERVAL_S if young else SAVE_INTERVAL_S):
+            self._saved_s = now_s
+            self._save()
+        return estimate
+
+    def _follow_site(self) -> None:
+        try:
+            site = load_site(self._site.path)
+            preset = resolve_preset(site.preset, site.budget)
+        except InputError as error:
+            log.warning("%s Going on with the site as it was.", error)
+            return
+        old = self.service.site
+        if (site.host, site.port, site.fusion_key) != (old.host, old.port, old.fusion_key):
+            log.warning("A new host, port or fusion key counts only after a restart.")
+        self.service.change(site, preset)
+        log.info("The site has changed: %d nodes.", len(site.nodes))
+
+    def _attend_errand(self, now_s: float) -> None:
+        if self._errands.has_changed():
+            self._renewed_s = now_s
+            self._take(errands.read(self._errands.path, Errand))
+            if self._errand:
+                self._write(errands.PROGRESS_FILE, self._progress(self._errand).model_dump_json())
+        elif now_s - self._renewed_s > errands.ABANDONED_S:
+            self._take(None)
+
+    def _take(self, errand: Errand | None) -> None:
+        if errand != self._errand:
+            self._errand = errand
+            self.center.calibrate(errand.claps_at if errand else None)
+
+    def _progress(self, errand: Errand) -> Progress:
+        keeper, status = self.center.timekeeper, self.service.status()
+        up = [node.name for node in status.nodes if node.state in ("live", "silent")]
+        clocks = {keeper.lock.model.clocks.get(name) for name in up}
+        progress = Progress(id=errand.id, up=up, shared_clock=len(clocks) == 1)
+        if keeper.clapping:
+            progress.claps = keeper.clapping.claps
+            if not keeper.is_calibrating:
+                self._save()
+                progress.errors_us = {
+                    node.name: node.clock.error_us
+                    for node in status.nodes
+                    if node.clock.error_us is not None
+                }
+        return progress
+
+    def _save(self) -> None:
+        calibration = self.center.timekeeper.stored()
+        if calibration != self._saved:
+            self._saved = calibration
+            self._write(CALIBRATION_FILE, calibration.model_dump_json())
+
+    def _write(self, name: str, text: str) -> None:
+        try:
+            replace_text(self._folder / name, text)
+            self._writable = True
+        except OSError as error:
+            if self._writable:
+                log.warning(
+                    "Cannot write in %s (%s), so the calibration will not outlast this run.",
+                    self._folder,
+                    error.strerror,
+                )
+            self._writable = False
+
+
+def _load_calibration(path: Path) -> Calibration:
+    """A damaged file is set aside, so that the site still starts after a power cut."""
+    try:
+        return Calibration.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return Calibration()
+    except OSError as error:
+        raise InputError(f"Cannot read {path} ({error.strerror}); check its owner.") from None
+    except ValidationError as error:
+        if any(fault["loc"] == ("version",) for fault in error.errors()):
+            raise InputError(f"{path} is of a newer version: upgrade sonomesh.") from None
+    aside = path.with_suffix(".damaged")
+    log.warning("%s is damaged, and is kept as %s; run `sonomesh calibrate`.", path, aside.name)
+    with suppress(OSError):
+        path.replace(aside)
+    return Calibration()
