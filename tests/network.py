@@ -15,7 +15,7 @@ import soundfile
 from fusion_center.center import FusionCenter
 from fusion_center.service import FusionService
 from node.file_input import FileInput
-from node.service import run_node
+from node.service import run_nodes
 from protocol.keys import read_token
 from protocol.layout import Layout
 from protocol.packet import Packet
@@ -75,10 +75,8 @@ class Network(ExitStack):
     def token(self, name="mic1", /, **changes):
         return read_token(token_file(self.folder, name)).model_copy(update=changes)
 
-    def fusion(self, preset="default", budget=None, epoch=0):
-        chosen = resolve_preset(preset, budget)
-        solvers = chosen.frequency_solver, chosen.spatial_solver
-        center = RecordingCenter(LAYOUT, chosen.encoding, *solvers, epoch=epoch)
+    def fusion(self, preset="default", budget=None):
+        center = RecordingCenter(LAYOUT, resolve_preset(preset, budget))
         return FusionService(self.site, load_fusion_key(self.folder), center)
 
     def node(self, token=None, channel=1, hear=None):
@@ -87,7 +85,7 @@ class Network(ExitStack):
         pool = self.enter_context(ThreadPoolExecutor(1))
         self.callback(stop.set)
         hear = hear or FileInput(self.recording, channel)
-        return pool.submit(run_node, token or self.token(), hear, stop.is_set)
+        return pool.submit(run_nodes, [token or self.token()], hear, stop.is_set)
 
     def process(self, *arguments, python=(), **options):
         """Run `sonomesh node ARGUMENTS` on the recording's first channel."""
