@@ -2,10 +2,12 @@
 
 import math
 from collections import deque
+from itertools import accumulate
 
 from protocol.encoding import BUDGET_WINDOW_S
 
 SAVINGS_S = 1.0  # a clap after a silence may spend this much of the budget that went unused
+LEAST_SHARE = 0.8  # of its even share is kept for each block after such a clap, so none goes unsent
 
 
 class Budget:
@@ -19,11 +21,19 @@ class Budget:
 
     def allow(self, heard_s: float) -> float:
         """Earn the credit for a block that holds this much sound, and say what it may take."""
-        window_bytes = self._bytes_per_s * BUDGET_WINDOW_S
+        if math.isinf(window_bytes := self._bytes_per_s * BUDGET_WINDOW_S):
+            return math.inf
         most = window_bytes / self._blocks_in_window
         savings = min(self._credit, self._bytes_per_s * SAVINGS_S)
         self._credit = savings + min(self._bytes_per_s * heard_s, most)
-        return min(self._credit, window_bytes - sum(self._recent))
+        # Each later window that holds this block must leave its newer blocks their share.
+        spent = list(accumulate(reversed(self._recent), initial=0))
+        taken = max(
+            before + (self._blocks_in_window - 1 - count) * LEAST_SHARE * most
+            for count, before in enumerate(spent)
+        )
+        self._credit = min(self._credit, window_bytes - taken)
+        return self._credit
 
     def spend(self, count: int) -> None:
         """Close the block, with what it took."""

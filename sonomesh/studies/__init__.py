@@ -6,4 +6,5 @@ STUDIES = {
     "accuracy": "sonomesh.studies.accuracy",
     "bandwidth": "sonomesh.studies.bandwidth",
     "speed": "sonomesh.studies.speed",
+    "clocks": "sonomesh.studies.clocks",
 }

@@ -1,4 +1,4 @@
-"""The plots of the accuracy, bandwidth and speed studies."""
+"""The plots of the accuracy, bandwidth, speed and clocks studies."""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
@@ -60,6 +60,26 @@ def speed_figure(rows: Sequence[Row]) -> Figure:
         axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
     return _with_legend(figure, panels[0])
+
+
+def clocks_figure(rows: Sequence[Row], residuals_us: Mapping[str, Sequence[float]]) -> Figure:
+    """Each room's clock error, and the hits beside those on one clock."""
+    figure = _tall_figure(rows)
+    errors, hits = figure.subplots(1, 2, sharey=True)
+    for line, rooms_us in enumerate(residuals_us.values()):
+        errors.semilogx(rooms_us, [line] * len(rooms_us), "|", color="grey")
+    errors.set(xlabel="clock error of each room, µs")
+    errors.xaxis.set_major_formatter("{x:g}")
+    errors.grid(visible=True, which="both", alpha=0.25)
+    columns = {"free clocks": "hit_rate", "one clock": "hit_rate_shared_clock"}
+    series = {
+        name: {str(row["scene"]): float(row[column] or 0) for row in rows}
+        for name, column in columns.items()
+    }
+    _dots(hits, rows, series)
+    hits.set(xlabel=HITS, xlim=(-0.02, 1.02))
+    hits.xaxis.set_major_formatter(PercentFormatter(1))
+    return _with_legend(figure, hits)
 
 
 def _series(rows: Sequence[Row], name: str, column: str) -> dict[str, dict[str, float]]:

@@ -1,0 +1,212 @@
+"""Free clocks against one shared clock: the real clock code and pipeline, on simulated time."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import chain, repeat
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+
+from fusion_center.confidence import HIT_M, SURE
+from fusion_center.follower import Estimate
+from fusion_center.stages import Finding, PowerMap, Spectra
+from protocol.encoding import SAMPLE_RATE
+from protocol.errors import InputError
+from protocol.layout import Layout
+from simulator.cards import cards_of
+from sonomesh.presets import PRESETS, Preset
+from sonomesh.studies.figures import clocks_figure
+from sonomesh.studies.free_mesh import WIFI, WIRED, FreeMesh, Link
+from sonomesh.studies.meetings import Office, Stretch, Talker
+from sonomesh.studies.report import Report, Row
+from sonomesh.studies.runner import Plan
+from sonomesh.tracking import TrackedRun
+
+RUNS = 3
+CLAP_ERROR_M = 0.02  # of the stated place, along each axis
+MOST_CLAPPING_STRETCHES = 5
+SCORED_STRETCHES = 2
+FAULT_S = 34.0  # some seconds into the scored part
+OUTAGE_S = 20.0
+HEADLINE = "Wi-Fi, seats"
+
+
+@dataclass(frozen=True)
+class Case:
+    """After the claps the talker speaks until `until_s`, all are silent, and scoring starts."""
+
+    link: Link = WIFI
+    talker: Talker = "seats"
+    until_s: float = 60.0
+    silence_s: float = 0.0
+    clocks: dict[str, Any] = field(default_factory=dict)
+    outage: str | None = None  # a method of `FreeMesh`, called as the silence starts
+    microphones: int = 8
+
+
+def _fault(*microphones: int, **fault: float) -> Case:
+    faults = [{"microphone": number, "at_s": FAULT_S, **fault} for number in microphones]
+    return Case(until_s=FAULT_S - 8, clocks={"faults": faults})
+
+
+TALKERS: tuple[Talker, ...] = ("still", "seats", "walk")
+HOURS = {f"an hour, {talker}": Case(talker=talker, until_s=3600) for talker in TALKERS}
+CASES = {
+    **{f"Wi-Fi, {talker}": Case(WIFI, talker) for talker in TALKERS},
+    **{f"wired, {talker}": Case(WIRED, talker) for talker in TALKERS},
+    "wired, 4 nodes": Case(WIRED, microphones=4),
+    "5 min of silence": Case(silence_s=300),
+    "10% loss": Case(replace(WIFI, loss=0.1), until_s=25),
+    "delays to 0.2 s": Case(until_s=25, clocks={"delay_s": 0.2}),
+    "fault: 20 ppm step": _fault(1, step_ppm=20),
+    "fault: 2 ms jump": _fault(1, jump_s=0.002),
+    "fault: 2 cards reopen": _fault(1, 2, reopen=True),
+    "fault: suspend": Case(until_s=25, silence_s=OUTAGE_S, outage="suspend"),
+    "fault: restart": Case(until_s=25, silence_s=OUTAGE_S, outage="restart"),
+    **HOURS,
+}
+
+
+@dataclass(frozen=True)
+class Hits:
+    """`errors_m` has the surest position of each second, and infinity where there is none."""
+
+    errors_m: list[float]
+    sure_errors_m: list[float]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    residual_us: float
+    in_step: float  # the share of the nodes, at the end
+    calibration_s: float
+    most_bytes_per_s: float
+    free: Hits
+    shared: Hits
+
+
+def run(plan: Plan) -> Report:
+    (preset, *others) = plan.presets or (PRESETS["default"],)
+    if others or preset.encoding.tiling != "onsets":
+        raise InputError("The clocks study takes one preset, whose base is `default`.")
+    names = plan.chosen(CASES, on_request=HOURS)
+    (rooms,) = plan.repeat([partial(_trial, names, preset, plan.sounds)], RUNS)
+    outcomes = {name: [room[name] for room in rooms] for name in names}
+    rows = [{"scene": name, **_summed(each)} for name, each in outcomes.items()]
+    headline = rows[names.index(HEADLINE) if HEADLINE in names else 0]
+    summary = {key: headline[key] for key in ("residual_us", "hit_rate", "hit_rate_shared_clock")}
+    residuals_us = {name: [room.residual_us for room in each] for name, each in outcomes.items()}
+    return Report(rows, {"clocks": clocks_figure(rows, residuals_us)}, summary)
+
+
+def _trial(
+    names: Sequence[str], preset: Preset, sounds: Path | None, seed: int, _run: int
+) -> dict[str, Outcome]:
+    @cache
+    def office(microphones: int) -> Office:
+        return Office(seed, sounds=sounds, microphones=microphones, height_given=microphones < 5)
+
+    @cache
+    def on_shared_clock(scored: tuple[Stretch, ...], room: Office) -> Hits:
+        tracked = TrackedRun(room.scene.layout(), preset)
+        return _hits(tracked.estimates((each.audio for each in scored), SAMPLE_RATE), scored, 0)
+
+    outcomes = {}
+    for name in names:
+        room = office(CASES[name].microphones)
+        outcome, scored = _meeting(CASES[name], room, preset, seed)
+        outcomes[name] = replace(outcome, shared=on_shared_clock(scored, room))
+    return outcomes
+
+
+def _meeting(
+    case: Case, office: Office, preset: Preset, seed: int
+) -> tuple[Outcome, tuple[Stretch, ...]]:
+    """The outcome with free clocks, and the stretches that were scored."""
+    scene, layout = office.scene.changed(clocks=case.clocks), office.scene.layout()
+    # The clocks never depend on the positions, so none are worked out before they are scored.
+    unscored = replace(preset, spatial_solver=_nothing)
+    mesh = FreeMesh(layout, unscored, cards_of(scene, 1), case.link, seed)
+    error_m = np.random.default_rng([seed, 4]).normal(0, CLAP_ERROR_M, 3)
+    mesh.center.calibrate(office.seats[-1] + error_m)
+    for _ in _estimates(mesh, repeat(office.claps, MOST_CLAPPING_STRETCHES)):
+        if not mesh.center.timekeeper.is_calibrating:
+            break
+    calibration_s = mesh.now_s
+    mesh.center.calibrate(None)
+    talk = office.talk(case.talker)
+    _pass(mesh, chain([office.claps], talk), case.until_s)
+    if case.outage:
+        getattr(mesh, case.outage)(case.silence_s)
+    _pass(mesh, repeat(office.silence), mesh.now_s + case.silence_s, exactly=True)
+
+    mesh.center.change(layout, preset)
+    scored = tuple(next(talk) for _ in range(SCORED_STRETCHES))
+    start_s = mesh.now_s
+    estimates, residuals_s = [], []
+    for estimate in _estimates(mesh, scored):
+        estimates.append(estimate)
+        times_s = mesh.clock_times_s()
+        residuals_s.append(np.std(times_s) if len(times_s) >= layout.nodes_needed else math.inf)
+    hits = _hits(estimates, scored, start_s - mesh.behind_s)
+    rate = mesh.most_bytes_per_s
+    in_step = len(mesh.clock_times_s()) / case.microphones
+    return Outcome(1e6 * median(residuals_s), in_step, calibration_s, rate, hits, hits), scored
+
+
+def _nothing(_: Spectra, layout: Layout) -> Finding:
+    return Finding((), PowerMap.empty(layout))
+
+
+def _estimates(mesh: FreeMesh, stretches: Iterable[Stretch]) -> Iterator[Estimate]:
+    for stretch in stretches:
+        yield from mesh.play(stretch.audio)
+
+
+def _pass(
+    mesh: FreeMesh, stretches: Iterator[Stretch], until_s: float, exactly: bool = False
+) -> None:
+    while (left := round((until_s - mesh.now_s) * SAMPLE_RATE)) > 0:
+        for _ in mesh.play(next(stretches).audio[:, : left if exactly else None]):
+            pass
+
+
+def _hits(estimates: Iterable[Estimate], scored: Sequence[Stretch], start_s: float) -> Hits:
+    ends_s = np.cumsum([stretch.audio.shape[1] for stretch in scored]) / SAMPLE_RATE
+    surest = [(0.0, math.inf)] * (int(ends_s[-1]) - 1)  # the last second is still on its way
+    sure_errors_m = []
+    for estimate in estimates:
+        time_s = estimate.time_s - start_s
+        if 0 <= time_s < len(surest):
+            index = int(ends_s.searchsorted(time_s))
+            truth = scored[index].place_at(time_s - (ends_s[index - 1] if index else 0))
+            found = [(s.confidence, math.dist(s.position, truth)) for s in estimate.sources]
+            surest[int(time_s)] = max([surest[int(time_s)], *found])
+            sure_errors_m += [error_m for confidence, error_m in found if confidence > SURE]
+    return Hits([error_m for _, error_m in surest], sure_errors_m)
+
+
+def _summed(rooms: Sequence[Outcome]) -> Row:
+    def hit_rate(errors_m: Iterable[list[float]]) -> float | None:
+        pooled = list(chain(*errors_m))
+        return round(fmean(error_m <= HIT_M for error_m in pooled), 3) if pooled else None
+
+    def middle(values: Iterable[float], digits: int) -> float | None:
+        value = median(list(values) or [math.inf])
+        return round(float(value), digits) if math.isfinite(value) else None
+
+    answers_m = filter(math.isfinite, chain(*(room.free.errors_m for room in rooms)))
+    return {
+        "residual_us": middle((room.residual_us for room in rooms), 1),
+        "hit_rate": hit_rate(room.free.errors_m for room in rooms),
+        "hit_rate_shared_clock": hit_rate(room.shared.errors_m for room in rooms),
+        "median_m": middle(answers_m, 3),
+        "sure_hits": hit_rate(room.free.sure_errors_m for room in rooms),
+        "in_step": round(fmean(room.in_step for room in rooms), 3),
+        "calibration_s": middle((room.calibration_s for room in rooms), 1),
+        "most_bytes_per_s": round(max(room.most_bytes_per_s for room in rooms)),
+    }

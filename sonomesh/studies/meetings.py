@@ -1,0 +1,134 @@
+"""Long stretches in one office, made of short ones that are simulated once and then repeated."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import cycle
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from fusion_center.clocks.multilateration import directions
+from node.onsets import FADE
+from protocol.arrays import Floats
+from protocol.encoding import BLOCK_SAMPLES, SAMPLE_RATE
+from simulator.offline import Simulation, simulate
+from simulator.renderer import with_noise
+from simulator.scene import load_scene
+from simulator.tape import STRETCH, Tape
+from sonomesh.studies.scenes import OFFICE_ROOM, choose_sounds, draw_microphones, talker_places
+
+Talker = Literal["still", "seats", "walk"]
+
+SEATS = 6
+SEAT_SAMPLES = 16 * BLOCK_SAMPLES + 5 * STRETCH  # 8.3 s; no whole blocks, so that repeats differ
+SNR_DB = 20.0
+SWAY_M = 0.02  # of a mouth, along each axis
+SWAY_PERIODS_S = (2.0, 7.0)
+SWAY_SAMPLES = 64  # more than that sway delays any path
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Sound `(channels, samples)`, and the source's place at each of some times in it."""
+
+    audio: Floats
+    times_s: Floats
+    places: Floats
+
+    def place_at(self, time_s: float) -> Floats:
+        return np.asarray(self.places[np.abs(self.times_s - time_s).argmin()])
+
+
+class Office:
+    """One seed's room, microphones and seats."""
+
+    def __init__(
+        self,
+        seed: int,
+        *,
+        sounds: Path | None = None,
+        rt60_s: float = 0.6,
+        microphones: int = 8,
+        height_given: bool = False,
+        seats: int = SEATS,
+    ) -> None:
+        self._random = np.random.default_rng([seed, 3])
+        self.seats = talker_places(seats + 1, OFFICE_ROOM, height_given, self._random)
+        self._voices = choose_sounds("speech", sounds, seats, self._random)
+        self._stretches: dict[int | str, Stretch] = {}
+        self.scene = load_scene(
+            {
+                "seed": seed,
+                "room": OFFICE_ROOM,
+                "rt60_s": rt60_s,
+                "snr_db": math.inf,
+                "height": self.seats[0, 2] if height_given else None,
+                "microphones": draw_microphones(seed, microphones),
+            }
+        )
+
+    def talk(self, talker: Talker) -> Iterator[Stretch]:
+        """Without end: one voice at one seat, a voice at each seat in turn, or one that walks."""
+        parts: Sequence[int | str] = {"still": [0], "seats": range(len(self._voices))}.get(
+            talker, ["walk"]
+        )
+        for part in cycle(parts):
+            if part not in self._stretches:
+                self._stretches[part] = (
+                    self._seated(part) if isinstance(part, int) else self._walk()
+                )
+            yield self._stretches[part]
+
+    @cached_property
+    def claps(self) -> Stretch:
+        """From the last seat, which no talker takes."""
+        return self.sitting("claps", self.seats[-1], SEAT_SAMPLES // 2)
+
+    @cached_property
+    def silence(self) -> Stretch:
+        nothing = np.zeros((len(self.scene.true_microphones()), SEAT_SAMPLES), np.float32)
+        return Stretch(self._noisy(nothing), np.zeros(1), np.full((1, 3), np.nan))
+
+    def sitting(self, sound: str, place: Floats, length: int) -> Stretch:
+        """A source that sways about a place."""
+        audio = self._simulate(length, sound=sound, at=place.tolist()).audio
+        knots = np.arange(0, length, STRETCH)
+        periods_s = self._random.uniform(*SWAY_PERIODS_S, 3)
+        turns = (knots / SAMPLE_RATE)[:, None] / periods_s + self._random.random(3)
+        sway_m = SWAY_M * np.sin(2 * np.pi * turns)
+        # So small a move only delays each channel, by the change in its direct path.
+        rays = directions(place, self.scene.true_microphones())[0]
+        delays = rays @ sway_m.T * SAMPLE_RATE / self.scene.layout().speed_of_sound
+        for samples, own in zip(audio, delays, strict=True):
+            tape = Tape(SWAY_SAMPLES)
+            tape.write(np.pad(samples, (0, SWAY_SAMPLES + STRETCH)))
+            parts = [tape.read(start, 1, STRETCH) for start in knots - own]
+            samples[:] = np.concatenate(parts)[:length]
+        return Stretch(self._noisy(audio), knots / SAMPLE_RATE, place + sway_m)
+
+    def _seated(self, seat: int) -> Stretch:
+        return self.sitting(self._voices[seat], self.seats[seat], SEAT_SAMPLES)
+
+    def _walk(self) -> Stretch:
+        """Once round four seats at 1 m/s, at one height."""
+        route = np.column_stack([self.seats[:4, :2], np.full(4, self.seats[0, 2])])
+        round_s = np.linalg.norm(route - np.roll(route, 1, axis=0), axis=1).sum()
+        length = round(round_s * SAMPLE_RATE)
+        walk = self._simulate(length, sound=self._voices[0], path=route.tolist(), speed_m_s=1.0)
+        times_s = np.arange(0, length, STRETCH) / SAMPLE_RATE
+        return Stretch(self._noisy(walk.audio), times_s, walk.scene.sources[0].positions(times_s))
+
+    def _simulate(self, length: int, **source: Any) -> Simulation:
+        return simulate(self.scene.changed(duration_s=length / SAMPLE_RATE, sources=[source]))
+
+    @cached_property
+    def _speech_power(self) -> float:
+        speech = self._simulate(2 * SAMPLE_RATE, sound=self._voices[0], at=self.seats[0].tolist())
+        return float(np.mean(speech.audio**2))
+
+    def _noisy(self, audio: Floats) -> Floats:
+        audio[:, -len(FADE) :] *= FADE[::-1]  # a cut would be a click at every microphone at once
+        return with_noise(audio, self._speech_power, SNR_DB, self._random)
