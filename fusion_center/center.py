@@ -12,6 +12,7 @@ from fusion_center.clocks.stored import Calibration
 from fusion_center.clocks.timekeeper import DRIFTED, Timekeeper
 from fusion_center.follower import Estimate, Follower, span_blocks
 from fusion_center.links import Link
+from fusion_center.placement import unplaced_note
 from fusion_center.stages import Finding, Method, Spectra, Window
 from protocol.control import Ping
 from protocol.encoding import SAMPLE_RATE
@@ -77,6 +78,8 @@ class FusionCenter:
             return None
         self._reported_s = now_s
         time_s = float(window.last_block.frame_times_s.mean()) if window else now_s
+        if unplaced := [name for name in up if name in self.layout.unplaced]:
+            return Estimate(time_s, len(up), note=unplaced_note(unplaced))
         if window is None or len(up) < self.layout.nodes_needed:
             note = (
                 f"Too few nodes for a position: {len(up)} of the {self.layout.nodes_needed} needed."

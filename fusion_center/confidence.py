@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fusion_center.correlation import PLACE_ERROR_M, coherence
-from fusion_center.hearing import CLOSE_M, FLAT_M, Hearing, spreads_m
+from fusion_center.hearing import Hearing
 from fusion_center.paths import gains, steering
+from fusion_center.placement import FLAT_M, shape_fault, spreads_m
 from fusion_center.search import Peak
 from fusion_center.stages import Source
 from protocol.arrays import Floats
@@ -131,14 +132,8 @@ class Verdict:
 
     def _doubt(self, near: float) -> str:
         layout, places = self.hearing.layout, self.hearing.places
-        axes = 3 if layout.height is None else 2
-        widest_m, second_m, *rest_m = spreads_m(places[:, :axes])
-        if widest_m <= CLOSE_M:
-            return "the microphones are too close together to tell distance: spread them out"
-        if second_m < FLAT_M:
-            return "the microphones lie on one line: move some off it"
-        if rest_m and rest_m[0] < FLAT_M:
-            return "the microphones lie in one plane: raise some, or give the source's height"
+        if fault := shape_fault(places, layout.height):
+            return fault
         if near < SURE:
             return "the microphones all lie in much the same direction from here: surround it"
         if self.hearing.correlations.looks < FEW_LOOKS:

@@ -8,14 +8,13 @@ import numpy as np
 
 from fusion_center.correlation import TINY, Correlations
 from fusion_center.paths import Paths
+from fusion_center.placement import CLOSE_M, FLAT_M, spreads_m
 from fusion_center.search import Cells, Peak, Search
 from fusion_center.stages import Spectra
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.layout import Layout
 
 ECHO_MICROPHONES = 16  # with more, the direct sound is enough, and echoes only cost time
-CLOSE_M = 0.5  # microphones that spread less all hear one set of echoes, which chance can match
-FLAT_M = 0.1  # microphones this near to one line or plane cannot tell its sides apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +95,6 @@ class Hearing:
         correlations = self.correlations
         reached = correlations.summed(peak.lengths_m[:, 0])
         return float(reached.item() / (correlations.values.max(axis=1).sum() + TINY))
-
-
-def spreads_m(places: Floats) -> Floats:
-    """The deviations of the places along their principal axes, the largest first."""
-    singular = np.linalg.svd(places - places.mean(axis=0), compute_uv=False)
-    return np.asarray(singular / np.sqrt(len(places)))
 
 
 def _search(layout: Layout, microphones: Integers, echoes: bool) -> Search:

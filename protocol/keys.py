@@ -16,6 +16,8 @@ from zmq.utils import z85
 from protocol.errors import InputError
 from protocol.wire import unpack
 
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 5550
 TOKEN_PREFIX = "sonomesh1."  # the digit is the version of the token's format
 TOKEN_SUFFIX = ".token"
 HOST_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,252}"  # a name or an IPv4 address
@@ -86,7 +88,7 @@ class Token(BaseModel):
         if not line.startswith(TOKEN_PREFIX):
             raise InputError(
                 f"{origin} holds no token that this version reads; give it the line that starts "
-                f"with `{TOKEN_PREFIX}` from a file in the site's tokens folder."
+                f"with `{TOKEN_PREFIX}`, from `sonomesh invite` or the site's tokens folder."
             )
         try:
             packed = base64.urlsafe_b64decode(line.removeprefix(TOKEN_PREFIX))

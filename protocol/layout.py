@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -26,23 +27,42 @@ class MicrophoneError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Microphones `(channels, 3)` in a room whose origin is a floor corner, with z up."""
+    """Microphones `(channels, 3)` in a room whose origin is a floor corner, with z up.
+
+    There may be too few for a position, or none. The rows of the `unplaced` are placeholders.
+    """
 
     names: tuple[str, ...]
     microphones: Floats
     room: tuple[float, float, float] | None = None
     height: float | None = None
     temperature_c: float = 20.0
+    unplaced: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "microphones", np.array(self.microphones, dtype=float))
+        places = np.array(self.microphones, dtype=float) if self.names else np.empty((0, 3))
+        object.__setattr__(self, "microphones", places)
         self._check_settings()
         self._check_list()
+        if not len(self.known_places):
+            return
         if self.room is None:
             self._check_scale()
         else:
             self._check_inside(np.array(self.room))
         self._check_apart()
+
+    def sufficient(self) -> Self:
+        """This layout, for uses in which no microphone can join later."""
+        if (count := len(self.known_places)) < self.nodes_needed:
+            raise MicrophoneError(
+                f"Too few microphones ({count}): use at least 4, or 3 and give the source's height."
+            )
+        return self
+
+    @property
+    def known_places(self) -> Floats:
+        return self.microphones[self._placed]
 
     @property
     def speed_of_sound(self) -> float:
@@ -53,8 +73,8 @@ class Layout:
     def bounds(self) -> tuple[Floats, Floats]:
         """The low and high corners of the search; they share one z where the height is given."""
         if self.room is None:
-            low = self.microphones.min(axis=0) - SEARCH_MARGIN_M
-            high = self.microphones.max(axis=0) + SEARCH_MARGIN_M
+            places = self.known_places if self._placed else np.zeros((1, 3))
+            low, high = places.min(axis=0) - SEARCH_MARGIN_M, places.max(axis=0) + SEARCH_MARGIN_M
         else:
             low, high = np.zeros(3), np.array(self.room, dtype=float)
         if self.height is not None:
@@ -65,6 +85,10 @@ class Layout:
     def nodes_needed(self) -> int:
         """The fewest microphones whose time differences fix a position."""
         return 4 if self.height is None else 3
+
+    @property
+    def _placed(self) -> list[int]:
+        return [channel for channel, name in enumerate(self.names) if name not in self.unplaced]
 
     def _check_settings(self) -> None:
         floor, ceiling = -ROOMLESS_HEIGHT_M, ROOMLESS_HEIGHT_M
@@ -89,21 +113,19 @@ class Layout:
 
     def _check_list(self) -> None:
         count = len(self.names)
-        if self.microphones.shape != (count, 3) and count:
+        if self.microphones.shape != (count, 3):
             raise MicrophoneError(
                 f"The microphones' positions have shape {self.microphones.shape}: "
                 "give one row of x, y and z for each microphone."
             )
-        if count < self.nodes_needed:
-            raise MicrophoneError(
-                f"Too few microphones ({count}): use at least 4, or 3 and give the source's height."
-            )
         if count > MAX_MICROPHONES:
             raise MicrophoneError(f"Too many microphones ({count}): use at most {MAX_MICROPHONES}.")
-        name, uses = Counter(name.casefold() for name in self.names).most_common(1)[0]
-        if uses > 1:
-            raise MicrophoneError(f"{uses} microphones are called {name}: give each its own name.")
-        finite = np.isfinite(self.microphones).all(axis=1)
+        for name, uses in Counter(name.casefold() for name in self.names).items():
+            if uses > 1:
+                raise MicrophoneError(
+                    f"{uses} microphones are called {name}: give each its own name."
+                )
+        finite = np.isfinite(self.known_places).all(axis=1)
         if not finite.all():
             raise MicrophoneError(
                 f"{self._located(finite.argmin())} has NaN or infinity in its position: "
@@ -111,8 +133,8 @@ class Layout:
             )
 
     def _check_scale(self) -> None:
-        reach = np.abs(self.microphones).max(axis=0)
-        spread = np.ptp(self.microphones, axis=0).max()
+        reach = np.abs(self.known_places).max(axis=0)
+        spread = np.ptp(self.known_places, axis=0).max()
         if reach.max() > MAX_SIDE_M or reach[2] > ROOMLESS_HEIGHT_M or spread > ROOMLESS_SPREAD_M:
             raise MicrophoneError(
                 f"The positions reach {reach.max():g}, which looks like centimetres or "
@@ -123,12 +145,12 @@ class Layout:
         def outside(places: Floats) -> Floats:
             return np.asarray(np.maximum(-places, places - room).max(axis=1))
 
-        beyond_m = outside(self.microphones)
-        if np.median((self.microphones / room).max(axis=1)) > WRONG_UNIT_FACTOR:
+        beyond_m = outside(self.known_places)
+        if np.median((self.known_places / room).max(axis=1)) > WRONG_UNIT_FACTOR:
             for unit, per_metre in (("centimetres", 100), ("millimetres", 1000)):
-                if np.median(outside(self.microphones / per_metre)) <= SAME_PLACE_M:
+                if np.median(outside(self.known_places / per_metre)) <= SAME_PLACE_M:
                     raise MicrophoneError(
-                        f"The positions reach {self.microphones.max():g} in a room of "
+                        f"The positions reach {self.known_places.max():g} in a room of "
                         f"{_size(room)} m, which looks like {unit}: "
                         f"divide them by {per_metre} to give metres."
                     )
@@ -139,16 +161,17 @@ class Layout:
             )
 
     def _check_apart(self) -> None:
-        first, second = np.triu_indices(len(self.names), k=1)
-        gaps_m = np.linalg.norm(self.microphones[first] - self.microphones[second], axis=1)
-        closest = gaps_m.argmin()
-        if gaps_m[closest] < SAME_PLACE_M:
+        first, second = np.triu_indices(len(self._placed), k=1)
+        gaps_m = np.linalg.norm(self.known_places[first] - self.known_places[second], axis=1)
+        if (gaps_m < SAME_PLACE_M).any():
+            closest = gaps_m.argmin()
             raise MicrophoneError(
                 f"{self._located(first[closest])} is at the same place as "
-                f"{self.names[second[closest]]}: give each its own position."
+                f"{self.names[self._placed[second[closest]]]}: give each its own position."
             )
 
-    def _located(self, channel: int | np.integer) -> str:
+    def _located(self, known: int | np.integer) -> str:
+        channel = self._placed[known]
         x, y, z = self.microphones[channel]
         return f"Microphone {self.names[channel]} at ({x:g}, {y:g}, {z:g})"
 

@@ -1,27 +1,29 @@
 """The site file, which users edit, and the folder of secrets around it."""
 
-import re
+import os
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-import tomli_w
+import tomlkit
+from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
 
 from protocol import keys
 from protocol.errors import InputError
 from protocol.files import replace_text
-from protocol.keys import TOKEN_SUFFIX, Host, Key, Name, Port, Token
+from protocol.keys import DEFAULT_HOST, DEFAULT_PORT, TOKEN_SUFFIX, Host, Key, Name, Port, Token
 from protocol.layout import Layout
 from protocol.toml_files import explain, read_toml
 
-DEFAULT_HOST = "127.0.0.1"
-DEFAULT_PORT = 5550
 SITE_FILE = "site.toml"
 FUSION_KEY_FILE = "fusion.key"
 CALIBRATION_FILE = "calibration.json"
 TOKEN_FOLDER = "tokens"
+LOCK_FILE = ".site.lock"
 
 _HEADER = """\
 # A sonomesh site. Lengths are metres from a floor corner, with z up.
@@ -31,12 +33,12 @@ _HEADER = """\
 
 
 class SiteNode(BaseModel):
-    """A microphone's place, and the public key by which its node is known."""
+    """A microphone's place if that is known, and the public key by which its node is known."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: Name
-    position: tuple[float, float, float]
+    position: tuple[float, float, float] | None = None
     key: Key
 
 
@@ -54,7 +56,7 @@ class Site(BaseModel):
     height: float | None = None
     temperature_c: float = 20.0
     fusion_key: Key
-    nodes: tuple[SiteNode, ...]
+    nodes: tuple[SiteNode, ...] = ()
 
     @model_validator(mode="after")
     def _check_nodes(self) -> Self:
@@ -66,12 +68,14 @@ class Site(BaseModel):
         return self
 
     def layout(self) -> Layout:
+        placeholder = np.divide(self.room or (0, 0, 0), 2)
         return Layout(
             names=tuple(node.name for node in self.nodes),
-            microphones=np.array([node.position for node in self.nodes]).reshape(-1, 3),
+            microphones=np.array([node.position or placeholder for node in self.nodes]),
             room=self.room,
             height=self.height,
             temperature_c=self.temperature_c,
+            unplaced=frozenset(node.name for node in self.nodes if node.position is None),
         )
 
 
@@ -87,6 +91,8 @@ def token_file(folder: Path, name: str) -> Path:
 def load_site(path: Path) -> Site:
     """Read a site from its file or folder. A preset file's path counts from that folder."""
     path = site_file(path)
+    if not os.path.lexists(path):
+        raise InputError(f"There is no site at {path}: give --site, or run `sonomesh init`.")
     site = read_toml(path, Site)
     if (preset := path.parent / site.preset).suffix == ".toml":
         return site.model_copy(update={"preset": str(preset)})
@@ -105,6 +111,15 @@ def load_fusion_key(path: Path) -> str:
     return secret_key
 
 
+def held_token(folder: Path, site: Site, name: str) -> Token | None:
+    """A node's token, if the site's folder still has the one that belongs to its key."""
+    if not (path := token_file(folder, name)).exists():
+        return None
+    token = keys.read_token(path)
+    key = keys.public_key(token.secret_key)
+    return token if any((node.name, node.key) == (name, key) for node in site.nodes) else None
+
+
 def create_site(
     folder: Path,
     layout: Layout,
@@ -120,7 +135,7 @@ def create_site(
     With `replace`, a site that is there gets these settings and nodes. The fusion center and the
     nodes that stay keep their keys, and the tokens of the others are deleted.
     """
-    try:
+    with writing(folder / SITE_FILE):
         old = _site_to_replace(folder, replace)
         fusion_secret = load_fusion_key(folder) if old else keys.new_secret_key()
         kept = {node.name: node.key for node in old.nodes} if old else {}
@@ -141,24 +156,53 @@ def create_site(
             ),
         )
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / TOKEN_FOLDER).mkdir(mode=0o700, exist_ok=True)
         if old is None:
             keys.write_secret(folder / FUSION_KEY_FILE, fusion_secret)
-        else:
-            secrets |= _withdraw_tokens(folder, old, site)
-        for name, secret in secrets.items():
-            token = Token(
-                name=name, host=host, port=port, fusion_key=site.fusion_key, secret_key=secret
-            )
-            keys.write_secret(token_file(folder, name), token.to_line())
-        _write_site(folder / SITE_FILE, site)
+        table = {
+            key: value for key, value in site.model_dump(exclude_none=True).items() if value != ()
+        }
+        save_site(folder / SITE_FILE, _HEADER + tomlkit.dumps(table), site, old, secrets)
+    return site
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Keeps other writers from a site file that exists, and puts any fault in one sentence."""
+    try:
+        with FileLock(path.with_name(LOCK_FILE)) if path.exists() else nullcontext():
+            yield
     except ValidationError as error:
-        raise InputError(f"Cannot make a site in {folder}: {explain(error)}") from None
+        raise InputError(f"Nothing was written to {path}: {explain(error)}") from None
     except OSError as error:
         raise InputError(
-            f"Cannot write {error.filename} ({error.strerror}); choose another folder."
+            f"Cannot write {error.filename} ({error.strerror}); run this as its owner, or choose "
+            "another folder."
         ) from None
-    return site
+
+
+def save_site(
+    path: Path, text: str, site: Site, old: Site | None, secrets: Mapping[str, str]
+) -> None:
+    """Write `site`, as `text`, with tokens for these new secret keys and none for the departed.
+
+    A token that is still right stays untouched, because a running node may hold its lock.
+    """
+    folder, issued = path.parent, dict(secrets)
+    (folder / TOKEN_FOLDER).mkdir(mode=0o700, exist_ok=True)
+    for name in set(site.layout().names) - secrets.keys():
+        with suppress(InputError):  # another's damaged token must not hold up a revocation
+            token = held_token(folder, site, name)
+            if token and (token.host, token.port) != (site.host, site.port):
+                issued[name] = token.secret_key
+    departed = set(old.layout().names if old else ()) - set(site.layout().names)
+    for name in departed | issued.keys():
+        token_file(folder, name).unlink(missing_ok=True)
+    for name, secret in issued.items():
+        token = Token(
+            name=name, host=site.host, port=site.port, fusion_key=site.fusion_key, secret_key=secret
+        )
+        keys.write_secret(token_file(folder, name), token.to_line())
+    replace_text(path, text)
 
 
 def _site_to_replace(folder: Path, replace: bool) -> Site | None:
@@ -172,27 +216,3 @@ def _site_to_replace(folder: Path, replace: bool) -> Site | None:
     for path in [*folder.glob(FUSION_KEY_FILE), *folder.glob(f"{TOKEN_FOLDER}/*{TOKEN_SUFFIX}")]:
         raise InputError(f"{path} is a secret of another site; move it, or choose another folder.")
     return None
-
-
-def _withdraw_tokens(folder: Path, old: Site, new: Site) -> dict[str, str]:
-    """Delete the tokens that `new` outdates, and return the secret keys to issue again.
-
-    A token that is still right stays untouched, because a running node may hold its lock.
-    """
-    staying = {node.name for node in new.nodes}
-    paths = {node.name: token_file(folder, node.name) for node in old.nodes}
-    tokens = {name: keys.read_token(path) for name, path in paths.items() if path.exists()}
-    outdated = {
-        name: token.secret_key
-        for name, token in tokens.items()
-        if name not in staying or (token.host, token.port) != (new.host, new.port)
-    }
-    for name in outdated:
-        paths[name].unlink()
-    return {name: secret for name, secret in outdated.items() if name in staying}
-
-
-def _write_site(path: Path, site: Site) -> None:
-    text = tomli_w.dumps(site.model_dump(exclude_none=True))
-    text = re.sub(r"\[\n +(\S+),\n +(\S+),\n +(\S+),\n\]", r"[\1, \2, \3]", text)  # a point a line
-    replace_text(path, _HEADER + text)

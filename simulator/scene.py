@@ -129,7 +129,7 @@ class Scene(BaseModel):
             room=self.room,
             height=self.height,
             temperature_c=self.temperature_c,
-        )
+        ).sufficient()
 
     def truth_at(self, time_s: float) -> tuple[SourceTruth, ...]:
         times_s = np.array([time_s])

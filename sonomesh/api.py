@@ -74,7 +74,7 @@ def _prepare(
             "Give the audio, the microphones and the room as numbers, in rows of equal length."
         ) from error
     names = tuple(f"channel {channel}" for channel in range(len(places)))
-    layout = Layout(names, places, sides, height, temperature)  # type: ignore[arg-type]
+    layout = Layout(names, places, sides, height, temperature).sufficient()  # type: ignore[arg-type]
     if samples.ndim != 2 or len(samples) != len(places) or samples.dtype.kind not in "fiu":
         raise InputError(
             f"The audio is {samples.dtype} of shape {samples.shape}, but there are {len(places)} "

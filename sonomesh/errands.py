@@ -39,6 +39,7 @@ class Progress(BaseModel):
     id: int
     up: list[str]
     shared_clock: bool
+    obstacle: str | None = None  # why no clap would help
     claps: int = 0
     errors_us: dict[str, float] | None = None  # of the nodes that were calibrated, once done
 
@@ -68,7 +69,11 @@ class Caller:
         while time.monotonic() < until_s:
             self.pause()
         progress = read(self._folder / PROGRESS_FILE, Progress)
-        return progress if progress and progress.id == errand.id else None
+        if progress is None or progress.id != errand.id:
+            return None
+        if progress.obstacle:
+            raise InputError(progress.obstacle)
+        return progress
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def read_layout(
     """The table's microphones in a room; a fault in their places names the table."""
     names, positions = read_microphones(path)
     try:
-        return Layout(names, positions, room, height, temperature_c)
+        return Layout(names, positions, room, height, temperature_c).sufficient()
     except MicrophoneError as error:
         raise InputError(f"{path}: {error}") from error
 

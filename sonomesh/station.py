@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from fusion_center.center import FusionCenter
 from fusion_center.clocks.stored import Calibration
 from fusion_center.follower import Estimate
+from fusion_center.placement import appraise, unplaced_note
 from fusion_center.service import FusionService
 from protocol.errors import InputError
 from protocol.files import Watch, replace_text
@@ -24,6 +25,11 @@ log = logging.getLogger(__name__)
 SAVE_INTERVAL_S = 10.0  # crystals hold their course far longer, and memory cards wear
 YOUNG_S = 30.0  # a fresh lock improves by the second, so it is saved more often
 YOUNG_SAVE_INTERVAL_S = 2.0
+
+UNTIMEABLE = (
+    "The preset {} sends whole frames, which cannot time a clap: give the site the default "
+    "preset, or put all microphones on one sound card."
+)
 
 
 class Station:
@@ -50,6 +56,7 @@ class Station:
             stack.enter_context(self.service)
             stack.callback(self._save)
             self._resources = stack.pop_all()
+        self._appraise()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -82,6 +89,11 @@ class Station:
             log.warning("A new host, port or fusion key counts only after a restart.")
         self.service.change(site, preset)
         log.info("The site has changed: %d nodes.", len(site.nodes))
+        self._appraise()
+
+    def _appraise(self) -> None:
+        for sentence in appraise(self.center.layout):
+            log.info("%s", sentence)
 
     def _attend_errand(self, now_s: float) -> None:
         if self._errands.has_changed():
@@ -102,6 +114,10 @@ class Station:
         up = [node.name for node in status.nodes if node.state in ("live", "silent")]
         clocks = {keeper.lock.model.clocks.get(name) for name in up}
         progress = Progress(id=errand.id, up=up, shared_clock=len(clocks) == 1)
+        if unplaced := [name for name in up if name in self.center.layout.unplaced]:
+            progress.obstacle = unplaced_note(unplaced)
+        elif len(clocks - {None}) > 1 and self.center.method.encoding.tiling == "frames":
+            progress.obstacle = UNTIMEABLE.format(self.service.site.preset)
         if keeper.clapping:
             progress.claps = keeper.clapping.claps
             if not keeper.is_calibrating:

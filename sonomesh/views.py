@@ -114,7 +114,8 @@ def _accuracy(status: Record) -> str:
 
 def _states(status: Record) -> str:
     counts = Counter(node["state"] for node in status["nodes"])
-    return "Nodes: " + ", ".join(f"{count} {state}" for state, count in counts.items()) + "."
+    states = ", ".join(f"{count} {state}" for state, count in counts.items())
+    return f"Nodes: {states or 'none'}."
 
 
 def _traffic(status: Record) -> str:

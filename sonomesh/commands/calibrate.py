@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from protocol.errors import InputError
-from protocol.site import CALIBRATION_FILE, Site, load_site, site_file
 from protocol.sockets import host_and_port
 from sonomesh.commands import options
 from sonomesh.stopping import Stop
 
 if TYPE_CHECKING:
     from protocol.simulation import Point
+    from protocol.site import Site
     from sonomesh.errands import Caller, Progress
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ HANDS_M = 1.2  # the height of a simulated clap
 
 
 def calibrate(
-    site: options.SiteFolder,
+    site: options.SiteFolder = options.SITE,
     at: Annotated[
         str | None, typer.Option(metavar="X,Y,Z", help="Where your hands will meet, in metres.")
     ] = None,
@@ -45,14 +45,21 @@ def calibrate(
 
     Run it on the fusion center's machine, with the nodes running.
 
-    Example: sonomesh calibrate --site site --at 3.5,3,1.2
+    Example: sonomesh calibrate --at 3.5,3,1.2
     """
     stop = Stop(timeout)
     stop.start_clock()
 
+    from protocol.site import CALIBRATION_FILE, load_site, site_file
     from sonomesh.errands import calling
 
     settings = load_site(site)
+    layout = settings.layout()
+    if len(layout.known_places) < layout.nodes_needed:
+        raise InputError(
+            f"The site has {len(layout.known_places)} of the {layout.nodes_needed} placed nodes "
+            "needed: add more with `sonomesh invite NAME --at X,Y,Z`."
+        )
     place = _place(settings, at, simulator)
     clapping = nullcontext() if simulator is None else _simulated_claps(simulator, place)
     with calling(site_file(site), wait=wait, bind=bind) as caller:
@@ -63,7 +70,7 @@ def calibrate(
     _report(progress, settings, site_file(site).with_name(CALIBRATION_FILE), as_json=json)
 
 
-def _place(site: Site, at: str | None, simulator: str | None) -> "Point":
+def _place(site: "Site", at: str | None, simulator: str | None) -> "Point":
     low, high = site.layout().bounds
     if at is not None:
         x, y, z = options.point(at, "--at")
@@ -96,15 +103,11 @@ def _simulated_claps(address: str, place: "Point") -> Iterator[None]:
             ask(host, port, Request(command="resume"))
 
 
-def _gather(caller: "Caller", site: Site, should_stop: Callable[[], bool]) -> "Progress":
+def _gather(caller: "Caller", site: "Site", should_stop: Callable[[], bool]) -> "Progress":
     """Wait until all the nodes are up, or enough of them have been for a while."""
     from sonomesh.errands import Errand
 
     errand, needed = Errand(), site.layout().nodes_needed
-    if len(site.nodes) < needed:
-        raise InputError(
-            f"The site has {len(site.nodes)} of the {needed} nodes needed: invite more."
-        )
     up, enough_s = None, math.inf
     while not should_stop():
         if (progress := caller.ask(errand)) is None:
@@ -142,7 +145,7 @@ def _listen(caller: "Caller", place: "Point", should_stop: Callable[[], bool]) -
     )
 
 
-def _report(progress: "Progress", site: Site, path: Path, *, as_json: bool) -> None:
+def _report(progress: "Progress", site: "Site", path: Path, *, as_json: bool) -> None:
     done = progress.errors_us or dict.fromkeys(progress.up, 0.0)
     missing = [node.name for node in site.nodes if node.name not in done]
     if as_json:

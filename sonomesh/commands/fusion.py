@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def fusion(
-    site: options.SiteFolder,
+    site: options.SiteFolder = options.SITE,
     bind: options.Bind = None,
     truth: Annotated[
         str | None,

@@ -1,25 +1,34 @@
 """`sonomesh init`: writes a site and its keys."""
 
+import logging
 import shlex
 from dataclasses import replace as changed
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from protocol.errors import InputError
+from protocol.keys import DEFAULT_HOST, DEFAULT_PORT
 from protocol.layout import Layout
-from protocol.site import DEFAULT_HOST, DEFAULT_PORT, SITE_FILE, TOKEN_FOLDER, create_site
 from sonomesh.commands import options
+
+log = logging.getLogger(__name__)
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(help="Where to write the site file and the keys.")],
+    folder: Annotated[
+        Path, typer.Argument(help="Where to write the site file and the keys.")
+    ] = options.SITE,
     mics: Annotated[
         Path | None, typer.Option(help="A table of microphones with the columns id,x,y,z.")
     ] = None,
     room: options.Room = None,
     height: options.Height = None,
+    temperature: Annotated[
+        float | None, typer.Option(help="Of the air, in degrees Celsius.", show_default="20")
+    ] = None,
     scene: Annotated[
         str | None, typer.Option(help="Take the room and microphones of a simulator's scene.")
     ] = None,
@@ -43,26 +52,37 @@ def init(
         ),
     ] = False,
 ) -> None:
-    """Write a site file, the fusion center's key and a token for each node.
+    """Write a site file and the fusion center's key. Then add nodes with `sonomesh invite`.
 
-    Example: sonomesh init site --mics mics.csv --room 7x6x3 --host 192.168.1.20
+    Example: sonomesh init --room 7x6x3 --host 192.168.1.20
     """
+    from protocol.site import SITE_FILE, TOKEN_FOLDER, create_site
+    from sonomesh.advice import advise
     from sonomesh.presets import PRESETS, resolve_preset
 
     layout = _layout(mics, room, height, scene, nodes)
+    if temperature is not None:
+        layout = changed(layout, temperature_c=temperature)
     resolve_preset(preset, budget)  # refuse now what the fusion center would refuse
     if preset not in PRESETS:
         preset = str(Path(preset).resolve())
     create_site(folder, layout, host, port, preset, budget, replace=replace)
-    print(f"Wrote {folder / SITE_FILE} for {len(layout.names)} nodes.")
-    print(f"Give each node its own file from {folder / TOKEN_FOLDER}, and keep these secret.")
-    print(f"Then run: sonomesh fusion --site {shlex.quote(str(folder))}")
+    log.info("Wrote %s.", folder / SITE_FILE)
+    advise(folder)
+    where = "" if folder == options.SITE else f" --site {shlex.quote(str(folder))}"
+    if layout.names:
+        log.info("Give each node its own secret file from %s.", folder / TOKEN_FOLDER)
+    else:
+        log.info("Add each microphone: sonomesh invite NAME --at X,Y,Z%s", where)
+    log.info("Then run: sonomesh fusion%s", where)
 
 
 def _layout(
     mics: Path | None, room: str | None, height: float | None, scene: str | None, nodes: int | None
 ) -> Layout:
     simulated = scene is not None or nodes is not None
+    if not mics and not simulated:
+        return Layout((), np.empty((0, 3)), options.room_size(room), height)
     if mics and not simulated:
         from sonomesh.microphone_table import read_layout
 

@@ -10,6 +10,8 @@ import typer
 
 from protocol.errors import InputError
 
+SITE = Path("site")
+
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines; the last is the summary.")]
 Preset = Annotated[str, typer.Option(help="`default`, `paper` or a TOML preset file.")]
 Budget = Annotated[

@@ -31,9 +31,6 @@ def with_last(place):
         ({"places": with_last([1, 1, 120])}, "mic4 .* outside the room"),
         ({"places": with_last(PLACES[1])}, "mic2 .* same place as mic4"),
         ({"places": with_last([1, np.nan, 1])}, "mic4 .* NaN"),
-        ({"places": PLACES[:3]}, r"Too few microphones \(3\).*height"),
-        ({"places": PLACES[:2], "height": 1}, "Too few"),
-        ({"places": []}, "Too few"),
         ({"places": np.linspace([1, 1, 1], [2, 2, 2], 129)}, "at most 128"),
         ({"places": PLACES[:, :2]}, "x, y and z"),
         ({"height": 3.5}, "height 3.5 is outside the room"),
@@ -50,6 +47,24 @@ def test_a_fault_is_named(settings, cause):
         layout(**settings)
 
 
+@pytest.mark.parametrize("room", [ROOM, None])
+@pytest.mark.parametrize(("count", "height"), [(0, None), (1, None), (2, 1), (3, None)])
+def test_too_few_microphones_have_bounds_but_are_not_sufficient(count, height, room):
+    few = layout(PLACES[:count], room, height=height)
+    assert np.isfinite(few.bounds).all()
+    with pytest.raises(InputError, match=rf"Too few microphones \({count}\).*height"):
+        few.sufficient()
+
+
+def test_placeholders_are_not_checked_and_widen_no_search():
+    places, unplaced = np.vstack([[[90, 0, 0]] * 2, PLACES]), frozenset({"mic1", "mic2"})
+    roomless = layout(places, None, unplaced=unplaced)
+    np.testing.assert_array_equal(roomless.bounds, layout(room=None).bounds)
+    places[-1] = places[-2]
+    with pytest.raises(InputError, match=r"mic5 at \(6, 5.5, 0.6\) .* same place as mic6"):
+        layout(places, unplaced=unplaced)
+
+
 def test_names_differ_by_more_than_case():
     with pytest.raises(InputError, match="2 microphones are called a:"):
         Layout(("a", "b", "c", "A"), PLACES)
@@ -63,7 +78,7 @@ def test_a_hall_with_microphones_in_its_corners_is_in_metres(room):
 
 
 def test_three_microphones_do_with_a_height():
-    low, high = layout(PLACES[:3], height=1.5).bounds
+    low, high = layout(PLACES[:3], height=1.5).sufficient().bounds
     assert low[2] == high[2] == 1.5
 
 

@@ -14,13 +14,17 @@ from protocol.control import Welcome, unpack_control
 from protocol.encoding import PAPER_ENCODING
 from protocol.errors import InputError, ProtocolError
 from protocol.keys import TOKEN_PREFIX, Token, public_key, read_token
-from protocol.site import create_site, load_fusion_key, load_site, token_file
+from protocol.site import LOCK_FILE, create_site, load_fusion_key, load_site, token_file
 
 FOUR = replace(LAYOUT, names=LAYOUT.names[:4], microphones=LAYOUT.microphones[:4])
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path: path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and path.name != LOCK_FILE
+    }
 
 
 def test_a_site_reads_back_and_its_tokens_match(tmp_path):
@@ -135,12 +139,12 @@ def test_a_cut_token_is_refused_without_being_shown(tmp_path):
 
 def test_a_welcome_carries_an_own_matrix():
     encoding = PAPER_ENCODING.changed(matrix=np.eye(3, 1024))
-    welcome = Welcome(encoding=encoding, epoch=3, fingerprint=0.5, time_s=2.0)
+    welcome = Welcome(encoding=encoding, epoch=3, fingerprint=0.5, sample=96_000)
     assert unpack_control(welcome.pack()) == welcome
 
 
 @given(st.integers(0, 250), st.binary(min_size=1, max_size=4))
 def test_a_damaged_control_message_raises_only_protocol_errors(at, rubbish):
-    data = Welcome(encoding=PAPER_ENCODING, epoch=0, fingerprint=0.5, time_s=2.0).pack()
+    data = Welcome(encoding=PAPER_ENCODING, epoch=0, fingerprint=0.5, sample=96_000).pack()
     with suppress(ProtocolError):
         unpack_control(data[:at] + rubbish + data[at + len(rubbish) :])

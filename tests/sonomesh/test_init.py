@@ -19,6 +19,13 @@ def test_a_site_from_a_table(tmp_path):
     assert (site.nodes[2].name, site.nodes[2].position) == ("shelf", (2, 3, 2))
 
 
+def test_a_site_starts_empty_in_the_default_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    init("--room", "7x6x3", "--temperature", 24)
+    site = load_site(tmp_path / "site")
+    assert (site.room, site.temperature_c, site.nodes) == ((7, 6, 3), 24, ())
+
+
 def test_init_runs_again_with_another_number_of_nodes(tmp_path):
     for count in (8, 5, 12):
         init(tmp_path, "--scene", "demo", "--nodes", count, "--replace")
@@ -28,7 +35,9 @@ def test_init_runs_again_with_another_number_of_nodes(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "sentence"),
     [
-        ("", "either --mics"),
+        ("--nodes 4 --room 4x4x3", "either --mics"),
+        ("--temperature 293", "Celsius"),
+        ("--room 4x4x3 --height 120", "outside the room"),
         ("--nodes 4 --preset best", "no preset"),
         ("--nodes 4 --host 0.0.0.0", "cannot dial"),
         ("--nodes 4 --port 65535", "65534"),

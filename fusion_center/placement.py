@@ -1,0 +1,66 @@
+"""What microphones can tell from where they are, before any sound."""
+
+import numpy as np
+
+from protocol.arrays import Floats
+from protocol.layout import Layout
+
+CLOSE_M = 0.5  # microphones that spread less all hear one set of echoes, which chance can match
+FLAT_M = 0.1  # microphones this near to one line or plane cannot tell its sides apart
+
+IN_ONE_PLANE = "the microphones lie in one plane: raise some, or give the source's height"
+
+
+def spreads_m(places: Floats) -> Floats:
+    """The deviations of the places along their principal axes, the largest first."""
+    singular = np.linalg.svd(places - places.mean(axis=0), compute_uv=False)
+    return np.asarray(singular / np.sqrt(len(places)))
+
+
+def shape_fault(places: Floats, height: float | None) -> str | None:
+    """What is wrong with the shape of three or more microphones, and the cure."""
+    widest_m, second_m, *rest_m = spreads_m(places[:, : 3 if height is None else 2])
+    if widest_m <= CLOSE_M:
+        return "the microphones are too close together to tell distance: spread them out"
+    if second_m < FLAT_M:
+        return "the microphones lie on one line: move some off it"
+    return IN_ONE_PLANE if rest_m and rest_m[0] < FLAT_M else None
+
+
+def wants_height(layout: Layout) -> bool:
+    """Whether the source's height would make up for what the microphones lack."""
+    places = layout.known_places
+    if layout.height is not None or len(places) < layout.nodes_needed - 1:
+        return False
+    return len(places) <= layout.nodes_needed or shape_fault(places, None) == IN_ONE_PLANE
+
+
+def appraise(layout: Layout) -> list[str]:
+    """Sentences on what a site's nodes can tell when all are up."""
+    sentences = [_reach(layout)]
+    places = layout.known_places
+    if len(places) >= layout.nodes_needed and (fault := shape_fault(places, layout.height)):
+        sentences.append(f"But {fault}.")
+    if wants_height(layout):
+        sentences.append("To give the height of a seated talker: sonomesh invite --height 1.2")
+    if layout.unplaced:
+        sentences.append(unplaced_note(sorted(layout.unplaced)))
+    return sentences
+
+
+def unplaced_note(names: list[str]) -> str:
+    return f"No place yet for {', '.join(names)}: give it with `sonomesh invite NAME --at X,Y,Z`."
+
+
+def _reach(layout: Layout) -> str:
+    count, needed = len(layout.known_places), layout.nodes_needed
+    if count < needed and wants_height(layout):
+        return f"{count} nodes give a position only with the source's height: give it, or add one."
+    if count < needed:
+        less = ", or 3 with the source's height" if layout.height is None else ""
+        return f"Too few nodes have a place: {count} of the {needed} needed{less}."
+    where = "in 3-D" if layout.height is None else f"at the height of {layout.height:g} m"
+    if count > needed:
+        return f"{count} nodes give positions {where}."
+    cure = "give the source's height, or add a fifth" if layout.height is None else "add a fourth"
+    return f"{count} nodes give positions {where}, with no spare equation to check them: {cure}."

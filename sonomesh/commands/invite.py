@@ -1,0 +1,85 @@
+"""`sonomesh invite`: adds a node to a site, or moves one."""
+
+import logging
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from protocol.errors import InputError
+from sonomesh.commands import options
+from sonomesh.commands.node import TOKEN_VARIABLE
+
+if TYPE_CHECKING:
+    from protocol.site import Site
+
+log = logging.getLogger(__name__)
+
+LOOPBACK_PATTERN = r"localhost|127(\.\d+){3}"
+
+
+def invite(
+    name: Annotated[
+        str | None, typer.Argument(help="The node's name. One that exists keeps its key.")
+    ] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="X,Y,Z", help="The microphone's place in metres.", show_default="not yet known"
+        ),
+    ] = None,
+    height: Annotated[
+        float | None, typer.Option(help="Also set the source's z in metres, for the whole site.")
+    ] = None,
+    host: Annotated[
+        str | None, typer.Option(help="Also set the address at which all nodes reach this machine.")
+    ] = None,
+    site: options.SiteFolder = options.SITE,
+) -> None:
+    """Add or move a node, and print the one line to run on its machine. That line is a secret.
+
+    A running fusion center follows at once.
+
+    Example: sonomesh invite door --at 0.2,3,1.9
+    """
+    from protocol.site import held_token, load_site, site_file
+    from protocol.site_edits import editing
+    from sonomesh.advice import advise
+
+    if name is None and (at is not None or (height is None and host is None)):
+        raise InputError("Name the node: for example, `sonomesh invite door --at 0.2,3,1.9`.")
+    position = None if at is None else options.point(at, "--at")
+    before = load_site(site)
+    with editing(site) as draft:
+        draft.set(height=height, host=host)
+        if name is not None:
+            draft.invite(name, position)
+    if draft.secrets:
+        log.info("Added %s.", name)
+    elif position:
+        log.info("Moved %s, which keeps its key.", name)
+    advise(site)
+    after = load_site(site)
+    _tell_of_host(before, after)
+    if name is None:
+        return
+    if token := held_token(site_file(site).parent, after, name):
+        log.info("Run this on the machine of %s, and show it to nobody else:", name)
+        print(f"{TOKEN_VARIABLE}={token.to_line()} sonomesh node --device default")
+    else:
+        log.warning("The token of %s is no longer here; for a new one, revoke and invite it.", name)
+
+
+def _tell_of_host(before: "Site", after: "Site") -> None:
+    if after.host != before.host:
+        log.warning(
+            "The site is now on %s: restart the fusion center, and give any earlier node the new "
+            "line from `sonomesh invite NAME`.",
+            after.host,
+        )
+    if re.fullmatch(LOOPBACK_PATTERN, after.host):
+        log.warning(
+            "The site is on %s, which no other machine reaches; for nodes elsewhere, run this "
+            "again with --host and this machine's address on their network.",
+            after.host,
+        )
