@@ -1,9 +1,10 @@
 """What a node hears: blocks at 48 kHz, each with its place in a clock's count of samples."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 
 from protocol.arrays import Floats
+from protocol.errors import InputError
 from protocol.sample_clock import steady_s
 
 WAIT_S = 0.05  # the longest that an input keeps the node from stopping
@@ -32,3 +33,10 @@ Timeline = Callable[[], float | None]
 
 Input = Callable[[Timeline], Generator[Block | None, None, None]]
 """Opened once. Yields blocks in real time, and None after `WAIT_S` without one."""
+
+
+def check_channels(channels: Sequence[int], available: int, owner: str) -> None:
+    if not channels or min(channels) < 1 or max(channels) > available:
+        raise InputError(
+            f"{owner} has {available} channel(s); give --channel from 1 to {available}."
+        )

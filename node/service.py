@@ -9,6 +9,7 @@ import zmq
 
 from node.feed import Feed
 from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Input
+from node.losses import Losses
 from node.transmitter import Transmitter
 from node.uplink import LinkLostError, Uplink
 from protocol.arrays import Floats
@@ -86,10 +87,11 @@ def run_nodes(
 
     Raises `InputError` if the fusion center will not have one of them.
     """
-    card = SampleClock()
+    card, losses = SampleClock(), Losses()
     with ExitStack() as stack:
         members = [stack.enter_context(closing(Member(token, card))) for token in tokens]
         feed = stack.enter_context(Feed(hear, members[0].timeline))
+        stack.callback(losses.report)
         while not should_stop():
             sockets = [socket for m in members if m.uplink for socket in m.uplink.sockets]
             zmq.select([feed.bell, *sockets], [], [], WAIT_S)
@@ -98,5 +100,6 @@ def run_nodes(
             for block in feed.take():
                 card.observe(block.clock, block.end_sample, block.arrived_s)
                 if card.count_at(steady_s()) - block.end_sample < MAX_BACKLOG_S * SAMPLE_RATE:
+                    losses.follow(block)
                     for member, samples in zip(members, block.samples, strict=True):
                         member.hear(block, samples, on_packet)

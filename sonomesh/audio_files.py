@@ -1,7 +1,6 @@
 """Reads a recording in blocks: one multichannel file, or a mono file for each microphone."""
 
 import logging
-import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,17 +12,13 @@ import soundfile
 
 from protocol.arrays import Floats
 from protocol.errors import InputError
+from protocol.sound_files import promises_more
 from sonomesh.pipeline import SAMPLE_RATES
 
 BLOCK_SAMPLES = 32_768  # 17 MB for the most channels that we take
 MIN_SHARE_OF_LONGEST = 0.75  # recorders stop a moment apart; a file shorter than this lost a part
 UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's count of samples in a stream
 MP3_LENGTH_SLACK = 0.1  # an MP3's length may be an estimate
-
-# libsndfile opens a cut-off file as a shorter one, and says so only in its log.
-WRONG_SIZE = re.compile(r"(?:RIF[FX]|FORM|riff|Riff size|Data Size) *: (\d+) \(should be (\d+)\)")
-UNFINISHED_OGG = "lacks an end-of-stream bit"
-SIZE_SLACK_BYTES = 44  # some writers count the header twice
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +70,7 @@ def _open(path: Path) -> Iterator[_AudioFile]:
             "copy it again, or convert it to WAV or FLAC."
         ) from error
     with file:
-        if _promises_more(file.extra_info):
+        if promises_more(file.extra_info):
             raise _cut_off(file)
         if not file.frames:
             raise InputError(
@@ -87,15 +82,6 @@ def _open(path: Path) -> Iterator[_AudioFile]:
                 f"{path} is sampled at {file.samplerate} Hz: resample it to {low} to {high} Hz."
             )
         yield file
-
-
-def _promises_more(log: str) -> bool:
-    if sizes := WRONG_SIZE.search(log):
-        promised, present = map(int, sizes.groups())
-        # A program that writes to a pipe cannot know the size, and puts about the largest there is.
-        streamed = any(abs(promised - 2**bits) <= 2**24 for bits in (31, 32, 63, 64))
-        return promised > present + SIZE_SLACK_BYTES and not streamed
-    return UNFINISHED_OGG in log
 
 
 def _cut_off(file: _AudioFile) -> InputError:

@@ -8,10 +8,14 @@ import typer
 from protocol.errors import InputError
 from sonomesh.commands.calibrate import calibrate
 from sonomesh.commands.demo import demo
+from sonomesh.commands.devices import devices
 from sonomesh.commands.fusion import fusion
 from sonomesh.commands.init import init
+from sonomesh.commands.invite import invite
 from sonomesh.commands.locate import locate
 from sonomesh.commands.node import node
+from sonomesh.commands.revoke import revoke
+from sonomesh.commands.relay import relay
 from sonomesh.commands.simulator import simulator
 from sonomesh.commands.study import study
 
@@ -23,7 +27,11 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(init)
+app.command()(invite)
+app.command()(revoke)
 app.command()(simulator)
+app.command()(relay)
+app.command()(devices)
 app.command()(node)
 app.command()(fusion)
 app.command()(calibrate)

@@ -1,7 +1,8 @@
-"""`sonomesh node`: one microphone's process."""
+"""`sonomesh node`: the process of a microphone, or of several on one sound card."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,11 +21,21 @@ TOKEN_VARIABLE = "SONOMESH_TOKEN"  # not an option: other users can read a comma
 
 def node(
     token_file: Annotated[
-        Path | None,
-        typer.Option(help=f"This node's token. Or put the token itself in {TOKEN_VARIABLE}."),
+        list[Path] | None,
+        typer.Option(
+            help=f"This node's token; repeat it to serve several channels as several nodes. "
+            f"Or put one token itself in {TOKEN_VARIABLE}."
+        ),
     ] = None,
     token_dir: Annotated[
         Path | None, typer.Option(help="Take a token from this folder that no other node holds.")
+    ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Hear this sound input: `default`, or part of a name from `sonomesh devices`.",
+        ),
     ] = None,
     simulator: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Hear this simulator.")
@@ -33,7 +44,11 @@ def node(
         Path | None, typer.Option(help="Hear this sound file, in real time and in a loop.")
     ] = None,
     channel: Annotated[
-        int | None, typer.Option(help="The channel of --file, counted from 1.")
+        list[int] | None,
+        typer.Option(
+            help="The channel of --device or --file, counted from 1; one for each token.",
+            show_default="1, 2, ...",
+        ),
     ] = None,
     health_file: Annotated[
         Path | None, typer.Option(help="Touch this file with each packet: every 2 s or sooner.")
@@ -42,47 +57,76 @@ def node(
 ) -> None:
     """Compress one microphone's sound and publish it to the fusion center.
 
-    Example: sonomesh node --token-file site/tokens/mic1.token --file room.wav --channel 1
+    Example: sonomesh node --token-file site/tokens/mic1.token --device default
     """
     from node.service import run_nodes
 
     stop = Stop(duration)
     stop.start_clock()
-    with _token(token_file, token_dir) as token:
+    with _tokens(token_file or [], token_dir) as tokens:
         run_nodes(
-            [token],
-            _input(token.name, simulator, file, channel),
+            tokens,
+            _input(tokens, device, simulator, file, channel or []),
             should_stop=stop.is_due,
             on_packet=lambda: _touch(health_file),
         )
 
 
-def _token(file: Path | None, folder: Path | None) -> AbstractContextManager[Token]:
-    if file and not folder:
-        return nullcontext(read_token(file))
-    if folder and not file:
+@contextmanager
+def _tokens(files: list[Path], folder: Path | None) -> Iterator[list[Token]]:
+    if files and not folder:
+        tokens = [read_token(file) for file in files]
+        if len({token.name for token in tokens}) < len(tokens):
+            raise InputError("Two --token-file are the same node's; give each channel its own.")
+        yield tokens
+    elif folder and not files:
         from node.claims import claim_token
 
-        return claim_token(folder)
-    if not file and (line := os.environ.get(TOKEN_VARIABLE)):
-        return nullcontext(Token.from_line(line, TOKEN_VARIABLE))
-    raise InputError(
-        f"A node needs one token from `sonomesh init`; give --token-file, --token-dir or "
-        f"{TOKEN_VARIABLE}."
-    )
+        with claim_token(folder) as token:
+            yield [token]
+    elif not files and (line := os.environ.get(TOKEN_VARIABLE)):
+        yield [Token.from_line(line, TOKEN_VARIABLE)]
+    else:
+        raise InputError(
+            f"A node needs one token from `sonomesh init`; give --token-file, --token-dir or "
+            f"{TOKEN_VARIABLE}."
+        )
 
 
-def _input(name: str, simulator: str | None, file: Path | None, channel: int | None) -> "Input":
-    if file and not simulator:
+def _input(
+    tokens: list[Token],
+    device: str | None,
+    simulator: str | None,
+    file: Path | None,
+    channels: list[int],
+) -> "Input":
+    if sum(map(bool, (device, simulator, file))) != 1:
+        raise InputError(
+            "A node hears one input; give --device default (`sonomesh devices` lists others), "
+            "--file WAV --channel K or --simulator HOST:PORT."
+        )
+    if channels and not len(tokens) == len(channels) == len(set(channels)):
+        raise InputError(
+            f"There are {len(tokens)} token(s) for the channel(s) {', '.join(map(str, channels))}; "
+            "give each --token-file a --channel of its own, in the same order."
+        )
+    # A lone node must name a file's channel, or all nodes might play the first.
+    if not channels and (device or len(tokens) > 1):
+        channels = list(range(1, len(tokens) + 1))
+    if device:
+        from node.device_input import DeviceInput
+
+        return DeviceInput(device, *channels)
+    if file:
         from node.file_input import FileInput
 
-        return FileInput(file, channel)
-    if simulator and not file and channel is None:
+        return FileInput(file, *channels)
+    if simulator and not channels:
         from node.simulator_input import SimulatorInput
 
-        return SimulatorInput(simulator, name)
+        return SimulatorInput(simulator, tokens[0].name)
     raise InputError(
-        "A node hears one input; give either --simulator HOST:PORT or --file WAV --channel K."
+        "A simulator's microphone has one channel; give --simulator one token and no --channel."
     )
 
 

@@ -75,3 +75,29 @@ def test_a_click_sends_the_frames_that_hold_it():
     sound[2 * BLOCK + 5 * DEFAULT_ENCODING.hop_samples] = 1
     tiles = unpack_tiles(Packet.unpack(encode(sound)[-1]).payload, DEFAULT_ENCODING)
     assert set(tiles.numbers[tiles.levels > 3] // DEFAULT_ENCODING.bands) == {5}
+
+
+def test_blocks_start_at_the_cut_whatever_the_count():
+    sound = bursts(4 * BLOCK / SAMPLE_RATE)
+    ahead = 1_234_567
+    encoder = Encoder(DEFAULT_ENCODING, first_sample=ahead, cut=ahead)
+    shifted = [Packet.unpack(packet) for packet in encoder.push(sound)]
+    plain = [Packet.unpack(packet) for packet in encode(sound)]
+    assert [(p.block, p.first_sample - ahead) for p in shifted] == [
+        (n, n * BLOCK) for n in range(4)
+    ]
+    # A larger count takes more of the header, so a packet may hold a tile less.
+    for one, other in zip(shifted, plain, strict=True):
+        few, all_ = (set(unpack_tiles(p.payload, DEFAULT_ENCODING).numbers) for p in (one, other))
+        assert few
+        assert few <= all_
+
+
+@pytest.mark.parametrize("cut", [-5000, -3, 3, 5000])
+def test_a_new_cut_counts_from_the_next_block_and_loses_no_block(cut):
+    sound, encoder = bursts(5 * BLOCK / SAMPLE_RATE), Encoder(DEFAULT_ENCODING)
+    packets = encoder.push(sound[: BLOCK + 100])
+    encoder.cut = cut
+    packets += encoder.push(sound[BLOCK + 100 :])
+    places = [(p.block, p.first_sample) for p in map(Packet.unpack, packets)]
+    assert places[:4] == [(0, 0), (1, BLOCK), (2, 2 * BLOCK + cut), (3, 3 * BLOCK + cut)]

@@ -1,0 +1,70 @@
+"""`sonomesh devices`: lists this machine's sound inputs."""
+
+from typing import TYPE_CHECKING, Any
+
+from protocol.errors import InputError
+from sonomesh.commands import options
+
+if TYPE_CHECKING:
+    from node.devices import Device
+
+
+def devices(json: options.Json = False) -> None:
+    """List the sound inputs, with each channel's level over half a second.
+
+    Example: sonomesh devices
+    """
+    from node.devices import list_devices
+
+    records = [_record(device) for device in list_devices()]
+    if json:
+        from sonomesh.records import emit
+
+        for record in [*records, {"type": "summary", "devices": len(records)}]:
+            emit(record)
+    elif records:
+        _show(records)
+    else:
+        raise InputError(
+            "There is no free sound input; plug in a microphone, close any program that holds "
+            "it, and check that this user is in the group `audio`."
+        )
+
+
+def _record(device: "Device") -> dict[str, Any]:
+    from node.capture import CaptureError
+    from node.levels import measure
+
+    try:
+        (rate, levels_db), fault = measure(device), None
+    except CaptureError as error:
+        rate, levels_db, fault = device.usual_rate, [], str(error)
+    return {
+        "type": "device",
+        "name": device.name,
+        "default": device.is_default,
+        "channels": device.channels,
+        "sample_rate": rate,
+        "levels_db": levels_db,
+        "fault": fault,
+    }
+
+
+def _show(records: list[dict[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from protocol.packet import SILENCE_DB
+
+    name = Column("input", overflow="fold")
+    table = Table(name, "default", "channels", "rate (Hz)", "levels (dBFS)", box=None)
+    for record in records:
+        levels = (f"{db:.0f}" if db > SILENCE_DB else "silent" for db in record["levels_db"])
+        table.add_row(
+            record["name"],
+            "yes" if record["default"] else "",
+            str(record["channels"]),
+            str(record["sample_rate"]),
+            record["fault"] or " ".join(levels),
+        )
+    Console(markup=False, emoji=False).print(table)
