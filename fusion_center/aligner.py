@@ -95,7 +95,7 @@ class Aligner:
         lag_s = min(max(median_high(min(link.lags_s) for link in links), 0), MOST_LAG_S)
         newest = int((now_s - lag_s - PATIENCE_S) // self._encoding.block_s) - 1
         if self._closed is None:
-            self._closed = newest
+            self._closed = min([newest + 1, *self._blocks]) - 1
         if len(links) == sum(link.stream is not None for link in self.links) > 1:
             newest = max(newest, min(link.newest_block for link in links))
         if newest <= self._closed:

@@ -33,6 +33,10 @@ class Gate:
         for _ in range(len(self._admitted)):
             yield self._admitted.popleft()
 
+    def forget(self, name: str) -> None:
+        """The next refusal of this name is logged, however recent the last."""
+        self._complained_s.pop(name, None)
+
     def refuse(self, name: str | None, reason: str) -> None:
         self.refused += 1
         if time.monotonic() - self._complained_s.get(name, -math.inf) >= COMPLAINT_INTERVAL_S:

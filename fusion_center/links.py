@@ -24,9 +24,8 @@ class Link:
     payload_bytes: int = 0
     stream: int | None = None
     newest_block: int = -1
-    lags_s: deque[float] = field(
-        default_factory=lambda: deque(maxlen=TIMED_PACKETS)
-    )  # after blocks
+    # How long after its block's end each of the latest packets came.
+    lags_s: deque[float] = field(default_factory=lambda: deque(maxlen=TIMED_PACKETS))
     _first_number: int = 0
     _next_number: int = 0
     _heard_s: float | None = None

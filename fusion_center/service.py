@@ -82,6 +82,7 @@ class FusionService:
                 seat = self._seats.pop(key)
                 gone = replace(seat.meter.traffic(0, 0), bytes_per_s=0, recent_bytes_per_s=0)
                 self._departed = summed([self._departed, gone])
+                self._gate.forget(name)
                 if seat.holder:
                     self._refuse(name, seat, seat.holder.route, REVOKED)
         self._seat(site)
@@ -131,7 +132,8 @@ class FusionService:
         for frame in frames:
             seat.meter.count_message(len(frame), now_s)
         budget = self.center.method.encoding.budget
-        modest = len(frames[0]) <= (budget * BUDGET_WINDOW_S if budget else MAX_UPLINK_BYTES)
+        most_bytes = budget * BUDGET_WINDOW_S if budget else MAX_UPLINK_BYTES
+        modest = len(frames) == 1 and len(frames[0]) <= most_bytes
         if not (modest and seat.allows(now_s) and _is_holders(seat, frames[0])):
             self.center.links[channel].rejected += 1
             return
@@ -165,7 +167,9 @@ class FusionService:
             seat.is_connected = self._send(seat, seat.holder.route, ping)
             seat.cut, seat.ping_due_s = ping.cut, self.now_s() + PING_INTERVAL_S
         welcomed, refused = seat.settle(self.now_s())
-        if refused:
+        if refused and welcomed:  # most likely it lost its power, so that is no cause for alarm
+            self._send(seat, refused.route, Refusal(reason=CLONE))
+        elif refused:
             self._refuse(self._gate.names[key], seat, refused.route, CLONE)
         if welcomed:
             encoding = self.center.method.encoding

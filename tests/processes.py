@@ -43,10 +43,11 @@ class Command:
 
 
 @contextmanager
-def running(folder, *arguments, **options):
+def running(folder, *arguments, prefix=(), **options):
+    """`prefix` is a command that becomes the process, as a namespace host's does."""
     folder.mkdir(exist_ok=True)
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
-        command = [sys.executable, "-m", "sonomesh", *map(str, arguments)]
+        command = [*prefix, sys.executable, "-m", "sonomesh", *map(str, arguments)]
         with subprocess.Popen(command, **{"stdout": out, "stderr": err} | options) as process:
             try:
                 yield Command(process, folder)

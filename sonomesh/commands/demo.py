@@ -9,8 +9,10 @@ from typing import Annotated
 import typer
 
 from protocol.errors import InputError
+from protocol.keys import read_token, write_secret
 from protocol.layout import Layout
 from sonomesh.commands import options
+from sonomesh.commands.relay import Delay, Jitter, Loss
 from sonomesh.launcher import LOOPBACK, WATCH_INTERVAL_S, Launcher, Role, free_ports
 from sonomesh.stopping import Stop
 
@@ -35,6 +37,9 @@ def demo(
     shared_clock: Annotated[
         bool, typer.Option("--shared-clock", help="Give all nodes one clock, and skip the claps.")
     ] = False,
+    delay: Delay = 0,
+    jitter: Jitter = 0,
+    loss: Loss = 0,
     json: options.Json = False,
 ) -> None:
     """Start a simulator, its nodes and a fusion center, and show positions and bytes live.
@@ -46,12 +51,14 @@ def demo(
 
     from protocol.simulation import TRUTH_PORT_OFFSET
     from protocol.site import create_site, token_file
+    from simulator.relay import Impairment
     from sonomesh.presets import PRESETS, resolve_preset
 
     # Whole frames hold too few frequencies to time a sound by.
     free_clocks = resolve_preset(preset, budget).encoding.tiling == "onsets" and not shared_clock
     preset = preset if preset in PRESETS else str(Path(preset).resolve())
     layout = _checked_layout(scene, nodes, sound)
+    relayed = Impairment(delay, jitter, loss) != Impairment()
 
     with free_ports() as ports, Launcher() as launcher:
         site, site_port, audio_port = launcher.folder / "site", ports[0], ports[len(ports) // 2]
@@ -73,14 +80,25 @@ def demo(
             json=json,
             started=started_s,
         )
+        vital, tokens = [simulator, fusion], [token_file(site, name) for name in layout.names]
+        if relayed:
+            to, port = f"{LOOPBACK}:{site_port}", site_port + 2  # past the site's two
+            vital.append(
+                launcher.start("relay", to=to, port=port, delay=delay, jitter=jitter, loss=loss)
+            )
+            tokens = [_redirected(token, port) for token in tokens]
         audio = f"{LOOPBACK}:{audio_port}"
-        others = [
-            launcher.start("node", token_file=token_file(site, name), simulator=audio)
-            for name in layout.names
-        ]
+        others = [launcher.start("node", token_file=token, simulator=audio) for token in tokens]
         if free_clocks:
             others.append(launcher.start("calibrate", site=site, simulator=audio, wait=True))
-        _watch(simulator, fusion, others, stop.is_due)
+        _watch(fusion, vital, others, stop.is_due)
+
+
+def _redirected(token: Path, port: int) -> Path:
+    """A copy of a token file, whose node dials another port."""
+    copy = token.with_suffix(".relayed")
+    write_secret(copy, read_token(token).model_copy(update={"port": port}).to_line())
+    return copy
 
 
 def _checked_layout(name: str, nodes: int | None, sound: str | None) -> Layout:
@@ -106,14 +124,14 @@ def _checked_layout(name: str, nodes: int | None, sound: str | None) -> Layout:
 
 
 def _watch(
-    simulator: Role, fusion: Role, others: Sequence[Role], should_stop: Callable[[], bool]
+    fusion: Role, vital: Sequence[Role], others: Sequence[Role], should_stop: Callable[[], bool]
 ) -> None:
     """Wait for the end, and let the fusion center print its summary. Others may fail."""
-    while simulator.is_running() and fusion.is_running() and not should_stop():
+    while all(role.is_running() for role in vital) and not should_stop():
         time.sleep(WATCH_INTERVAL_S)
     fusion.stop()
     for failure in sorted({failure for role in others if (failure := role.failure())}):
         log.warning(failure)
-    for role in (simulator, fusion):
+    for role in vital:
         if failure := role.failure():
             raise SystemExit(failure)

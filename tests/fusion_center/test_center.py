@@ -19,16 +19,15 @@ def arrivals():
     """`(time, channel, number, packet)`, each sent as soon as its block is whole."""
     audio = heard(bursts(BLOCKS * BLOCK_S))
     return [
-        (100 + (number + 1) * BLOCK_S, channel, number, packet)
+        ((number + 1) * BLOCK_S, channel, number, packet)
         for channel, samples in enumerate(audio)
         for number, packet in enumerate(encode(samples, stream=channel))
     ]
 
 
-def run(arrivals, poll_s=0.02, until_s=100.3 + BLOCKS * BLOCK_S):
-    preset = PRESETS["default"]
-    center = FusionCenter(LAYOUT, preset.encoding, preset.frequency_solver, preset.spatial_solver)
-    waiting, estimates, now_s = sorted(arrivals), [], 100.0
+def run(arrivals, poll_s=0.02, until_s=0.3 + BLOCKS * BLOCK_S):
+    center = FusionCenter(LAYOUT, PRESETS["default"])
+    waiting, estimates, now_s = sorted(arrivals), [], 0.0
     while now_s < until_s:
         now_s += poll_s
         while waiting and waiting[0][0] <= now_s:
@@ -46,7 +45,7 @@ def hits(estimates):
 def test_each_block_gives_a_position_at_the_time_of_its_sound(arrivals):
     center, estimates = run(arrivals)
     assert hits(estimates) == BLOCKS
-    assert estimates[-1].time_s == pytest.approx(100 + (BLOCKS - 0.5) * BLOCK_S, abs=0.3)
+    assert estimates[-1].time_s == pytest.approx((BLOCKS - 0.5) * BLOCK_S, abs=0.3)
     assert {(link.packets, link.lost, link.late) for link in center.links} == {(BLOCKS, 0, 0)}
 
 
@@ -54,7 +53,7 @@ def test_lost_late_repeated_and_bad_packets_are_counted_and_survived(arrivals):
     kept = [a for a in arrivals if a[1:3] not in [(0, 3), (0, 4), (1, 5)]]
     [late], [repeat] = ([a for a in arrivals if a[1:3] == key] for key in [(1, 5), (2, 6)])
     stale = replace(Packet.unpack(repeat[3]), epoch=9).pack()
-    extra = [(late[0] + 0.9, *late[1:]), repeat, (103, 3, 0, b"rubbish"), (103, 3, 1, stale)]
+    extra = [(late[0] + 0.9, *late[1:]), repeat, (3, 3, 0, b"rubbish"), (3, 3, 1, stale)]
     center, estimates = run(kept + extra)
     counts = [(link.lost, link.late, link.repeated, link.rejected) for link in center.links[:5]]
     assert counts == [(2, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 2), (0, 0, 0, 0)]
@@ -70,8 +69,8 @@ def test_too_few_nodes_give_a_note_and_no_position_until_more_join(arrivals):
 
 
 def test_dead_nodes_are_told_from_waiting_ones(arrivals):
-    center, estimates = run([a for a in arrivals if a[1]], until_s=120)
-    assert [link.state(120) for link in center.links] == ["waiting"] + 7 * ["dead"]
+    center, estimates = run([a for a in arrivals if a[1]], until_s=20)
+    assert [link.state(20) for link in center.links] == ["waiting"] + 7 * ["dead"]
     assert "0 of the 4" in estimates[-1].note
 
 
@@ -79,25 +78,24 @@ def test_a_slow_center_drops_old_windows_and_solves_the_newest(arrivals):
     center, estimates = run(arrivals, poll_s=2)
     assert hits(estimates) >= 3
     assert center.dropped_windows >= BLOCKS - len(estimates) - 2
-    assert estimates[1].time_s > 103
+    assert estimates[1].time_s > 3
 
 
 def test_a_node_that_claims_a_time_far_ahead_harms_no_other(arrivals):
     def ahead(data):
         packet = Packet.unpack(data)
-        return replace(packet, first_sample=packet.first_sample + 24_576 * 10**6).pack()
+        return replace(packet, block=packet.block + 10**6).pack()
 
     center, estimates = run([(*a[:3], ahead(a[3])) if a[1] == 7 else a for a in arrivals])
     assert hits(estimates) == BLOCKS
     assert center.links[7].rejected == BLOCKS
 
 
-def test_positions_return_after_the_count_starts_again(arrivals):
+def test_positions_return_after_all_nodes_start_again(arrivals):
     def restarted(data):
         packet = Packet.unpack(data)
-        return replace(packet, epoch=0, stream=packet.stream + 8).pack()
+        return replace(packet, stream=packet.stream + 8).pack()
 
-    first = [(t, c, n, restarted(p)) for t, c, n, p in arrivals]
-    again = [(t + 7, c, n, p) for t, c, n, p in arrivals]
-    _, estimates = run(first + again, until_s=107.1 + BLOCKS * BLOCK_S)
-    assert hits(estimates) >= BLOCKS - 1
+    first = [(t, c, n, restarted(p)) for t, c, n, p in arrivals if n < 4]
+    _, estimates = run(first + [a for a in arrivals if a[2] >= 6])
+    assert hits(estimates) >= BLOCKS - 6

@@ -9,21 +9,34 @@ from hypothesis import strategies as st
 from protocol.encoding import DEFAULT_ENCODING, PAPER_ENCODING
 from protocol.errors import ProtocolError
 from protocol.matrix import fingerprint, sensing_matrices, standard_normal
-from protocol.packet import Packet
+from protocol.packet import AGE_STEP, NO_PING, STAMP_BYTES, Packet, Stamp
 from protocol.quantiser import dequantise, distortion, quantise
 from protocol.tiles import LEVELS, Tiles, pack_tiles, payload_bytes, unpack_tiles
 
 COUNTS = st.integers(0, 2**53 - 1)
 
 
-@given(COUNTS, COUNTS, COUNTS, COUNTS, st.binary(), st.integers(-200, 200), st.integers(0, 1000))
-def test_a_packet_survives_the_wire(stream, number, first, epoch, payload, level, flat):
-    packet = Packet(stream, number, first, epoch, payload, level, flat)
+@given(st.tuples(*[COUNTS] * 5), st.binary(), st.integers(-200, 200), st.integers(0, 1000))
+def test_a_packet_survives_the_wire(counts, payload, level, flat):
+    packet = Packet(*counts, payload, level, flat)
     assert Packet.unpack(packet.pack()) == packet
 
 
+@given(st.integers(0, 2**50), st.integers(-(10**6), 10**6), st.integers(0, NO_PING - 1))
+def test_a_stamp_gets_its_high_bytes_back_from_the_packet(first, wait, age):
+    block, size = 7, DEFAULT_ENCODING.block_samples
+    stamp = Stamp(9, first + wait, first - block * size - wait, age * AGE_STEP)
+    assert Packet(0, 0, block, first, 0, b"", packed_stamp=stamp.pack()).stamp(size) == stamp
+
+
+def test_the_documented_stamp():
+    stamp = Stamp(clock=7, sent=20_025_000, ping_lead=19_754_300, ping_age=10_000)
+    assert stamp.pack().hex(" ") == "00 00 00 07 31 8e a8 2d 6d 3c 0a"
+
+
 def test_later_fields_are_ignored_and_other_versions_refused():
-    assert Packet.unpack(msgpack.packb([1, 2, 3, 4, 5, b"", 0, 0, "new"])).epoch == 5
+    fields = [1, 2, 3, 4, 5, 6, b"", 0, 0, bytes(STAMP_BYTES), "new"]
+    assert Packet.unpack(msgpack.packb(fields)).epoch == 6
     with pytest.raises(ProtocolError, match="version 2"):
         Packet.unpack(msgpack.packb([2, "anything"]))
 

@@ -81,7 +81,7 @@ def test_control_changes_the_scene_and_a_bad_request_changes_nothing(bench):
     assert reply.error is None
     assert (reply.scene["rt60_s"], reply.scene["snr_db"]) == (0.2, 9)
     assert reply.scene["sources"][0]["sound"] == "claps"
-    while (truth := Truth.unpack(truths.recv())).sample < reply.sample:
+    while (truth := Truth.unpack(truths.recv())).sample <= reply.sample:
         pass
     assert (truth.run, truth.sources[0].position) == (reply.run, (1, 2, 1.5))
 
@@ -104,7 +104,7 @@ def test_signals_stop_it_cleanly_and_a_subscriber_notices_the_restart(bench):
     runs = set()
     for number in (signal.SIGINT, signal.SIGTERM):
         process = bench.start()
-        while (run := AudioBlock.unpack(audio.recv_multipart()[1]).run) in runs:
+        while (run := AudioBlock.unpack(audio.recv_multipart()[1]).clock) in runs:
             pass
         runs.add(run)
         process.send_signal(number)

@@ -12,6 +12,8 @@ from processes import running
 
 from sonomesh.launcher import Launcher, free_ports
 
+SMALL = "--nodes", 4, "--shared-clock"
+
 
 def demo(folder, *arguments):
     """A demo that keeps its temporary files in `folder`."""
@@ -45,10 +47,12 @@ def positions(run, nodes):
 
 def test_it_finds_the_talker_outlives_a_node_and_ends_on_ctrl_c(tmp_path):
     began = datetime.now(UTC)
-    with demo(tmp_path) as run:
+    with demo(tmp_path, "--delay", 1, "--jitter", 2, "--loss", 2) as run:
         run.until(lambda: len(positions(run, nodes=8)) >= 6)
         processes = family(run)
         assert [len(roles(run, role)) for role in ("simulator", "node", "fusion")] == [1, 8, 1]
+        [relay] = roles(run, "relay")
+        assert len(relay.net_connections()) == 2 + 8 * 4  # it listens, and has both ends of each
 
         roles(run, "node")[0].kill()
         run.until(lambda: [n["state"] for n in run.records("status")[-1]["nodes"]].count("dead"))
@@ -69,9 +73,9 @@ def test_it_finds_the_talker_outlives_a_node_and_ends_on_ctrl_c(tmp_path):
 
 
 def test_two_run_at_once_and_end_by_duration_or_sigterm(tmp_path):
-    with demo(tmp_path / "a", "--nodes", 4) as first:
+    with demo(tmp_path / "a", *SMALL) as first:
         processes = family(first)
-        with demo(tmp_path / "b", "--nodes", 4, "--duration", 1) as second:
+        with demo(tmp_path / "b", *SMALL, "--duration", 1) as second:
             assert second.wait() == 0, second.errors
         first.process.terminate()
         assert first.wait() == 0
@@ -80,7 +84,7 @@ def test_two_run_at_once_and_end_by_duration_or_sigterm(tmp_path):
 
 
 def test_ctrl_c_while_it_starts_still_gives_a_summary(tmp_path):
-    with demo(tmp_path, "--nodes", 4) as run:
+    with demo(tmp_path, *SMALL) as run:
         run.until(lambda: list(tmp_path.glob("sonomesh-*")))
         run.process.send_signal(signal.SIGINT)
         assert run.wait() == 0
@@ -88,7 +92,7 @@ def test_ctrl_c_while_it_starts_still_gives_a_summary(tmp_path):
 
 
 def test_a_killed_launcher_leaves_no_process_and_no_key(tmp_path):
-    with demo(tmp_path, "--nodes", 4) as run:
+    with demo(tmp_path, *SMALL) as run:
         processes = family(run)
         run.process.kill()
         wait_for(lambda: is_tidy(run, processes))
@@ -96,7 +100,7 @@ def test_a_killed_launcher_leaves_no_process_and_no_key(tmp_path):
 
 @pytest.mark.parametrize("role", ["simulator", "fusion"])
 def test_it_ends_with_a_role_that_it_cannot_do_without(tmp_path, role):
-    with demo(tmp_path, "--nodes", 4) as run:
+    with demo(tmp_path, *SMALL) as run:
         processes = family(run)
         roles(run, role)[0].kill()
         assert run.wait() == 1
@@ -124,6 +128,7 @@ def test_ports_are_not_given_twice(monkeypatch):
         ("--scene=absent.toml", "absent.toml"),
         ("--sound=absent.wav", "absent.wav"),
         ("--budget=3", "3 B/s"),
+        ("--loss=nan", "0 to 50 percent"),
     ],
 )
 def test_bad_input_is_one_sentence_before_anything_starts(tmp_path, option, cause):

@@ -114,8 +114,8 @@ def test_a_stalled_outlet_keeps_the_newest_and_counts_the_rest():
 
 
 def test_an_estimate_has_the_time_of_its_sound():
-    estimate = Estimate(time_s=98.5, sample=0, nodes=4)
-    record = Report([], Scorer(), 90).estimate(estimate, now_s=100, unix_s=86_400)
+    estimate = Estimate(time_s=98.5, nodes=4)
+    record = Report(Scorer(), 90).estimate(estimate, [], now_s=100, unix_s=86_400)
     assert record["time"] == "1970-01-01T23:59:58.500+00:00"
 
 
@@ -124,13 +124,13 @@ def test_views_show_dropped_work_and_keep_names_as_text(view_type, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     name = "[/bold]{x}"
-    report = Report([name], Scorer(), started_s=0)
-    estimate = Estimate(1, 0, 4, (Source((1, 2, 3), 0.9, np.eye(3)),), faults={0: "clipping"})
+    report = Report(Scorer(), started_s=0)
+    estimate = Estimate(1, 4, (Source((1, 2, 3), 0.9, np.eye(3)),), faults={0: "clipping"})
     node = NodeStatus(name, "live", 10, 2, 0, 0, 0, Traffic(bytes_per_s=480))
     status = report.status(Status(5, (node,), 3, 0), unix_s=0, dropped_output=7)
     file = io.StringIO()
     view = view_type(file)
-    view.show(report.estimate(estimate, now_s=2, unix_s=0))
+    view.show(report.estimate(estimate, [name], now_s=2, unix_s=0))
     view.show(status)
     live = file.getvalue()
     view.show(status | {"type": "summary"})

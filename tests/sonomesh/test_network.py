@@ -75,7 +75,8 @@ def test_bytes_agree_with_a_counting_proxy_and_keep_the_budget(network):
     traffic, sizes = status.total, np.array(message_sizes(data_up))
     assert traffic.total_bytes == len(data_up) + len(control_up)
     assert traffic.total_bytes - traffic.handshake_bytes == sizes.sum()
-    assert traffic.downlink_bytes == len(data_down) + len(control_down)
+    unheard = traffic.downlink_bytes - len(data_down) - len(control_down)
+    assert 0 <= unheard < 100  # a last ping may have met the closing connection
     assert 0 < traffic.payload_bytes < sizes.sum() < traffic.with_headers_bytes
 
     # By the packets' own times, which the load of the machine cannot move.
@@ -88,12 +89,12 @@ def test_bytes_agree_with_a_counting_proxy_and_keep_the_budget(network):
 
 def test_a_node_may_start_first_and_follows_a_restart_with_other_settings(network):
     network.node()
-    with network.fusion(epoch=1) as fusion:
+    with network.fusion() as fusion:
         before = receive(fusion, 2)
-    with network.fusion("paper", epoch=2) as fusion:
+    with network.fusion("paper") as fusion:
         after = receive(fusion, 2)
         assert fusion.status().nodes[0].rejected == 0
-    assert [(p.number, p.epoch) for p in before[:2] + after[:2]] == [(0, 1), (1, 1), (0, 2), (1, 2)]
+    assert [packet.number for packet in before[:2] + after[:2]] == [0, 1, 0, 1]
     assert before[0].stream != after[0].stream
     assert len(after[1].payload) > 24 * 41 * 4
 
@@ -207,7 +208,7 @@ def test_no_raw_audio_leaves_a_node(network):
         network.node()
         receive(fusion, 5)
     sent = b"".join(fusion.center.received[0])
-    assert len(sent) < 0.1 * 5 * fusion.center.encoding.block_samples * 2
+    assert len(sent) < 0.1 * 5 * fusion.center.method.encoding.block_samples * 2
     pieces = {sent[at : at + 8] for at in range(len(sent))}
     floats = soundfile.read(network.recording, dtype="float32")[0][:, 0]
     for heard in (floats, np.round(floats * 2**15).astype(np.int16)):

@@ -80,13 +80,11 @@ def test_picks_the_onset_frame_of_a_recording():
 
 def test_live_with_a_node_missing():
     scene = scenes.paper(5)
-    center = FusionCenter(
-        scene.layout, PAPER.encoding, PAPER.frequency_solver, PAPER.spatial_solver
-    )
+    center = FusionCenter(scene.layout, PAPER)
     for channel, samples in list(enumerate(among_other_frames(scene, frames=24, onset=9)))[1:]:
         for packet in PAPER.encoder(PAPER.encoding, stream=channel).push(samples):
-            center.receive(channel, packet, now_s=100.0)
-    assert error_m(center.poll(now_s=100.3).sources[0], scene) <= 0.2
+            center.receive(channel, packet, now_s=0.52)
+    assert error_m(center.poll(now_s=0.8).sources[0], scene) <= 0.2
 
 
 @pytest.mark.parametrize("level", [0, 0.1])

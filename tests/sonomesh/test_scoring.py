@@ -33,26 +33,26 @@ def test_pairing_is_not_greedy():
     assert pair_errors([(1, 0, 0), (3, 0, 0)], [(1.5, 0, 0), (-1, 0, 0)]) == [2, 1.5]
 
 
-def test_an_estimate_meets_the_truth_of_its_own_sample():
+def test_an_estimate_meets_the_truth_of_its_own_time():
     scorer = Scorer()
     for step in range(20):
-        scorer.learn(truth(4800 * step, step))
-    assert scorer.score(4800 * 7 + 100, [(7.5, 0, 0)]) == [0.5]
-    assert scorer.score(4800 * 100, [(7.5, 0, 0)]) == [None]
+        scorer.learn(truth(4800 * step, step), now_s=50 + step / 10)
+    assert scorer.score(50.702, [(7.5, 0, 0)]) == [0.5]
+    assert scorer.score(60, [(7.5, 0, 0)]) == [None]
     assert scorer.errors.median() == 0.5
 
 
 def test_a_restarted_simulator_starts_a_new_truth():
     scorer = Scorer()
-    scorer.learn(truth(0, 1))
-    scorer.learn(truth(100, 4, run=1))
-    assert scorer.score(0, [(4, 0, 0)]) == [0]
+    scorer.learn(truth(0, 1), now_s=0)
+    scorer.learn(truth(100, 4, run=1), now_s=0.1)
+    assert scorer.score(0.1, [(4, 0, 0)]) == [0]
 
 
 def test_missed_and_extra_sources_are_counted():
     scorer = Scorer()
-    scorer.learn(truth(0, 1, 2, 3))
-    scorer.learn(truth(48_000, 1, sounding=False))
+    scorer.learn(truth(0, 1, 2, 3), now_s=0)
+    scorer.learn(truth(48_000, 1, sounding=False), now_s=1)
     scorer.score(0, [(1, 0, 0)])
-    assert scorer.score(48_000, [(1, 0, 0)]) == [None]
+    assert scorer.score(1, [(1, 0, 0)]) == [None]
     assert (scorer.missed, scorer.extra) == (2, 1)

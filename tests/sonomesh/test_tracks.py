@@ -72,7 +72,7 @@ def test_a_clap_is_reported_live_within_a_second_and_with_its_time(onset_s):
     clap = np.random.default_rng(2).normal(0, 0.3, 960)
     audio = heard(np.concatenate([silence(onset_s), clap, silence(2)]))
     preset = PRESETS["default"]
-    center = FusionCenter(LAYOUT, preset.encoding, preset.frequency_solver, preset.spatial_solver)
+    center = FusionCenter(LAYOUT, preset)
     encoders = [preset.encoder(preset.encoding, stream=channel) for channel in range(len(audio))]
     step, reports = DEFAULT_ENCODING.block_samples // 8, []
     for end in range(step, audio.shape[1], step):
