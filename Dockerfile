@@ -1,4 +1,4 @@
-# One image for every role; docker-compose.yml gives each its command.
+# One image for every role; the compose files give each its command.
 ARG BASE_IMAGE=python:3.13-slim
 
 FROM ${BASE_IMAGE} AS build
@@ -7,6 +7,9 @@ RUN python3 -m venv /opt/sonomesh \
     && /opt/sonomesh/bin/pip install --no-cache-dir -c /source/constraints.txt /source
 
 FROM ${BASE_IMAGE}
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libportaudio2 \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/sonomesh /opt/sonomesh
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home sonomesh \

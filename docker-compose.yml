@@ -32,7 +32,7 @@ services:
 
   simulator:
     <<: *role
-    command: simulator --bind 0.0.0.0 --port 5560 --scene "${SCENE:-demo}" --nodes ${NODES:-8}
+    command: simulator --free-clocks --bind 0.0.0.0 --port 5560 --scene "${SCENE:-demo}" --nodes ${NODES:-8}
     working_dir: /project
     volumes: [".:/project:ro"]
     ports: ["127.0.0.1:5560-5562:5560-5562"] # audio, truth and control
@@ -47,12 +47,20 @@ services:
     command: fusion --site /site --bind 0.0.0.0 --truth simulator:5561
     environment: &site-settings # unread, but a change makes compose start the container anew
       SITE_MADE_FROM: ${SCENE:-demo} ${NODES:-8}
-    volumes: ["site:/site:ro"]
+    volumes: ["site:/site"] # it stores the calibration there
     depends_on: *after-init
     restart: on-failure
     healthcheck:
       <<: *health
       test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 5550))"]
+
+  # Has the simulator clap, as a person would, until the nodes' clocks agree; then ends.
+  calibrate:
+    <<: *role
+    command: calibrate --site /site --simulator simulator:5560 --wait
+    environment: *site-settings
+    volumes: ["site:/site"]
+    depends_on: *after-init
 
   # Each replica takes a token that no other holds. None can see the fusion center's key.
   node:

@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 import yaml
 from processes import running
+from typer.main import get_command
 
+from sonomesh.cli import app
 from sonomesh.launcher import LOOPBACK, free_ports
 
 ROOT = Path(__file__).parents[2]
@@ -31,8 +33,15 @@ def compose_command():
             version = subprocess.run([*command, "version"], capture_output=True)
             if version.returncode == 0:
                 return command
-    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     return give_up("Docker Compose is not installed")
+
+
+def give_up(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def assert_parses(words):
+    get_command(app).commands[words[0]].make_context(words[0], words[1:])
 
 
 def test_compose_accepts_the_file():
@@ -47,6 +56,39 @@ def test_compose_accepts_the_file():
         assert services[name]["command"][-4:] == ["--scene", "my room.toml", "--nodes", "5"]
 
 
+@pytest.mark.parametrize(
+    ("role", "variables", "command"),
+    [
+        ("node", {"SONOMESH_TOKEN": "x", "DEVICE": "USB Mic"}, ["node", "--device", "USB Mic"]),
+        ("fusion", {"SITE": "/srv/site", "OWNER": "1000:1000"}, ["fusion", "--site", "/site"]),
+    ],
+)
+def test_compose_accepts_a_role_alone_once_it_has_its_variables(role, variables, command):
+    config = [*compose_command(), "-f", f"deploy/compose.{role}.yml", "config", "--format", "json"]
+    assert b"give the" in subprocess.run(config, cwd=ROOT, capture_output=True).stderr
+    output = subprocess.check_output(config, cwd=ROOT, env=os.environ | variables)
+    (service,) = json.loads(output)["services"].values()
+    assert service["command"][:3] == command
+    assert (service["cap_drop"], service["read_only"]) == (["ALL"], True)
+    assert Path(service["build"]["context"]).samefile(ROOT)
+    assert_parses(service["command"])
+
+
+@pytest.mark.parametrize("role", ["node", "fusion"])
+def test_systemd_accepts_a_unit_and_finds_it_confined(tmp_path, role):
+    if not shutil.which("systemd-analyze"):
+        give_up("systemd is not installed")
+    unit = tmp_path / f"sonomesh-{role}.service"
+    text = (ROOT / "deploy" / unit.name).read_text()
+    unit.write_text(text.replace("/opt/sonomesh/bin/sonomesh", sys.executable))
+    verdict = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert verdict.returncode == 0, verdict.stderr
+    assert unit.name not in verdict.stderr  # a misspelt setting is only a warning
+    exposure = ["systemd-analyze", "security", "--offline=true", "--threshold=25", unit]
+    subprocess.run(exposure, check=True)
+    assert_parses(shlex.split(re.search(r"^ExecStart=\S+ (.*)", text, re.MULTILINE)[1]))
+
+
 def test_containers_are_confined():
     assert re.search(r"^USER [1-9]", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
     for service in read_services().values():
@@ -55,7 +97,7 @@ def test_containers_are_confined():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", ()))
 
 
-def test_its_commands_find_the_talker_turn_healthy_and_stop_cleanly(tmp_path):
+def test_its_commands_calibrate_find_the_talker_outlive_a_kill_and_stop_cleanly(tmp_path):
     services = read_services(NODES="6", SCENE="walking")
     with free_ports() as ports, ExitStack() as stack:
 
@@ -83,9 +125,16 @@ def test_its_commands_find_the_talker_turn_healthy_and_stop_cleanly(tmp_path):
         assert not any(is_healthy(*container) for container in containers)
 
         runs = [start(*container) for container in containers]
-        fusion = runs[1]
+        fusion, calibrate = runs[1], start("calibrate", "calibrate")
+        assert calibrate.wait() == 0, calibrate.errors
+        assert "Calibrated 6 nodes" in calibrate.output
         fusion.until(lambda: "Nodes: 6 live." in fusion.output and "error 0.0" in fusion.output)
         assert all(is_healthy(*container) for container in containers)
+
+        fusion.process.kill()
+        fusion.wait()
+        fusion = runs[1] = start("fusion", "restarted")
+        fusion.until(lambda: "error 0.0" in fusion.output)
         for run in runs:
             run.process.terminate()
         assert [run.wait() for run in runs] == [0] * len(runs)
