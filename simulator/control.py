@@ -27,6 +27,8 @@ class Director:
             if request.command == "change":
                 self._play(_changed(self._scene, request), self._claps_at)
             elif request.command == "clap":
+                if request.position is None:
+                    raise InputError("A clap needs a `position`.")
                 self._play(self._scene, request.position)
                 self._resume_at = self._renderer.sample + LONGEST_CLAPPING_S * SAMPLE_RATE
             elif request.command == "resume":

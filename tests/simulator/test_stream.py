@@ -99,6 +99,22 @@ def test_control_changes_the_scene_and_a_bad_request_changes_nothing(bench):
     assert "not msgpack" in Reply.unpack(control.recv()).error
 
 
+def test_claps_replace_the_sources_until_they_resume(bench):
+    bench.start()
+    truths = bench.connect(zmq.SUB, TRUTH_PORT_OFFSET)
+
+    def sounding_after(**request):
+        reply = bench.ask(**request)
+        while (truth := Truth.unpack(truths.recv())).sample <= reply.sample:
+            pass
+        return [source.position for source in truth.sources if source.sounding]
+
+    assert "needs a `position`" in bench.ask(command="clap").error
+    assert sounding_after(command="clap", position=(1, 2, 1)) == [(1, 2, 1)]
+    [talker] = sounding_after(command="resume")
+    assert talker != (1, 2, 1)
+
+
 def test_signals_stop_it_cleanly_and_a_subscriber_notices_the_restart(bench):
     audio = bench.connect(zmq.SUB, topic=audio_topic("mic2"))
     runs = set()
