@@ -21,6 +21,12 @@ class Counter:
         self._prompt_s = 0.0
         self._restart()
 
+    def _restart(self) -> None:
+        self._clock = new_clock_id()
+        self._taken = self._given = 0
+        self._unsure: list[Block] = []
+        self._resampler = soxr.ResampleStream(self._rate, SAMPLE_RATE, self._channels, np.float32)
+
     def count(self, frames: Floats, arrived_s: float, *, overflowed: bool = False) -> list[Block]:
         """Take the card's next `(n, channels)`, and give the blocks whose place is now sure.
 
@@ -40,9 +46,3 @@ class Counter:
             return []
         sure, self._unsure, self._prompt_s = self._unsure, [], arrived_s
         return sure
-
-    def _restart(self) -> None:
-        self._clock = new_clock_id()
-        self._taken = self._given = 0
-        self._unsure: list[Block] = []
-        self._resampler = soxr.ResampleStream(self._rate, SAMPLE_RATE, self._channels, np.float32)
