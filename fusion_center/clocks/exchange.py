@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.packet import Stamp
 
 SHORTEST_ROUND_S = 4.0
 LONGEST_ROUND_S = 64.0  # the promptest of more is prompter, but the crystals wander meanwhile
+ROUND_SHARE = 0.6  # of the time so far: the first rounds must show the drift soon
 FEWEST_TRIPS = 3  # each way, to judge their scatter
 FLOOR_S = 25e-6  # of a round's error: whole samples, and the node's own reading of its count
 JUMP_S = 0.04  # an offset this far beyond what a trip allows is no drift
@@ -36,7 +38,7 @@ class Exchange:
 
     def start_over(self) -> None:
         """Forget this round's trips, and go back to short rounds."""
-        self._round_s = SHORTEST_ROUND_S
+        self._round_s, self._age_s = SHORTEST_ROUND_S, 0.0
         self._ups: list[tuple[float, float]] = []  # each a time, and an offset that is too high
         self._downs: list[tuple[float, float]] = []  # and too low
 
@@ -68,13 +70,14 @@ class Exchange:
         up, down = _bound(self._ups, drift, 1), _bound(self._downs, drift, -1)
         time_s, offset_s = (up[:2] + down[:2]) / 2
         error_s = math.hypot(up[2], down[2]) / 2
-        next_s = min(2 * self._round_s, LONGEST_ROUND_S) if error_s > FLOOR_S else self._round_s
-        self.start_over()
-        self._round_s = next_s
+        self._ups, self._downs = [], []
+        self._age_s += span_s
+        if error_s > FLOOR_S:
+            self._round_s = min(max(ROUND_SHARE * self._age_s, SHORTEST_ROUND_S), LONGEST_ROUND_S)
         return Reading(time_s, offset_s, math.hypot(error_s, FLOOR_S), span_s)
 
 
-def _bound(trips: list[tuple[float, float]], drift: float, side: int) -> np.ndarray:
+def _bound(trips: list[tuple[float, float]], drift: float, side: int) -> Floats:
     """The promptest trip's time, its offset less the wait it likely had, and the error of that.
 
     The next promptest trips are spaced by about that wait.

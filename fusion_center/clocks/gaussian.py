@@ -29,6 +29,11 @@ class Gaussian:
         order = {key: index for index, key in enumerate(keys)}
         return type(self)(order, self.mean[kept], self.covariance[np.ix_(kept, kept)])
 
+    def about_mean(self, keys: Sequence[Key]) -> Floats:
+        """The covariance of these variables, with their mean taken from each."""
+        centring = np.eye(len(keys)) - 1 / max(len(keys), 1)
+        return np.asarray(centring @ self.only(keys).covariance @ centring)
+
     def reset(self, key: Key, mean: float, deviation: float) -> None:
         """Add a variable, or forget all that was known of it."""
         if key not in self.keys:

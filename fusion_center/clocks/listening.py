@@ -19,8 +19,8 @@ from protocol.arrays import Flags, Floats
 from protocol.layout import Layout
 
 # Deviations.
-NOISE_S = 12e-6  # of an arrival, as measured on simulated speech
-LEAN_S = 15e-6  # more that stays with a place; a walker's arrivals scatter by both
+NOISE_S = 14e-6  # of an arrival: between a seated talker's 8 µs and a walker's 22
+LEAN_S = 6e-6  # more, that stays with a place
 SWAY_M = 0.035  # of a seated talker's mouth: 2 cm, and more as it is slow
 CREEP_M = 0.002  # of the seat itself, from one sound to the next
 NEW_PLACE_M = 1.0

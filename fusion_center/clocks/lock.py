@@ -43,7 +43,7 @@ class Lock:
         """The most of these nodes whose clocks are known against one of them."""
         if not names:
             return []
-        covariance = self.model.covariance(names)
+        covariance = self.model.relative_covariance(names)
         near = covariance.diagonal() + covariance.diagonal()[:, None] - 2 * covariance < within_s**2
         return list(compress(names, near[near.sum(axis=1).argmax()]))
 

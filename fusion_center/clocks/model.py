@@ -56,7 +56,8 @@ class ClockModel:
         gone: set[str | int] = {name for name in names if name in self.clocks}
         gone |= {self.clocks.pop(str(name)) for name in list(gone)} - set(self.clocks.values())
         if gone:
-            self.state = self.state.only([key for key in self.state.keys if key[1] not in gone])
+            theirs = {(kind, who) for kind in ("offset", "drift", "delay") for who in gone}
+            self.state = self.state.only([key for key in self.state.keys if key not in theirs])
 
     def advance(self, now_s: float) -> None:
         if (elapsed_s := now_s - self.time_s) <= 0:
@@ -106,10 +107,9 @@ class ClockModel:
         ahead_s = count_s + self.state["offset", clock] - self.time_s
         return self.time_s + ahead_s / (1 - self.state["drift", clock])
 
-    def covariance(self, names: Sequence[str]) -> Floats:
-        """Of these nodes' offsets."""
-        offsets = self.state.at(("offset", self.clocks[name]) for name in names)
-        return np.asarray(self.state.covariance[np.ix_(offsets, offsets)])
+    def relative_covariance(self, names: Sequence[str]) -> Floats:
+        """Of these nodes' offsets, less their mean."""
+        return self.state.about_mean([("offset", self.clocks[name]) for name in names])
 
     def surprise(self, name: str, reading: Reading) -> tuple[float, float]:
         """How far a reading lies from what was expected, and the deviation of that."""

@@ -5,13 +5,18 @@ from collections.abc import Mapping
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
 from fusion_center.clocks.gaussian import Gaussian, Key
 from fusion_center.clocks.lock import MOST_CREDIT, TRUSTED, Lock
 from fusion_center.clocks.model import ClockModel
 from protocol.layout import Layout
-from protocol.packet import TIMELINE
+from protocol.packet import CLOCK_ID_BITS, TIMELINE
+
+# Far beyond any clock, so that only a damaged file is past them.
+LONGEST_S = 2e10
+MOST_DRIFT = 0.1
+MOST_VARIANCE = 1e6
 
 
 class KnownDelay(BaseModel):
@@ -22,7 +27,8 @@ class KnownDelay(BaseModel):
     position: tuple[float, float, float]
     delay_s: float
     error_s: NonNegativeFloat
-    clock: int | None = None  # while that clock runs, the state below goes on from where it was
+    # While that clock runs, the state below goes on from where it was.
+    clock: int | None = Field(None, gt=TIMELINE, lt=2**CLOCK_ID_BITS)
 
 
 class Calibration(BaseModel):
@@ -40,7 +46,15 @@ class Calibration(BaseModel):
         size = len(_keys(self._clocks))
         if len(self.mean) != size or [len(row) for row in self.covariance] != [size] * size:
             raise ValueError("the state does not match the nodes")
-        if size and np.linalg.eigvalsh(self.covariance)[0] < -1e-12:
+        for (kind, _), mean in zip(_keys(self._clocks), self.mean, strict=True):
+            if abs(mean) > (MOST_DRIFT if kind == "drift" else LONGEST_S):
+                raise ValueError("the state is that of no clock")
+        matrix = np.array(self.covariance)
+        if size and (
+            np.abs(matrix).max() > MOST_VARIANCE
+            or not np.allclose(matrix, matrix.T)
+            or np.linalg.eigvalsh(matrix)[0] < -1e-12
+        ):
             raise ValueError("the covariance is not one")
         return self
 
@@ -57,8 +71,7 @@ class Calibration(BaseModel):
         if not clocks:
             return cls(nodes=nodes)
         delays = model.state.only([("delay", name) for name in clocks])
-        centring = np.eye(len(clocks)) - 1 / len(clocks)
-        errors_s = np.sqrt(np.abs(np.diag(centring @ delays.covariance @ centring)))
+        errors_s = np.sqrt(np.abs(delays.about_mean(list(delays.keys)).diagonal()))
         for (name, clock), delay_s, error_s in zip(
             clocks.items(), delays.mean, errors_s, strict=True
         ):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -15,7 +15,7 @@ from fusion_center.clocks.network import Network
 from fusion_center.clocks.sounds import Sound, is_clap, rough_delays
 from fusion_center.clocks.stored import Calibration, KnownDelay
 from fusion_center.clocks.timing import lateness_s, on_timeline, sound_in
-from fusion_center.confidence import nearness
+from fusion_center.confidence import SURE, nearness
 from fusion_center.stages import FrequencySolver, Source, Spectra, Window
 from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
@@ -25,6 +25,7 @@ from protocol.packet import TIMELINE, Stamp
 CUT_STEP = 48  # samples: a cut moves by whole milliseconds, and phases take the rest
 LATE_S = 0.016  # a frame cut further from the others shares too little of their sound
 LOOSEST_M = 0.15  # of a position, from the clocks' errors alone
+GOOD_S = 150e-6  # with clocks better than this, such a position is the geometry's fault
 MOVED_M = 0.05  # a clock that was learned with its microphone further off has that error in it
 JUDGED_SOUNDS = 6
 DOUBTED_SOUNDS = 5  # of those fit no place: then it is the clocks, not a second talker
@@ -35,6 +36,7 @@ UNCALIBRATED = "the nodes' clocks are not calibrated; run `sonomesh calibrate`"
 CHECKING = "waiting for sound that bears out the stored calibration"
 STALE = "the calibration is stale, as the sound no longer fits it; run `sonomesh calibrate`"
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
+LOOSE = "from here, the microphones magnify their clocks' errors: add one, or spread them out"
 CLAPPING = "listening for claps"
 
 
@@ -152,12 +154,14 @@ class Timekeeper:
         places = np.array([self._places[name] for name in self._in_step])
         rays = directions(np.array(source.position), places)[0][:, :axes]
         gain = np.linalg.pinv(rays - rays.mean(axis=0)) * layout.speed_of_sound
-        added = np.pad(gain @ self.lock.model.covariance(self._in_step) @ gain.T, (0, 3 - axes))
-        if np.linalg.eigvalsh(added)[-1] > LOOSEST_M**2:
+        errors = self.lock.model.relative_covariance(self._in_step)
+        added = np.pad(gain @ errors @ gain.T, (0, 3 - axes))
+        if np.linalg.eigvalsh(added)[-1] > LOOSEST_M**2 and errors.diagonal().mean() > GOOD_S**2:
             return None
         covariance = source.covariance + added
         confidence = source.confidence * nearness(covariance) / nearness(source.covariance)
-        return replace(source, covariance=covariance, confidence=confidence)
+        doubt = source.doubt or (LOOSE if confidence < SURE else None)
+        return replace(source, covariance=covariance, confidence=confidence, doubt=doubt)
 
     @property
     def trouble(self) -> str | None:
@@ -175,8 +179,7 @@ class Timekeeper:
 
     def clocks(self) -> dict[str, NodeClock]:
         model, names = self.lock.model, [n for n in self._in_step if n in self.lock.model.clocks]
-        centring = np.eye(len(names)) - 1 / max(len(names), 1)
-        variances = np.abs(np.diag(centring @ model.covariance(names) @ centring))
+        variances = np.abs(model.relative_covariance(names).diagonal())
         errors_us = dict(zip(names, (1e6 * np.sqrt(variances)).tolist(), strict=True))
         return {
             name: NodeClock(-1e6 * model.state["drift", clock] + 0, errors_us.get(name))
@@ -211,13 +214,13 @@ class Timekeeper:
         if stretch.first_frame < self._listened_frame:
             return None
         self._listened_frame = stretch.first_frame + stretch.frames
-        if len(self._in_step) < len(self._up):
-            self._align_roughly(window)
         spectra = on_timeline(recover(stretch), self._lateness_s(stretch, self._up))
         sound = sound_in(self.lock.model, stretch, spectra, self._layout)
+        if len(self._in_step) < len(self._up):
+            self._align_roughly(window, sound.names if sound else ())
         return sound and replace(sound, is_clap=clap)
 
-    def _align_roughly(self, window: Window) -> None:
+    def _align_roughly(self, window: Window, matched: Collection[str]) -> None:
         """Move the cut of a node whose sound card is so slow that it shares no frame."""
         late_s, model = self._lateness_s(window, self._up), self.lock.model
         delays_s = {
@@ -231,7 +234,9 @@ class Timekeeper:
         usual_s = median(settled_s or delays_s.values())
         for name in delays_s.keys() - self._in_step:
             votes_s, clock = self._rough_s[name], model.clocks[name]
-            votes_s.append(delays_s[name] - usual_s)
+            delay_s = delays_s[name] - usual_s
+            # Where the phases have matched, a far shift is a rhythm's next beat.
+            votes_s.append(0 if name in matched and abs(delay_s) > 3 * LATE_S else delay_s)
             agreed = len(votes_s) == ROUGH_VOTES and np.ptp(votes_s) < 2 * LATE_S
             if agreed and abs(median(votes_s)) > LATE_S and not self.lock.credit[clock]:
                 model.nudge(clock, -median(votes_s))

@@ -1,0 +1,180 @@
+"""Free clocks on simulated time: real encoders, stamps and solvers, in a room with no walls."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from free_field import LAYOUT, MICROPHONES, SOURCE, bursts, error_m, heard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fusion_center.clocks.gaussian import Gaussian
+from fusion_center.clocks.multilateration import multilaterate
+from fusion_center.clocks.stored import Calibration
+from simulator.cards import FreeCard
+from simulator.clocks import ClockFault, Clocks
+from sonomesh.presets import PRESETS
+from sonomesh.studies.free_mesh import WIFI, WIRED, FreeMesh
+
+HANDS = np.array([3.0, 2.0, 1.2])
+ELSEWHERE = np.array([4.6, 1.2, 1.7])
+
+
+def claps(count, place=HANDS):
+    seconds = np.arange(count * 30_000) % 30_000 / 48_000 - 0.2
+    noise = np.random.default_rng(count).normal(0, 0.3, len(seconds))
+    return heard(noise * (seconds > 0) * np.exp(-np.abs(seconds) / 0.005), place)
+
+
+def talk(mesh, seconds, place=SOURCE):
+    return list(mesh.play(heard(bursts(seconds, mesh.sample), place)))
+
+
+def mesh_of(link=WIFI, faults=(), seed=0, **clocks):
+    cards = [
+        FreeCard(
+            Clocks(**clocks),
+            [ClockFault(**fault) for fault in faults if fault["microphone"] == number],
+            np.random.default_rng([seed, number]),
+        )
+        for number in range(1, 9)
+    ]
+    return FreeMesh(LAYOUT, PRESETS["default"], cards, link, seed)
+
+
+def calibrated(count=7, **options):
+    mesh = mesh_of(**options)
+    mesh.center.calibrate(HANDS)
+    list(mesh.play(claps(count)))
+    assert not mesh.center.timekeeper.is_calibrating
+    return mesh
+
+
+def errors_m(estimates, place=SOURCE):
+    return [error_m(source, place) for estimate in estimates for source in estimate.sources]
+
+
+def assert_in_step(mesh, estimates, place=SOURCE):
+    assert len(errors_m(estimates[-3:], place)) == 3
+    assert max(errors_m(estimates[-3:], place)) < 0.06
+    assert len(mesh.clock_times_s()) == 8
+    assert np.std(mesh.clock_times_s()) < 80e-6
+
+
+def test_uncalibrated_clocks_give_no_position_and_talk_is_not_taken_for_claps():
+    mesh = mesh_of()
+    estimates = talk(mesh, 3)
+    assert {e.note for e in estimates if e.nodes == 8} == {estimates[-1].note}
+    assert "Synchronising" in estimates[-1].note
+    assert "sonomesh calibrate" in estimates[-1].note
+    mesh.center.calibrate(HANDS)
+    time_s = np.arange(5 * 48_000) / 48_000
+    voiced = sum(np.sin(2 * np.pi * 130 * n * time_s) for n in range(1, 20)) * (time_s % 0.3 > 0.1)
+    estimates += mesh.play(heard(voiced / 50))
+    assert not errors_m(estimates)
+
+
+@pytest.mark.parametrize("delay_s", [0.02, 0.2])
+def test_claps_lock_the_clocks_within_the_budget(delay_s):
+    mesh = calibrated(12, delay_s=delay_s)
+    assert_in_step(mesh, talk(mesh, 4))
+    drifts_ppm = [mesh.center.timekeeper.clocks()[name].drift_ppm for name in LAYOUT.names]
+    true_ppm = [1e6 * (c.count_at(10**6) - c.count_at(0)) / 10**6 - 1e6 for c in mesh.cards]
+    assert np.std(np.subtract(drifts_ppm, true_ppm)) < 8 < np.std(true_ppm)
+    assert 800 < mesh.most_bytes_per_s <= 960
+
+
+def test_a_stray_clap_from_elsewhere_does_not_spoil_the_calibration():
+    mesh = mesh_of()
+    mesh.center.calibrate(HANDS)
+    list(mesh.play(np.hstack([claps(2, ELSEWHERE), claps(7)])))
+    assert_in_step(mesh, talk(mesh, 3))
+
+
+@pytest.mark.parametrize(
+    "fault", [{"step_ppm": 20}, {"jump_s": 0.002}, {"jump_s": 3}, {"gap_s": 0.3}, {"reopen": True}]
+)
+def test_a_fault_of_one_card_heals_and_misleads_no_position(fault):
+    mesh = calibrated(faults=[{"microphone": 3, "at_s": 7, **fault}])
+    estimates = talk(mesh, 12)
+    assert max(errors_m(estimates[2:])) < 0.1
+    assert_in_step(mesh, estimates)
+
+
+@pytest.mark.parametrize("outage", ["suspend", "restart"])
+def test_positions_return_at_once_after_an_outage_of_the_fusion_center(outage):
+    mesh = calibrated()
+    talk(mesh, 6)
+    getattr(mesh, outage)(3)
+    assert not talk(mesh, 3)
+    assert_in_step(mesh, talk(mesh, 4, ELSEWHERE), ELSEWHERE)
+
+
+@pytest.mark.parametrize("same_delays", [True, False])
+def test_stored_delays_serve_after_a_power_cut_unless_they_are_stale(same_delays):
+    before = calibrated(link=WIRED)
+    talk(before, 6)
+    stored = Calibration.model_validate_json(before.center.timekeeper.stored().model_dump_json())
+    mesh = mesh_of(WIRED, seed=0 if same_delays else 1)
+    for card in mesh.cards:
+        card.clock += 1
+    mesh.center = type(mesh.center)(LAYOUT, mesh.center.method, stored)
+    estimates = talk(mesh, 12)
+    assert "stored calibration" in estimates[2].note
+    if same_delays:
+        assert_in_step(mesh, estimates)
+    else:
+        assert not errors_m(estimates)
+        assert "stale" in estimates[-1].note
+
+
+def test_a_calibration_at_the_wrong_place_is_noticed():
+    mesh = mesh_of()
+    mesh.center.calibrate(HANDS + np.array([2, 2, 1]))
+    list(mesh.play(claps(7)))
+    assert "stale" in talk(mesh, 9, ELSEWHERE)[-1].note
+
+
+def test_a_node_that_was_moved_is_learned_anew():
+    mesh = calibrated()
+    talk(mesh, 2)
+    moved = MICROPHONES.copy()
+    moved[0] = [5.5, 0.4, 2.2]
+    mesh.center.change(replace(LAYOUT, microphones=moved), mesh.center.method)
+    assert_in_step(mesh, list(mesh.play(heard(bursts(7), microphones=moved))))
+
+
+@given(st.integers(0, 10_000))
+def test_the_filter_agrees_with_the_dense_equations(seed):
+    random = np.random.default_rng(seed)
+    root, rows, values = (
+        random.normal(size=(5, 5)),
+        random.normal(size=(3, 5)),
+        random.normal(size=3),
+    )
+    prior, mean, noise = root @ root.T + np.eye(5), random.normal(size=5), np.diag([0.1, 1, 2])
+    state = Gaussian({("x", n): n for n in range(5)}, mean, prior)
+    state.update(rows, values, noise)
+    posterior = np.linalg.inv(np.linalg.inv(prior) + rows.T @ np.linalg.inv(noise) @ rows)
+    evidence = np.linalg.solve(prior, mean) + rows.T @ np.linalg.solve(noise, values)
+    np.testing.assert_allclose(state.covariance, posterior, atol=1e-9)
+    np.testing.assert_allclose(state.mean, posterior @ evidence, atol=1e-9)
+
+
+def test_a_place_is_found_despite_one_wrong_arrival():
+    random = np.random.default_rng(0)
+    found = 0
+    for point in random.uniform((1, 1, 1), (5, 4, 2), (50, 3)):
+        ranges_m = np.linalg.norm(MICROPHONES - point, axis=1) + 1000
+        ranges_m[random.integers(8)] += random.uniform(0.5, 3)
+        found += np.linalg.norm(multilaterate(MICROPHONES, ranges_m, LAYOUT, None) - point) < 0.03
+    assert found >= 46
+
+
+def test_the_study_sums_up_its_row():
+    from sonomesh.studies import clocks
+
+    room = clocks._trial(["delays to 0.2 s"], PRESETS["default"], None, 1, 0)
+    row = clocks._summed(list(room.values()))
+    assert 1 < row["residual_us"] < 100
+    assert row["hit_rate"] > 0.8 < row["hit_rate_shared_clock"]
