@@ -11,6 +11,8 @@ from protocol.errors import ProtocolError
 from protocol.wire import PROTOCOL_VERSION, unpack
 
 COUNT_LIMIT = 2**53  # counts stay exact as floats
+SAMPLE_LIMIT = 2**48  # 185 years, and far enough below that for sums of them
+BLOCK_LIMIT = 2**32  # 69 years
 SILENCE_DB = -200  # the level of a block of zeros
 TIMELINE = 0  # the id of the fusion center's own clock: a node that counts by it needs no stamp
 CLOCK_ID_BITS = 32
@@ -97,9 +99,12 @@ class Packet:
             ] as f:
                 packet = cls(*f[1:10])
                 counts = (packet.stream, packet.number, packet.epoch)
-                indices = (abs(packet.block), abs(packet.first_sample))
-                in_range = min(counts) >= 0 and max(*counts, *indices) < COUNT_LIMIT
-                if in_range and len(packet.packed_stamp) == STAMP_BYTES:
+                if (
+                    all(0 <= count < COUNT_LIMIT for count in counts)
+                    and abs(packet.block) < BLOCK_LIMIT
+                    and abs(packet.first_sample) < SAMPLE_LIMIT
+                    and len(packet.packed_stamp) == STAMP_BYTES
+                ):
                     return packet
         raise ProtocolError("the message is not a packet")
 

@@ -21,6 +21,8 @@ def read_toml(path: str | Path, model: type[Model]) -> Model:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}; mend it there.") from error
+    except RecursionError:
+        raise InputError(f"{path} nests its brackets too deeply; mend it there.") from None
 
     # Before validation: a newer file's new keys would be reported as mistakes.
     version, field = table.get("version"), model.model_fields.get("version")

@@ -9,6 +9,7 @@ from protocol.encoding import SAMPLE_RATE
 from protocol.packet import TIMELINE, Stamp
 
 ADRIFT_S = 3.0  # a clock that jumped waits this long for the others to show the same jump
+WITNESSES = 2  # of a jump of the timeline: no node moves it on its word alone
 STEP_DEVIATIONS = 5.0  # a reading this far off, twice running, is a step and not the network
 LEAST_STEP_S = 0.3e-3
 CONFIRMED_S = 4.0  # a clock that the sound bore out this lately is right, whatever the network says
@@ -53,19 +54,19 @@ class Network:
         for clock in lock.credit.keys() - lock.model.clocks.values():
             del lock.credit[clock]
 
-    def _jump_s(self, names: list[str]) -> float:
+    def _jump_s(self, names: list[str], fewest: int = 1) -> float:
         """The jump that more than half of these nodes show, of those heard lately; else 0."""
         exchanges = [self._exchanges[name] for name in names if name in self._exchanges]
         latest_s = max((exchange.heard_s for exchange in exchanges), default=0)
         jumps_s = [e.jump_s for e in exchanges if e.heard_s > latest_s - DEAD_AFTER_S]
         middle_s = median_low(jumps_s or [0.0])
         agreeing = sum(abs(jump_s - middle_s) < JUMP_S + abs(middle_s) / 4 for jump_s in jumps_s)
-        return middle_s if 2 * agreeing > len(jumps_s) else 0.0
+        return middle_s if 2 * agreeing > len(jumps_s) and agreeing >= fewest else 0.0
 
     def _follow_jump(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> bool:
         model = lock.model
         trusted = [node for node, clock in model.clocks.items() if lock.credit[clock] >= TRUSTED]
-        if name in trusted and (jump_s := self._jump_s(trusted)):
+        if name in trusted and (jump_s := self._jump_s(trusted, WITNESSES)):
             model.shift(jump_s, now_s)
             for exchange in self._exchanges.values():
                 exchange.start_over()

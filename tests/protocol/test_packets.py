@@ -13,7 +13,7 @@ from protocol.packet import AGE_STEP, NO_PING, STAMP_BYTES, Packet, Stamp
 from protocol.quantiser import dequantise, distortion, quantise
 from protocol.tiles import LEVELS, Tiles, pack_tiles, payload_bytes, unpack_tiles
 
-COUNTS = st.integers(0, 2**53 - 1)
+COUNTS = st.integers(0, 2**32 - 1)
 
 
 @given(st.tuples(*[COUNTS] * 5), st.binary(), st.integers(-200, 200), st.integers(0, 1000))
@@ -22,7 +22,7 @@ def test_a_packet_survives_the_wire(counts, payload, level, flat):
     assert Packet.unpack(packet.pack()) == packet
 
 
-@given(st.integers(0, 2**50), st.integers(-(10**6), 10**6), st.integers(0, NO_PING - 1))
+@given(st.integers(0, 2**47), st.integers(-(10**6), 10**6), st.integers(0, NO_PING - 1))
 def test_a_stamp_gets_its_high_bytes_back_from_the_packet(first, wait, age):
     block, size = 7, DEFAULT_ENCODING.block_samples
     stamp = Stamp(9, first + wait, first - block * size - wait, age * AGE_STEP)
