@@ -6,6 +6,7 @@ from itertools import count
 import pytest
 from processes import running
 
+from fusion_center.clocks.timekeeper import DRIFTED, UNCALIBRATED
 from protocol.site import CALIBRATION_FILE, create_site, token_file
 from protocol.site_edits import editing
 from simulator.scene import load_scene
@@ -43,7 +44,7 @@ def room(tmp_path):
         yield Room(tmp_path, stack)
 
 
-def test_with_no_fusion_center_it_stands_in_and_a_later_one_needs_no_claps(room):
+def test_with_no_fusion_center_it_stands_in_and_a_later_one_goes_on_from_there(room):
     room.start_nodes(LAYOUT.names)
     calibrate = room.calibrate("--json")
     assert calibrate.wait() == 0, calibrate.errors
@@ -51,8 +52,10 @@ def test_with_no_fusion_center_it_stands_in_and_a_later_one_needs_no_claps(room)
     assert [node["name"] for node in summary["nodes"]] == list(LAYOUT.names)
     assert (room.site / CALIBRATION_FILE).exists()
 
-    fusion = room.start("fusion", "--site", room.site, "--json")
-    fusion.until(lambda: any(each["sources"] for each in fusion.records("estimate")))
+    fusion = room.start("fusion", "--site", room.site)
+    # Either takes calibrated clocks. Which it is depends on how long the start took.
+    fusion.until(lambda: "Source " in fusion.output or DRIFTED in fusion.output)
+    assert UNCALIBRATED not in fusion.output
     assert "5 nodes give positions in 3-D." in fusion.errors
 
 

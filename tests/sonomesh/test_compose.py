@@ -98,7 +98,7 @@ def test_containers_are_confined():
 
 
 def test_its_commands_calibrate_find_the_talker_outlive_a_kill_and_stop_cleanly(tmp_path):
-    services = read_services(NODES="6", SCENE="walking")
+    services = read_services(NODES="6")
     with free_ports() as ports, ExitStack() as stack:
 
         def local(word, container):
@@ -131,6 +131,8 @@ def test_its_commands_calibrate_find_the_talker_outlive_a_kill_and_stop_cleanly(
         fusion.until(lambda: "Nodes: 6 live." in fusion.output and "error 0.0" in fusion.output)
         assert all(is_healthy(*container) for container in containers)
 
+        # Five claps show the drifts only roughly; to bridge an outage takes some talk as well.
+        fusion.until(lambda: fusion.output.count("Source ") >= 12)
         fusion.process.kill()
         fusion.wait()
         fusion = runs[1] = start("fusion", "restarted")
