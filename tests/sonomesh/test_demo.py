@@ -22,7 +22,7 @@ def demo(folder, *arguments):
 
 def roles(run, command):
     children = psutil.Process(run.process.pid).children()
-    return [child for child in children if command in child.cmdline()]
+    return [child for child in filter(is_alive, children) if command in child.cmdline()]
 
 
 def family(run):
