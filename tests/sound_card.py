@@ -23,6 +23,7 @@ import pytest
 PATIENCE_S = 30
 # Without rescue, a recorder of an unplugged card is not moved to another.
 DAEMON_SETTINGS = "rescue-streams = no\nenable-shm = no\nexit-idle-time = -1\nflat-volumes = no\n"
+INPUT = 'pcm.{} {{ type asym; capture.pcm {{ type pulse; device "{}.monitor" }} }}\n'
 
 
 def require_pulseaudio():
@@ -68,6 +69,12 @@ class SoundCards(ExitStack):
         self._load(name, "remap-source", f"source_name={name}.monitor", f"master={card}.monitor",
                    f"master_channel_map={position}", "channel_map=mono", "remix=no")  # fmt: skip
         self._write_inputs()
+
+    def alone(self, name):
+        """The environment of a machine whose only input, `default`, is this card or tap."""
+        settings = self.folder / f"only-{name}.conf"
+        settings.write_text(INPUT.format("default", name))
+        return self.environment | {"ALSA_CONFIG_PATH": str(settings)}
 
     def unplug(self, name):
         module = self._modules.pop(name)
@@ -121,8 +128,7 @@ class SoundCards(ExitStack):
         if inputs:
             inputs["default"] = next(iter(inputs))
         draft = self.folder / "draft"
-        entry = 'pcm.{} {{ type asym; capture.pcm {{ type pulse; device "{}.monitor" }} }}\n'
-        draft.write_text("".join(entry.format(*pair) for pair in inputs.items()) or "pcm {}\n")
+        draft.write_text("".join(INPUT.format(*pair) for pair in inputs.items()) or "pcm {}\n")
         draft.replace(self.folder / "alsa.conf")
 
     def _pactl(self, *arguments):
