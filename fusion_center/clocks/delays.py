@@ -19,6 +19,7 @@ DIRECT_SHARE = 0.6
 CHOICE_SHARE = 0.45  # a lower peak is still the direct one if the clocks say so
 ECHO_LAGS = round(0.012 * SAMPLE_RATE)  # the furthest that such echoes trail it
 RIPPLE_LAGS = round(0.0005 * SAMPLE_RATE)  # peaks this near a higher one are its own ripples
+SAME_S = 18e-6  # RMS between two looks at a still source
 CHOICES = 4
 FEWEST_CHANNELS = 3
 
@@ -29,6 +30,16 @@ class Delays:
 
     rows: Integers
     choices_s: Floats  # (rows, CHOICES), up to a common term
+
+    def agrees_with(self, other: "Delays") -> bool:
+        """Whether both are of one place, but for an echo or two."""
+        _, own, others = np.intersect1d(self.rows, other.rows, return_indices=True)
+        if len(own) < FEWEST_CHANNELS:
+            return False
+        gaps_s = self.choices_s[own, 0] - other.choices_s[others, 0]
+        gaps_s = np.abs(gaps_s - np.median(gaps_s))
+        direct = gaps_s < RIPPLE_LAGS / SAMPLE_RATE
+        return bool(direct.mean() > 0.6 and np.sqrt(np.mean(gaps_s[direct] ** 2)) < SAME_S)
 
 
 def find_delays(correlations: Correlations) -> Delays | None:

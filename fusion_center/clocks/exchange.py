@@ -17,6 +17,7 @@ LONGEST_ROUND_S = 64.0  # the promptest of more is prompter, but the crystals wa
 ROUND_SHARE = 0.6  # of the time so far: the first rounds must show the drift soon
 FEWEST_TRIPS = 3  # each way, to judge their scatter
 FLOOR_S = 25e-6  # of a round's error: whole samples, and the node's own reading of its count
+FIRST_SCATTER_S = 100e-6  # a busy board hands its samples over unevenly
 JUMP_S = 0.04  # an offset this far beyond what a trip allows is no drift
 
 
@@ -32,7 +33,8 @@ class Exchange:
     """`jump_s` is how far the latest trips put the offset from where it was expected, or 0."""
 
     def __init__(self, now_s: float) -> None:
-        self.jump_s = 0.0
+        self.jump_s = self._miss_s = 0.0
+        self.scatter_s = FIRST_SCATTER_S  # of the rounds, beyond what their own trips show
         self.heard_s = self.fitted_s = now_s
         self.start_over()
 
@@ -59,6 +61,17 @@ class Exchange:
             self._ups.append((now_s, high_s))
             if stamp.ping_age is not None:
                 self._downs.append(((stamp.sent - stamp.ping_age) / SAMPLE_RATE + low_s, low_s))
+
+    def note(self, miss_s: float, deviation_s: float) -> float:
+        """Learn the scatter from how far a round fell from the expected; give the last one's miss.
+
+        A step misses alike twice running, and so adds nothing.
+        """
+        last_s, self._miss_s = self._miss_s, miss_s
+        noise_s = 2 * min(abs(miss_s), abs(last_s), abs(miss_s - last_s))
+        unforeseen = noise_s**2 - (2 * deviation_s) ** 2 + self.scatter_s**2
+        self.scatter_s = math.sqrt((self.scatter_s**2 + max(unforeseen, 0)) / 2)
+        return last_s
 
     def reading(self, drift: float) -> Reading | None:
         """The round's result once it is over: midway between the two ways' bounds."""

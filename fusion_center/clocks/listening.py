@@ -19,7 +19,8 @@ from protocol.arrays import Flags, Floats
 from protocol.layout import Layout
 
 # Deviations.
-NOISE_S = 14e-6  # of an arrival: between a seated talker's 8 µs and a walker's 22
+NOISE_S = 12e-6  # of an arrival, as measured on simulated speech
+WALKING_S = 18e-6  # at a new place, whose source may be passing through
 LEAN_S = 6e-6  # more, that stays with a place
 SWAY_M = 0.035  # of a seated talker's mouth: 2 cm, and more as it is slow
 CREEP_M = 0.002  # of the seat itself, from one sound to the next
@@ -29,6 +30,7 @@ SLOWNESS = 0.004  # of sound: 2.5 °C
 FREE_S = 0.1  # of what is not known at all: when the sound was made, or a wrong arrival
 
 OUTLIER = 3.5  # deviations
+NEAR_MISS_S = 0.3e-3  # an outlier this near is no echo: it counts, but for less
 SAME_PLACE_M = 0.3  # further off, that is not worth trying
 OTHER_CHOICE_M = 0.06  # a later peak this near to the expected arrival is the direct sound
 PLACE: list[Key] = [("talker", axis) for axis in range(3)]
@@ -41,6 +43,7 @@ class Account:
 
     state: Gaussian
     fits: Flags  # for each of the sound's nodes
+    misses_s: Floats  # against what the other nodes' arrivals foretell
     is_new_place: bool
     cost: float  # −2 ln of its likelihood
 
@@ -109,11 +112,27 @@ def _account(
     small = np.array([key[0] not in ("offset", "drift", "talker") for key in state.keys])
     misses_s -= rows[:, small] @ state.mean[small]
     misses_s -= slopes @ (state.mean[state.at(PLACE)] - point)
-    noise = NOISE_S**2 * np.eye(len(rows)) + SWAY_M**2 * slopes @ slopes.T + FREE_S**2
-    fits, cost = _sift(rows @ state.covariance @ rows.T + noise, misses_s)
-    kept = np.flatnonzero(fits)
-    state.update(rows[kept], misses_s[kept] + rows[kept] @ state.mean, noise[np.ix_(kept, kept)])
-    return Account(state, fits, error_m is not None, cost)
+    own_s = NOISE_S if error_m is None or sound.is_clap else WALKING_S
+    noise = own_s**2 * np.eye(len(rows)) + SWAY_M**2 * slopes @ slopes.T + FREE_S**2
+    if error_m is not None:
+        _allow_for_curvature(state, sound, rows, noise, distances_m * layout.speed_of_sound)
+    fits, lone_s, cost = _sift(rows @ state.covariance @ rows.T + noise, misses_s)
+    # Were near misses dropped, a filter that had gone a little wrong would never come back.
+    doubts_s = np.where(np.abs(lone_s) < NEAR_MISS_S, lone_s / 2, FREE_S) * ~fits
+    state.update(rows, misses_s + rows @ state.mean, noise + np.diag(doubts_s**2))
+    return Account(state, fits, lone_s, error_m is not None, cost)
+
+
+def _allow_for_curvature(
+    state: Gaussian, sound: Sound, rows: Floats, noise: Floats, spans: Floats
+) -> None:
+    """Where the clocks leave a place vague, straight rays are wrong by an amount that stays."""
+    place = state.at(PLACE)
+    shared = rows @ state.covariance[:, place]
+    known = shared.T @ np.linalg.solve(rows @ state.covariance @ rows.T + noise, shared)
+    vague_m2 = np.trace(state.covariance[np.ix_(place, place)] - known)
+    for name, span in zip(sound.names, spans, strict=True):
+        state.loosen({("lean", name): vague_m2 / (2 * span)})
 
 
 def _prior(model: ClockModel, layout: Layout, point: Floats, error_m: float | None) -> Gaussian:
@@ -136,14 +155,16 @@ def _prior(model: ClockModel, layout: Layout, point: Floats, error_m: float | No
     return state
 
 
-def _sift(covariance: Floats, misses: Floats) -> tuple[Flags, float]:
-    """Set aside the worst miss until the rest agree; which are left, and the cost."""
+def _sift(covariance: Floats, misses: Floats) -> tuple[Flags, Floats, float]:
+    """Set aside the worst miss until the rest agree: which are left, each one's own, the cost."""
     fits = np.ones(len(misses), bool)
     while True:
         loosened = covariance + np.diag(FREE_S**2 * ~fits)
         inverse = np.linalg.inv(np.linalg.cholesky(loosened))
         white = inverse @ misses
-        deviations = np.abs(white @ inverse) / np.linalg.norm(inverse, axis=0) * fits
+        pulls, norms = white @ inverse, np.linalg.norm(inverse, axis=0)
+        deviations = np.abs(pulls) / norms * fits
         if deviations.max() < OUTLIER or fits.sum() == 1:
-            return fits, float(white @ white - 2 * np.log(inverse.diagonal()).sum())
+            cost = float(white @ white - 2 * np.log(inverse.diagonal()).sum())
+            return fits, pulls / norms**2, cost
         fits[deviations.argmax()] = False

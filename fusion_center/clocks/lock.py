@@ -1,5 +1,6 @@
 """Which clocks the sound has confirmed, and how each new sound adds to that or takes from it."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from copy import deepcopy
@@ -17,14 +18,17 @@ from protocol.layout import Layout
 # A clock gains one credit for each sound that fits it. Below none, it is learned anew.
 TRUSTED = 3
 MOST_CREDIT = 5
-MISFIT_COST = 2  # one wrong arrival changes nothing, two set a node aside, and three reopen it
+MISFIT_COST = 2  # for the same miss again: two such set a node aside, and three reopen it
+SAME_MISS_S = 0.1e-3  # a wrong clock misses alike each time, and an echo does not
 IN_STEP_S = 0.6e-3  # the deviation between two clocks, past which their arrivals tell no place
+FOLLOWED_S = 5e-3  # up to this, a still source still tells their drifts, which brings them back
 
 
 @dataclass(eq=False)
 class Lock:
     model: ClockModel = field(default_factory=ClockModel)
     credit: Counter[int] = field(default_factory=Counter)  # by clock
+    _misses_s: dict[int, float] = field(default_factory=dict)  # of the clocks that missed last time
 
     def copy(self) -> Self:
         return deepcopy(self)
@@ -63,9 +67,12 @@ class Lock:
         clocks = np.array(sound.clocks)
         for clock in set(sound.clocks):
             # One misplaced microphone says nothing against the clock that it shares.
+            last_s = self._misses_s.pop(clock, math.inf)
             if account.fits[clocks == clock].mean() >= 0.5:
                 self.credit[clock] = min(self.credit[clock] + 1, MOST_CREDIT)
-            else:
+                continue
+            self._misses_s[clock] = float(np.median(account.misses_s[clocks == clock]))
+            if self.credit[clock] < TRUSTED or abs(self._misses_s[clock] - last_s) < SAME_MISS_S:
                 self.credit[clock] -= MISFIT_COST
             if self.credit[clock] < 0:
                 self.model.reopen(clock)

@@ -21,6 +21,7 @@ from protocol.packet import TIMELINE
 DRIFT = 100e-6  # cheap crystals
 DELAY_S = 0.03
 WANDER = 0.03e-6  # of a drift in √s, as a room's temperature changes
+DELAY_WANDER_S = 1e-6  # in √s: the two ways through a network do not stay alike
 DRIFT_STEP = 30e-6  # of a clock that was found wrong: a board that warmed up
 UNUSUAL = 3.0  # deviations: a reading further off counts as if it were this far
 
@@ -72,6 +73,8 @@ class ClockModel:
         covariance[offsets, drifts] += WANDER**2 * elapsed_s**2 / 2
         covariance[drifts, offsets] += WANDER**2 * elapsed_s**2 / 2
         covariance[drifts, drifts] += WANDER**2 * elapsed_s
+        delays = self.state.at(("delay", name) for name in self.clocks)
+        covariance[delays, delays] += DELAY_WANDER_S**2 * elapsed_s
 
     def shift(self, seconds: float, now_s: float) -> None:
         """The timeline itself has moved, as after a restart or a suspend; the clocks have not."""

@@ -1,5 +1,7 @@
 """Follows every node's clock by its stamps, through drift, lost samples and restarts."""
 
+import math
+from dataclasses import replace
 from statistics import median_low
 
 from fusion_center.clocks.exchange import JUMP_S, Exchange, Reading
@@ -11,7 +13,7 @@ from protocol.packet import TIMELINE, Stamp
 ADRIFT_S = 3.0  # a clock that jumped waits this long for the others to show the same jump
 WITNESSES = 2  # of a jump of the timeline: no node moves it on its word alone
 STEP_DEVIATIONS = 5.0  # a reading this far off, twice running, is a step and not the network
-LEAST_STEP_S = 0.3e-3
+LEAST_STEP_S = 1e-3  # a smaller step may be the machine's load, and is left for the sound to judge
 CONFIRMED_S = 4.0  # a clock that the sound bore out this lately is right, whatever the network says
 
 
@@ -19,10 +21,9 @@ class Network:
     def __init__(self) -> None:
         self.confirmed_s: dict[str, float] = {}  # when each node's arrival last fitted
         self._exchanges: dict[str, Exchange] = {}
-        self._surprises_s: dict[str, float] = {}
 
     def forget(self, name: str) -> None:
-        for known in (self._exchanges, self._surprises_s, self.confirmed_s):
+        for known in (self._exchanges, self.confirmed_s):
             known.pop(name, None)
 
     def is_adrift(self, lock: Lock, name: str) -> bool:
@@ -85,17 +86,20 @@ class Network:
 
     def _read(self, lock: Lock, name: str, reading: Reading, now_s: float) -> None:
         model, clock = lock.model, lock.model.clocks[name]
+        exchange = self._exchanges[name]
+        reading = replace(reading, error_s=math.hypot(reading.error_s, exchange.scatter_s))
         miss_s, deviation_s = model.surprise(name, reading)
-        earlier_s = self._surprises_s.pop(name, 0)
-        if abs(miss_s) > max(STEP_DEVIATIONS * deviation_s, LEAST_STEP_S):
-            self._exchanges[name].start_over()
-            self._surprises_s[name] = miss_s
-            if earlier_s * miss_s <= 0:
+        last_s = exchange.note(miss_s, deviation_s)
+        if abs(miss_s) > STEP_DEVIATIONS * deviation_s:
+            exchange.start_over()
+            if last_s / miss_s < 1 / STEP_DEVIATIONS:
                 return
             lately = now_s - self.confirmed_s.get(name, -CONFIRMED_S) < CONFIRMED_S
             if lately or len(model.nodes_on(clock)) > 1:
                 model.state.loosen({("delay", name): 2 * miss_s})
-            else:
+            elif abs(miss_s) > LEAST_STEP_S:
                 model.state.loosen({("offset", clock): 2 * miss_s})
-                model.state.loosen({("drift", clock): (miss_s - earlier_s) / reading.span_s})
+                model.state.loosen({("drift", clock): (miss_s - last_s) / reading.span_s})
+            else:
+                return
         model.read(name, reading)

@@ -10,9 +10,10 @@ from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.tiles import CLEAR_RISE, LEVELS
 
-CLAP_FRAMES = 3  # that hold one instant
+INSTANT_FRAMES = 3  # that hold one instant
 CLAP_BANDS = 0.55  # of the bands rise at once in a clap; in 99 blocks of speech in 100, fewer do
 MOST_SHIFT_S = 0.28  # between two sound cards' delays; under half the time between quick claps
+RHYTHM = 1.6  # a match no better than this against another shift may be the next beat
 ALIKE = 0.3  # the correlation of two channels' onsets when they hear one sound
 
 
@@ -34,7 +35,7 @@ def is_clap(window: Window) -> bool:
     """Whether most channels rise in most bands at one instant, each at its own."""
     shares = []
     for rises in _rises(window, CLEAR_RISE).values():
-        spans = np.lib.stride_tricks.sliding_window_view(rises, CLAP_FRAMES, axis=0)
+        spans = np.lib.stride_tricks.sliding_window_view(rises, INSTANT_FRAMES, axis=0)
         shares.append(spans.any(axis=2).mean(axis=1).max())
     return bool(shares) and bool(np.median(shares) > CLAP_BANDS)
 
@@ -56,7 +57,8 @@ def rough_delays(window: Window) -> dict[int, float]:
     for channel, own in rises.items():
         shared = np.einsum("sbt,tb->s", shifted, own)
         top = int(shared[1:-1].argmax()) + 1
-        if shared[top] > ALIKE * np.sqrt(own.sum() * busiest.sum()):
+        rival = np.delete(shared, range(max(top - 2, 0), min(top + 3, len(shared)))).max()
+        if shared[top] > max(ALIKE * np.sqrt(own.sum() * busiest.sum()), RHYTHM * rival):
             around = shared[top - 1 : top + 2] - np.median(shared)
             lean = (around[2] - around[0]) / max(np.abs(around).sum(), 1)
             delays_s[channel] = float(top - reach + lean) * hop_s

@@ -1,15 +1,15 @@
 """Decides whose clocks are good enough for a position, and keeps them so. No I/O."""
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Collection, Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy as np
 
 from fusion_center.clocks.calibration import MOST_CLAPS, Clapping, from_claps, from_delays
-from fusion_center.clocks.lock import TRUSTED, Lock
+from fusion_center.clocks.lock import FOLLOWED_S, IN_STEP_S, TRUSTED, Lock
 from fusion_center.clocks.multilateration import directions
 from fusion_center.clocks.network import Network
 from fusion_center.clocks.sounds import Sound, is_clap, rough_delays
@@ -30,7 +30,6 @@ MOVED_M = 0.05  # a clock that was learned with its microphone further off has t
 JUDGED_SOUNDS = 6
 DOUBTED_SOUNDS = 5  # of those fit no place: then it is the clocks, not a second talker
 SOUNDS_KEPT = 12  # while there is no lock
-ROUGH_VOTES = 3
 
 UNCALIBRATED = "the nodes' clocks are not calibrated; run `sonomesh calibrate`"
 CHECKING = "waiting for sound that bears out the stored calibration"
@@ -61,7 +60,7 @@ class Timekeeper:
         self._fitted: deque[bool] = deque(maxlen=JUDGED_SOUNDS)
         self._sounds: deque[Sound] = deque(maxlen=SOUNDS_KEPT)
         self._claps: deque[Sound] = deque(maxlen=2 * MOST_CLAPS)
-        self._rough_s: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=ROUGH_VOTES))
+        self._rough_s: dict[str, float] = {}
         self._clap_place: Floats | None = None
         self._listened_frame = -math.inf
         self._stale = False
@@ -195,9 +194,9 @@ class Timekeeper:
     def _known_delays(self) -> dict[str, KnownDelay]:
         return {name: self._delays[name] for name in self._up if name in self._delays}
 
-    def _anchors(self, names: Sequence[str]) -> list[str]:
+    def _anchors(self, names: Sequence[str], within_s: float = IN_STEP_S) -> list[str]:
         steady = [name for name in names if not self._network.is_adrift(self.lock, name)]
-        return self.lock.in_step(self.lock.trusted(steady, self._layout))
+        return self.lock.in_step(self.lock.trusted(steady, self._layout), within_s)
 
     def _lateness_s(self, window: Window, names: Sequence[str]) -> dict[int, Floats]:
         model, every = self.lock.model, self._layout.names
@@ -214,40 +213,46 @@ class Timekeeper:
         if stretch.first_frame < self._listened_frame:
             return None
         self._listened_frame = stretch.first_frame + stretch.frames
-        spectra = on_timeline(recover(stretch), self._lateness_s(stretch, self._up))
+        late_s = self._lateness_s(stretch, self._up)
+        strays = self._strays(window) if len(self._in_step) < len(self._up) else {}
+        # Phases repeat with each frame, so a stray could match a whole frame off.
+        near = {c: late for c, late in late_s.items() if abs(strays.get(c, 0)) < 2 * LATE_S}
+        spectra = on_timeline(recover(stretch), near)
         sound = sound_in(self.lock.model, stretch, spectra, self._layout)
-        if len(self._in_step) < len(self._up):
-            self._align_roughly(window, sound.names if sound else ())
+        for channel, delay_s in strays.items():
+            self._bring_closer(self._layout.names[channel], delay_s)
         return sound and replace(sound, is_clap=clap)
 
-    def _align_roughly(self, window: Window, matched: Collection[str]) -> None:
-        """Move the cut of a node whose sound card is so slow that it shares no frame."""
-        late_s, model = self._lateness_s(window, self._up), self.lock.model
-        delays_s = {
-            self._layout.names[channel]: delay_s + late_s[channel][-1]
-            for channel, delay_s in rough_delays(window).items()
-            if channel in late_s
-        }
+    def _strays(self, window: Window) -> dict[int, float]:
+        """How much later than the others' the onsets come in each channel that is not in step."""
+        late_s = self._lateness_s(window, self._up)
+        delays_s = {c: s + late_s[c][-1] for c, s in rough_delays(window).items() if c in late_s}
         if len(delays_s) < self._layout.nodes_needed:
-            return
-        settled_s = [delay_s for name, delay_s in delays_s.items() if name in self._in_step]
-        usual_s = median(settled_s or delays_s.values())
-        for name in delays_s.keys() - self._in_step:
-            votes_s, clock = self._rough_s[name], model.clocks[name]
-            delay_s = delays_s[name] - usual_s
-            # Where the phases have matched, a far shift is a rhythm's next beat.
-            votes_s.append(0 if name in matched and abs(delay_s) > 3 * LATE_S else delay_s)
-            agreed = len(votes_s) == ROUGH_VOTES and np.ptp(votes_s) < 2 * LATE_S
-            if agreed and abs(median(votes_s)) > LATE_S and not self.lock.credit[clock]:
-                model.nudge(clock, -median(votes_s))
-                for sharing in model.nodes_on(clock):
-                    self._rough_s.pop(sharing, None)
+            return {}
+        settled = [c for c in delays_s if self._layout.names[c] in self._in_step]
+        usual_s = median(delays_s[channel] for channel in settled or delays_s)
+        return {c: delay_s - usual_s for c, delay_s in delays_s.items() if c not in settled}
+
+    def _bring_closer(self, name: str, delay_s: float) -> None:
+        """Move the cut of a node whose card is so slow or quick that it shares few frames."""
+        model, last_s = self.lock.model, self._rough_s.get(name, math.inf)
+        self._rough_s[name] = delay_s
+        clock = model.clocks[name]
+        if (
+            abs(delay_s - last_s) < LATE_S < abs(delay_s + last_s) / 2
+            and not self.lock.credit[clock]
+        ):
+            model.nudge(clock, -(delay_s + last_s) / 2)
+            for sharing in model.nodes_on(clock):
+                self._rough_s.pop(sharing, None)
 
     def _learn(self, sound: Sound) -> None:
         if self._clap_place is not None and sound.is_clap:
             self._take_clap(sound, self._clap_place)
             return
         anchors = [name for name in self._in_step if name in sound.names]
+        if len(anchors) <= self._layout.nodes_needed:
+            anchors = [name for name in self._anchors(self._up, FOLLOWED_S) if name in sound.names]
         if len(anchors) >= self._layout.nodes_needed:
             account = self.lock.follow(sound, self._layout, anchors)
             self._fitted.append(account is not None)

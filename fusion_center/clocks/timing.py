@@ -6,7 +6,7 @@ import numpy as np
 
 from fusion_center.clocks.delays import FEWEST_CHANNELS, find_delays
 from fusion_center.clocks.model import ClockModel
-from fusion_center.clocks.sounds import Sound
+from fusion_center.clocks.sounds import INSTANT_FRAMES, Sound
 from fusion_center.correlation import Correlations
 from fusion_center.stages import Spectra, Window
 from protocol.arrays import Floats
@@ -39,7 +39,7 @@ def on_timeline(spectra: Spectra, late_s: dict[int, Floats]) -> Spectra:
     late = np.array([late_s[channel] for channel in spectra.channels])
     if not len(rows) or np.ptp(late, axis=0).max() < ALIKE_S:
         return spectra
-    late -= late.mean(axis=0)
+    late -= np.median(late, axis=0)
     if spectra.values.shape[1] != late.shape[1]:  # a solver that picks its own frames
         late = late[:, -1:]
     angles = late.astype(np.float32)[..., None] * np.float32(-2 * np.pi * spectra.frequencies_hz)
@@ -53,14 +53,21 @@ def sound_in(model: ClockModel, window: Window, spectra: Spectra, layout: Layout
     if len(spectra.channels) < FEWEST_CHANNELS or not spectra.values.any():
         return None
     places = layout.microphones[spectra.channels]
-    found = find_delays(
-        Correlations.of(spectra.values, window.encoding, places, layout.speed_of_sound)
+    parts = spectra.values.view(spectra.values.real.dtype)
+    power = np.einsum("ctf,ctf->t", parts, parts).astype(float)
+    onset = int(np.convolve(power, np.ones(INSTANT_FRAMES), "valid").argmax())
+    instant = slice(onset, onset + INSTANT_FRAMES)
+    whole, brief = (
+        find_delays(Correlations.of(values, window.encoding, places, layout.speed_of_sound))
+        for values in (spectra.values, spectra.values[:, instant])
     )
+    # All the frames tell most of a still source, but mix the places of one that walks.
+    found, frames = whole, slice(None)
+    if brief and not (whole and whole.agrees_with(brief)):
+        found, frames = brief, instant
     if found is None:
         return None
-    parts = spectra.values.view(spectra.values.real.dtype)
-    weights = np.einsum("ctf,ctf->t", parts, parts).astype(float) ** 2
-    time_s = float(weights @ window.frame_times_s / weights.sum())
+    time_s = float(np.average(window.frame_times_s[frames], weights=power[frames] ** 2))
     channels = spectra.channels[found.rows]
     clocks = tuple(window.packets[channel][-1].clock for channel in channels)
     offsets_s = np.array([model.offset_s(clock, time_s) for clock in clocks])

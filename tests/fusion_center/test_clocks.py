@@ -92,11 +92,11 @@ def test_a_stray_clap_from_elsewhere_does_not_spoil_the_calibration():
 
 
 @pytest.mark.parametrize(
-    "fault", [{"step_ppm": 20}, {"jump_s": 0.002}, {"jump_s": 3}, {"gap_s": 0.3}, {"reopen": True}]
+    "fault", [{"step_ppm": 20}, {"jump_s": 0.002}, {"jump_s": 0.5}, {"gap_s": 0.3}, {"reopen": True}]
 )
 def test_a_fault_of_one_card_heals_and_misleads_no_position(fault):
     mesh = calibrated(faults=[{"microphone": 3, "at_s": 7, **fault}])
-    estimates = talk(mesh, 12)
+    estimates = talk(mesh, 13)
     assert max(errors_m(estimates[2:])) < 0.1
     assert_in_step(mesh, estimates)
 
@@ -178,3 +178,11 @@ def test_the_study_sums_up_its_row():
     row = clocks._summed(list(room.values()))
     assert 1 < row["residual_us"] < 100
     assert row["hit_rate"] > 0.8 < row["hit_rate_shared_clock"]
+
+
+def test_a_restart_just_after_the_claps_is_mended_by_a_still_talker():
+    mesh = calibrated(6)
+    mesh.restart(12)
+    talk(mesh, 12)
+    assert errors_m(estimates := talk(mesh, 12))
+    assert max(errors_m(estimates)) < 0.2

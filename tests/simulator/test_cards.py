@@ -22,7 +22,7 @@ def test_a_card_records_the_room_where_its_truth_says(fault):
         if start:
             np.testing.assert_allclose(heard, room(samples), atol=0.04)
             assert first == end or (
-                (6 * 4096 == start) and not {"gap_s", "reopen"}.isdisjoint(fault)
+                (start == 6 * 4096) and not {"gap_s", "reopen"}.isdisjoint(fault)
             )
         end = first + len(heard)
         clocks.add(card.clock)
