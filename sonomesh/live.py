@@ -1,16 +1,21 @@
-"""The loop of `sonomesh fusion`: step the service, score what it finds, and show it."""
+"""The loop of `fusion` and `replay`: step the center, score what it finds, and show it."""
 
 import logging
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Protocol
 
+from fusion_center.center import FusionCenter
+from fusion_center.follower import Estimate
+from fusion_center.status import Status
 from protocol.errors import InputError
+from protocol.layout import Layout
+from protocol.simulation import Truth
 from sonomesh.outlet import Outlet, OutletHandler, reopen
 from sonomesh.report import Record, Report
 from sonomesh.scoring import Scorer, TruthFeed
-from sonomesh.station import Station
 from sonomesh.views import JsonView, LiveView, PlainView
 
 log = logging.getLogger(__name__)
@@ -18,35 +23,66 @@ log = logging.getLogger(__name__)
 STATUS_INTERVAL_S = 1.0
 
 
-def run(
-    station: Station,
-    truth: TruthFeed | None,
-    output: Outlet[Record],
-    *,
-    started_s: float,
+class Run(Protocol):
+    """A fusion center at work, live or from a recording. Times are on its timeline."""
+
+    @property
+    def center(self) -> FusionCenter: ...
+    def step(self) -> Estimate | None: ...
+    def now_s(self) -> float: ...
+    def unix_s(self) -> float: ...
+    def status(self) -> Status: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """A record, with what else a picture of it needs."""
+
+    record: Record
+    layout: Layout
+    estimate: Estimate | None = None
+    truth: Truth | None = None  # the simulator's latest
+
+
+Watcher = Callable[[Update], None]
+"""Called in the fusion center's own loop, so it must never wait."""
+
+
+def follow(
+    run: Run,
+    watchers: Sequence[Watcher],
     should_stop: Callable[[], bool],
+    *,
+    truth: TruthFeed | None = None,
+    started_s: float = 0.0,
+    dropped_output: Callable[[], int] = lambda: 0,
 ) -> None:
-    """Report until told to stop or until the output closes; the last record is the summary."""
-    scorer, service = Scorer(), station.service
-    report = Report(scorer, started_s - time.monotonic() + service.now_s())
+    """Report until told to stop; the last record is the summary."""
+    scorer = Scorer()
+    report = Report(scorer, started_s)
+
+    def tell(record: Record, estimate: Estimate | None = None) -> None:
+        update = Update(record, run.center.layout, estimate, scorer.latest)
+        for watcher in watchers:
+            watcher(update)
 
     def status() -> Record:
-        return report.status(service.status(), unix_s=time.time(), dropped_output=output.dropped)
+        return report.status(run.status(), unix_s=run.unix_s(), dropped_output=dropped_output())
 
     status_due_s = 0.0
-    while not should_stop() and output.error is None:
-        estimate = station.step()
+    while not should_stop():
+        estimate = run.step()
         if truth:
-            truth.pass_to(scorer, service.now_s)
-        now_s = service.now_s()
+            truth.pass_to(scorer, run.now_s)
+        now_s = run.now_s()
         if estimate:
-            scorer.score_clocks(station.center.timekeeper.times_s)
-            names = station.center.layout.names
-            output.put(report.estimate(estimate, names, now_s=now_s, unix_s=time.time()))
+            scorer.score_clocks(run.center.timekeeper.times_s)
+            names = run.center.layout.names
+            tell(report.estimate(estimate, names, now_s=now_s, unix_s=run.unix_s()), estimate)
         if now_s >= status_due_s:
             status_due_s = now_s + STATUS_INTERVAL_S
-            output.put(status())
-    output.put(status() | {"type": "summary"})
+            tell(status())
+    tell(status() | {"type": "summary"})
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Holds estimates against the simulator's truth, which no other module reads."""
 
 import logging
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -8,8 +9,6 @@ from typing import Self
 
 import numpy as np
 import zmq
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import ProtocolError
@@ -32,7 +31,13 @@ def pair_errors(found: Sequence[Point], true: Sequence[Point]) -> list[float | N
     [0.0, None, 1.0]
     """
     errors: list[float | None] = [None] * len(found)
+    if len(found) == len(true) == 1:
+        return [math.dist(found[0], true[0])]
     if found and true:
+        # Late, as they are slow to load and a fusion center should restart quickly.
+        from scipy.optimize import linear_sum_assignment
+        from scipy.spatial.distance import cdist
+
         distances = cdist(found, true)
         for row, column in zip(*linear_sum_assignment(distances), strict=True):
             errors[row] = float(distances[row, column])
@@ -71,6 +76,10 @@ class Scorer:
         self.missed = 0  # sounding sources that an estimate lacked
         self.extra = 0  # positions beyond the sounding sources
         self._truths: deque[Truth] = deque(maxlen=TRUTHS_KEPT)
+
+    @property
+    def latest(self) -> Truth | None:
+        return self._truths[-1] if self._truths else None
 
     def learn(self, truth: Truth, now_s: float) -> None:
         """Take a truth that came at this time on the estimates' timeline."""

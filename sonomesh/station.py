@@ -1,6 +1,7 @@
 """A fusion center at work in a site's folder: it follows the site file, and stores its clocks."""
 
 import logging
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -13,6 +14,7 @@ from fusion_center.clocks.stored import Calibration
 from fusion_center.follower import Estimate
 from fusion_center.placement import appraise, unplaced_note
 from fusion_center.service import FusionService
+from fusion_center.status import Status
 from protocol.errors import InputError
 from protocol.files import Watch, replace_text
 from protocol.site import CALIBRATION_FILE, load_fusion_key, load_site, site_file
@@ -61,6 +63,15 @@ class Station:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
+
+    def now_s(self) -> float:
+        return self.service.now_s()
+
+    def unix_s(self) -> float:
+        return time.time()
+
+    def status(self) -> Status:
+        return self.service.status()
 
     def step(self) -> Estimate | None:
         self.service.wait()

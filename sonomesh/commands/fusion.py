@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -37,11 +37,21 @@ def fusion(
     from sonomesh.scoring import TruthFeed
     from sonomesh.station import Station
 
-    truth_feed = nullcontext() if truth is None else TruthFeed(*host_and_port(truth, "--truth"))
+    truth_feed = None if truth is None else TruthFeed(*host_and_port(truth, "--truth"))
     station = Station(site, bind)
-    with live.standard_output(as_json=json) as output, station, truth_feed as feed:
+    with ExitStack() as stack:
+        output = stack.enter_context(live.standard_output(as_json=json))
+        stack.enter_context(station)
+        watchers: list[live.Watcher] = [lambda update: output.put(update.record)]
         settings = station.service.site
         host = bind or settings.host
         log.info("Listening on %s:%d for %d nodes.", host, settings.port, len(settings.nodes))
         stop.start_clock()
-        live.run(station, feed, output, started_s=started_s, should_stop=stop.is_due)
+        live.follow(
+            station,
+            watchers,
+            lambda: stop.is_due() or output.error is not None,
+            truth=truth_feed and stack.enter_context(truth_feed),
+            started_s=started_s - time.monotonic() + station.now_s(),
+            dropped_output=lambda: output.dropped,
+        )
