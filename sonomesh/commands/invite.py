@@ -57,7 +57,8 @@ def invite(
     if draft.secrets:
         log.info("Added %s.", name)
     elif position:
-        log.info("Moved %s, which keeps its key.", name)
+        had_place = any(node.name == name and node.position for node in before.nodes)
+        log.info("%s %s, which keeps its key.", "Moved" if had_place else "Placed", name)
     advise(site)
     after = load_site(site)
     _tell_of_host(before, after)

@@ -88,8 +88,8 @@ def _tokens(files: list[Path], folder: Path | None) -> Iterator[list[Token]]:
         yield [Token.from_line(line, TOKEN_VARIABLE)]
     else:
         raise InputError(
-            f"A node needs one token from `sonomesh init`; give --token-file, --token-dir or "
-            f"{TOKEN_VARIABLE}."
+            "A node needs one token; run the whole line that `sonomesh invite NAME` prints, with "
+            f"its {TOKEN_VARIABLE}, or give either --token-file or --token-dir."
         )
 
 
