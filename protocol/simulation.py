@@ -97,6 +97,7 @@ class Request(Message):
     sound: str | None = None
     rt60_s: float | None = None
     snr_db: float | None = None
+    switches: dict[str, bool] = {}  # by microphone: whether its audio is sent
 
 
 class Reply(Message):
@@ -108,6 +109,8 @@ class Reply(Message):
     names: tuple[str, ...]
     microphones: tuple[Point, ...]  # the stated places
     scene: dict[str, Any]
+    off: tuple[str, ...] = ()  # the microphones whose audio is not sent
+    sounds: tuple[str, ...] = ()  # that a request may choose
 
 
 def ask(host: str, port: int, request: Request, *, timeout_s: float = 5.0) -> Reply:

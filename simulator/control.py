@@ -18,6 +18,7 @@ class Director:
         self._scene = renderer.scene
         self._claps_at: Point | None = None
         self._resume_at = 0
+        self._switches = dict.fromkeys(self._scene.layout().names, True)
 
     def answer(self, message: bytes) -> Reply:
         """Carry out a packed request. A bad one changes nothing, and the reply says why."""
@@ -25,7 +26,7 @@ class Director:
         try:
             request = Request.unpack(message)
             if request.command == "change":
-                self._play(_changed(self._scene, request), self._claps_at)
+                self._change(request)
             elif request.command == "clap":
                 if request.position is None:
                     raise InputError("A clap needs a `position`.")
@@ -43,11 +44,24 @@ class Director:
             names=layout.names,
             microphones=layout.microphones.tolist(),
             scene=self._scene.model_dump(),
+            off=tuple(name for name in layout.names if not self.is_on(name)),
+            sounds=BUILT_IN_SOUNDS,
         )
+
+    def is_on(self, microphone: str) -> bool:
+        return self._switches[microphone]
 
     def keep_time(self) -> None:
         if self._claps_at and self._renderer.sample > self._resume_at:
             self._play(self._scene, None)
+
+    def _change(self, request: Request) -> None:
+        if unknown := sorted(request.switches.keys() - self._switches.keys()):
+            raise InputError(f"There is no microphone {unknown[0]!r} to switch.")
+        scene = _changed(self._scene, request)
+        if scene.model_dump() != self._scene.model_dump():  # else spare it the room's response
+            self._play(scene, self._claps_at)
+        self._switches |= request.switches
 
     def _play(self, scene: Scene, claps_at: Point | None) -> None:
         played = scene

@@ -75,7 +75,7 @@ class SimulatorService:
         messages = []
         for (name, card), samples in zip(self._cards.items(), block, strict=True):
             first_sample, heard = card.record(samples)
-            if len(heard):
+            if len(heard) and self._director.is_on(name):  # an unheard card goes on counting
                 audio = AudioBlock.of(heard, clock=card.clock, first_sample=first_sample)
                 messages.append([audio_topic(name), audio.pack()])
         return messages

@@ -11,6 +11,7 @@ import typer
 from protocol.errors import InputError
 
 SITE = Path("site")
+HTTP, OFF = "auto", "off"  # the default of `Http`, and its value for no dashboard
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines; the last is the summary.")]
 Preset = Annotated[str, typer.Option(help="`default`, `paper` or a TOML preset file.")]
@@ -25,6 +26,22 @@ SiteFolder = Annotated[Path, typer.Option(help="The folder that `sonomesh init` 
 Bind = Annotated[
     str | None,
     typer.Option(metavar="HOST", help="Listen on this address.", show_default="the site's"),
+]
+Record = Annotated[
+    Path | None, typer.Option(help="Keep the packets in this new file, for `sonomesh replay`.")
+]
+Csv = Annotated[Path | None, typer.Option(help="Write each position to this new CSV file.")]
+Publish = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Publish the JSON over ZeroMQ, to all who reach it."),
+]
+Http = Annotated[
+    str,
+    typer.Option(
+        metavar="HOST:PORT",
+        help="Serve the dashboard here, or `off`. Beyond loopback, its link carries a token.",
+        show_default="127.0.0.1:5558, or a free port",
+    ),
 ]
 Room = Annotated[str | None, typer.Option(help="The room's sides in metres, such as 7x6x3.")]
 Height = Annotated[

@@ -1,0 +1,87 @@
+"""Where the dashboard listens, and whom it lets in."""
+
+import hmac
+import os
+import re
+import secrets
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from typing import Self
+
+from protocol.errors import InputError
+from protocol.sockets import host_and_port
+from sonomesh.launcher import LOOPBACK
+
+AUTO = "auto"
+DEFAULT_PORT = 5558
+EVERY_INTERFACE = "0.0.0.0"
+TOKEN_VARIABLE = "SONOMESH_HTTP_TOKEN"
+LINK_LABEL = "Dashboard: "
+
+
+def listen(address: str) -> socket.socket:
+    """A listening socket at HOST:PORT. `auto` is loopback: the default port, or else a free one."""
+    if address == AUTO:
+        with suppress(OSError):
+            return socket.create_server((LOOPBACK, DEFAULT_PORT))
+    place = (LOOPBACK, 0) if address == AUTO else host_and_port(address, "--http")
+    try:
+        return socket.create_server((socket.gethostbyname(place[0]), place[1]))
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"The dashboard cannot listen on {address} ({error}): give --http a free port on an "
+            "address of this machine, or `off`."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Access:
+    """The names by which the server may be called, and its token. Loopback needs none."""
+
+    host: str
+    port: int
+    token: str | None
+
+    @classmethod
+    def of(cls, address: str, listener: socket.socket, secret: str | None) -> Self:
+        bound, port = listener.getsockname()
+        named = address != AUTO and bound != EVERY_INTERFACE
+        host = address.rpartition(":")[0].lower() if named else LOOPBACK
+        token = _chosen_token()
+        if token is None and not ip_address(bound).is_loopback:
+            # One-way: the link outlasts a restart, and tells nothing of the secret.
+            key = secret.encode() if secret else secrets.token_bytes()
+            token = hmac.digest(key, b"sonomesh dashboard", "sha256")[:16].hex()
+        return cls(host, port, token)
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.host}:{self.port}/" + (f"?token={self.token}" if self.token else "")
+
+    def answers_to(self, host_header: str) -> bool:
+        """Another site can point its own name at this machine, but not an address or our names.
+
+        The port is free, for tunnels.
+
+        >>> [Access("lab", 80, None).answers_to(h) for h in ("lab:8", "10.0.0.2", "lab.example")]
+        [True, True, False]
+        """
+        name = re.sub(r":\d+$", "", host_header).lower()
+        with suppress(ValueError):
+            ip_address(name.strip("[]"))
+            return True
+        machine = socket.gethostname().lower()
+        own = (machine, f"{machine}.local") if self.token else ()
+        return name in ("localhost", self.host, *own)
+
+    def admits(self, token: str) -> bool:
+        return self.token is None or hmac.compare_digest(token.encode(), self.token.encode())
+
+
+def _chosen_token() -> str | None:
+    token = os.environ.get(TOKEN_VARIABLE) or None
+    if token and not re.fullmatch(r"[A-Za-z0-9_-]{16,200}", token):
+        raise InputError(f"{TOKEN_VARIABLE} is not a token: give 16 to 200 letters or digits.")
+    return token

@@ -1,0 +1,81 @@
+"""What the page is sent: a record, with the room, the truth, the map and the spectrum."""
+
+from base64 import b64encode
+
+import numpy as np
+
+from fusion_center.stages import PowerMap, Spectrum
+from protocol.arrays import Floats
+from protocol.layout import Layout
+from protocol.wire import RAW_BYTES_PER_S
+from sonomesh.live import Update
+from sonomesh.report import Record
+
+SPECTRUM_POINTS = 256  # at most, evenly spaced in pitch: about one to two pixels each
+QUIETEST = 1e-6  # of the spectrum's peak, and below what the page shows
+HEADROOM_M = 0.5  # round the microphones and the source's height, where no room is given
+
+
+def frame_of(update: Update) -> Record:
+    estimate, truth = update.estimate, update.truth
+    return {
+        "record": update.record,
+        "raw_bytes_per_s": RAW_BYTES_PER_S,
+        "room": _room(update.layout),
+        "truth": truth and [source.model_dump() for source in truth.sources],
+        "map": estimate and estimate.map and _map(estimate.map),
+        "spectrum": estimate and estimate.spectrum and _spectrum(estimate.spectrum),
+    }
+
+
+def _room(layout: Layout) -> Record:
+    low, high = layout.bounds
+    if layout.room:
+        low[2], high[2] = 0, layout.room[2]
+    elif layout.height is not None:
+        heights = [layout.height, *layout.known_places[:, 2]]
+        low[2], high[2] = min(heights) - HEADROOM_M, max(heights) + HEADROOM_M
+    places = zip(layout.names, layout.microphones.tolist(), strict=True)
+    return {
+        "low": low.tolist(),
+        "high": high.tolist(),
+        "height": layout.height,
+        "microphones": [
+            {"name": name, "position": place}
+            for name, place in places
+            if name not in layout.unplaced
+        ],
+    }
+
+
+def _map(found: PowerMap) -> Record | None:
+    """The greatest power along each line of sight, with the peak at 255."""
+    peak = found.power.max()
+    if not peak > 0:
+        return None
+    return {
+        "axes": [
+            {"first": float(axis[0]), "last": float(axis[-1]), "cells": len(axis)}
+            for axis in (found.x, found.y, found.z)
+        ],
+        "plan": _pixels(found.power.max(axis=2) / peak),
+        "side": _pixels(found.power.max(axis=1) / peak),
+    }
+
+
+def _pixels(shares: Floats) -> str:
+    """A byte for each cell of `(across, up)`, in a picture's order: the top row first."""
+    return b64encode((255 * shares.T[::-1].clip(0, 1)).astype(np.uint8).tobytes()).decode()
+
+
+def _spectrum(spectrum: Spectrum) -> Record | None:
+    """The peak of each narrow band, in decibels below the highest."""
+    audible = spectrum.frequencies_hz > 0
+    hz, power = spectrum.frequencies_hz[audible], spectrum.power[audible]
+    if not power.any():
+        return None
+    edges_hz = np.geomspace(hz[0], hz[-1], SPECTRUM_POINTS)
+    starts = np.unique(hz.searchsorted(edges_hz).clip(max=len(hz) - 1))
+    shares = np.maximum(np.maximum.reduceat(power, starts) / power.max(), QUIETEST)
+    levels_db = 10 * np.log10(shares, dtype=float)
+    return {"hz": hz[starts].round().tolist(), "db": levels_db.round(1).tolist()}

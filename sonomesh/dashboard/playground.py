@@ -1,0 +1,69 @@
+"""The page's hold on a simulated site: the simulator's scene, and the nodes' budget."""
+
+from collections import deque
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from protocol.simulation import Count, Point, Request, ask
+from sonomesh.presets import resolve_preset
+from sonomesh.report import Record
+from sonomesh.station import Station
+
+LONGEST_RT60_S = 1.0  # the echoes go by its cube, and a simulator must keep up with the clock
+PATIENCE_S = 10.0  # a simulator that has just started is still computing its room
+
+
+class Change(BaseModel):
+    """Whichever parts are given. The simulator and the preset judge what is possible."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    source: Count = Field(0, lt=2**16)
+    position: Point | None = None
+    sound: str | None = None
+    rt60_s: float | None = Field(None, le=LONGEST_RT60_S)
+    snr_db: float | None = None
+    switches: dict[str, bool] = {}
+    budget: int | None = None
+
+
+class Playground:
+    """For the simulator whose audio is on `port`. `settings` are the last known, if any."""
+
+    def __init__(self, host: str, port: int, station: Station) -> None:
+        self._host, self._port, self._station = host, port, station
+        self._wanted_budget: deque[int] = deque(maxlen=1)
+        self._scene: Record = {}
+
+    @property
+    def settings(self) -> Record:
+        return self._scene | {"budget": self._station.center.method.encoding.budget}
+
+    def change(self, change: Change) -> str | None:
+        """Wait for the simulator, and give its objection if it has one. An empty change only asks.
+
+        Raises `InputError` for a budget that cannot be kept, and `TimeoutError`.
+        """
+        if change.budget is not None:
+            resolve_preset(self._station.service.site.preset, change.budget)
+        request = Request(command="change", **change.model_dump(exclude={"budget"}))
+        reply = ask(self._host, self._port, request, timeout_s=PATIENCE_S)
+        self._scene = {
+            "sounds": reply.sounds,
+            # A file's path is the simulator's own business.
+            "playing": [
+                source["sound"] if source["sound"] in reply.sounds else None
+                for source in reply.scene["sources"]
+            ],
+            "rt60_s": reply.scene["rt60_s"],
+            "snr_db": reply.scene["snr_db"],
+            "switches": {name: name not in reply.off for name in reply.names},
+        }
+        if change.budget is not None and not reply.error:
+            self._wanted_budget.append(change.budget)
+        return reply.error
+
+    def apply_budget(self) -> None:
+        """For the fusion center's own thread, as only that may touch its sockets."""
+        if self._wanted_budget:
+            self._station.change_budget(self._wanted_budget.pop())

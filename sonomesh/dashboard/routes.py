@@ -1,0 +1,106 @@
+"""The HTTP interface."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from pathlib import Path
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from protocol.errors import InputError, ProtocolError
+from protocol.toml_files import explain
+from sonomesh.dashboard.address import Access
+from sonomesh.dashboard.board import Board
+from sonomesh.dashboard.guard import PAGE_FILES, Guard
+from sonomesh.dashboard.metrics import StatusCollector
+from sonomesh.dashboard.playground import Change, Playground
+from sonomesh.report import Record
+
+PAGE_FOLDER = Path(__file__).with_name("page")
+MOST_STREAMS = 32
+LONGEST_CHANGE_BYTES = 2048  # half of what the simulator takes, so that any fits once packed
+
+
+def application(board: Board, access: Access, playground: Playground | None) -> ASGIApp:
+    def latest_status() -> Record:
+        if board.status is None:
+            raise HTTPException(503, "The fusion center is starting: ask again in a second.")
+        return board.status
+
+    async def page(_: Request) -> Response:
+        return FileResponse(PAGE_FOLDER / "index.html")
+
+    async def status(_: Request) -> Response:
+        return JSONResponse(latest_status() | {"estimate": board.estimate})
+
+    async def metrics(_: Request) -> Response:
+        text = generate_latest(StatusCollector(latest_status()))
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    def stream(path: str, lines: Callable[[], AsyncIterator[bytes]]) -> Route:
+        async def endpoint(_: Request) -> Response:
+            if board.readers >= MOST_STREAMS:
+                raise HTTPException(503, f"{MOST_STREAMS} streams are open already: close one.")
+            return StreamingResponse(lines(), media_type="application/x-ndjson")
+
+        return Route(path, endpoint)
+
+    routes = [
+        Route("/", page),
+        Route("/api/status", status),
+        Route("/metrics", metrics),
+        stream("/api/estimates", board.estimates),
+        stream("/api/frames", board.frames),
+        Mount(PAGE_FILES, StaticFiles(directory=PAGE_FOLDER)),
+    ]
+    if playground:
+        routes.append(_playground_route(playground))
+    return Guard(Starlette(routes=routes), access)
+
+
+def _playground_route(playground: Playground) -> Route:
+    one_at_a_time = asyncio.Lock()
+
+    async def endpoint(request: Request) -> Response:
+        change = await _read_change(request) if request.method == "POST" else Change()
+        try:
+            async with one_at_a_time:
+                objection = await run_in_threadpool(playground.change, change)
+        except InputError as error:
+            objection = str(error)
+        except (TimeoutError, ProtocolError):
+            raise HTTPException(504, "The simulator does not answer: check that it runs.") from None
+        if objection:
+            raise HTTPException(422, objection)
+        return JSONResponse(
+            playground.settings | change.model_dump(include={"budget"}, exclude_none=True)
+        )
+
+    return Route("/api/playground", endpoint, methods=["GET", "POST"])
+
+
+async def _read_change(request: Request) -> Change:
+    # No form can send this type, and no other site's script without asking first.
+    if request.headers.get("content-type", "").partition(";")[0] != "application/json":
+        raise HTTPException(415, "Send the change as application/json.")
+    body = b""
+    try:
+        async with aclosing(request.stream()) as chunks:
+            async for chunk in chunks:
+                body += chunk
+                if len(body) > LONGEST_CHANGE_BYTES:
+                    raise HTTPException(413, f"Keep a change to {LONGEST_CHANGE_BYTES} bytes.")
+        return Change.model_validate_json(body)
+    except ClientDisconnect:
+        raise HTTPException(400) from None
+    except ValidationError as error:
+        raise HTTPException(422, f"The change is not valid: {explain(error)}") from None

@@ -1,0 +1,56 @@
+"""The dashboard as the commands see it: a link, a watcher, and a thread that serves."""
+
+import socket
+import threading
+from typing import Self
+
+from sonomesh.dashboard.address import Access, listen
+from sonomesh.dashboard.board import Board
+from sonomesh.dashboard.playground import Playground
+from sonomesh.live import Update
+
+SEND_BUFFER_BYTES = 2**15  # a few frames: a slow reader should skip, and not fall behind
+STOP_WAIT_S = 3.0
+
+
+class Dashboard:
+    """Serves at `address` while it is entered; `url` is then the link. `show` is a `Watcher`.
+
+    Where a token is needed, the same `secret` gives the same one.
+    """
+
+    def __init__(
+        self, address: str, playground: Playground | None = None, *, secret: str | None = None
+    ) -> None:
+        self._address, self._playground, self._secret = address, playground, secret
+        self._board = Board(playground)
+        self._stopping = threading.Event()
+
+    def __enter__(self) -> Self:
+        with listen(self._address) as listener:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
+            access = Access.of(self._address, listener, self._secret)
+            self._thread = threading.Thread(
+                target=self._serve, args=(listener.dup(), access), name="dashboard", daemon=True
+            )
+        self.url = access.url
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._thread.join(STOP_WAIT_S)
+
+    def show(self, update: Update) -> None:
+        if self._playground:
+            self._playground.apply_budget()
+        self._board.post(update)
+
+    def _serve(self, listener: socket.socket, access: Access) -> None:
+        # Imported here, so that fusion starts meanwhile. An early browser waits in the backlog.
+        from sonomesh.dashboard.routes import application
+        from sonomesh.dashboard.server import serve
+
+        with listener:
+            app = application(self._board, access, self._playground)
+            serve(app, listener, self._stopping, self._board.close)
