@@ -85,8 +85,8 @@ class Aligner:
             self._blocks.setdefault(packet.block, {})[channel] = (packet, tiles)
         return packet
 
-    def window(self, now_s: float, span_blocks: int) -> Window | None:
-        """The newest window that is due and not yet given. Older ones are dropped and counted."""
+    def due(self, now_s: float) -> int | None:
+        """The newest block that is due and not yet closed. Older ones are dropped and counted."""
         away_s, self._asked_s = now_s - self._asked_s, now_s
         links = [link for link in self.links if link.is_up(now_s) and link.lags_s]
         if not links:
@@ -102,8 +102,12 @@ class Aligner:
             return None
         if away_s > self._encoding.block_s:  # else it was the nodes that were away
             self.dropped_windows += newest - self._closed - 1
-        self._closed = newest
-        span = range(newest + 1 - span_blocks, newest + 1)
+        return newest
+
+    def close(self, block: int, span_blocks: int) -> Window:
+        """The window that ends with this block."""
+        self._closed = block
+        span = range(block + 1 - span_blocks, block + 1)
         window = make_window(self._encoding, self._blocks, span)
         self._blocks = {n: block for n, block in self._blocks.items() if n > span.start}
         return window

@@ -3,7 +3,7 @@
 All times are on the timeline: seconds since the fusion center started.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -11,6 +11,7 @@ from fusion_center.aligner import Aligner
 from fusion_center.clocks.stored import Calibration
 from fusion_center.clocks.timekeeper import DRIFTED, Timekeeper
 from fusion_center.follower import Estimate, Follower, span_blocks
+from fusion_center.journal import Calibrating, Changed, Event, Received, Solved
 from fusion_center.links import Link
 from fusion_center.placement import unplaced_note
 from fusion_center.stages import Finding, Method, Spectra, Window
@@ -26,6 +27,8 @@ class FusionCenter:
         self, layout: Layout, method: Method, calibration: Calibration | None = None
     ) -> None:
         self.layout, self.method = layout, method
+        self.calibration = calibration  # as it was at the start
+        self.journal: Callable[[Event], object] = lambda _: None
         self.epoch = 0
         self.timekeeper = Timekeeper(layout, calibration)
         self._follower = Follower(layout, self._recover, self._locate)
@@ -36,6 +39,7 @@ class FusionCenter:
 
     def change(self, layout: Layout, method: Method) -> None:
         """Go on with other nodes or settings. Nodes keep their counts and clocks by name."""
+        self.journal(Changed(layout, method))
         known = dict(zip(self.layout.names, self.links, strict=True))
         links = [known.get(name) or Link() for name in layout.names]
         self.epoch += method.encoding != self.method.encoding
@@ -56,12 +60,14 @@ class FusionCenter:
 
     def receive(self, channel: int, data: bytes, now_s: float) -> None:
         """Take a node's packet. A bad one is counted and never raises."""
+        self.journal(Received(now_s, channel, data))
         if packet := self._aligner.receive(channel, data, now_s):
             stamp = packet.stamp(self.method.encoding.block_samples)
             self.timekeeper.take(self.layout.names[channel], stamp, now_s)
 
     def calibrate(self, place: Sequence[float] | None) -> None:
         """Take claps to come from this place until enough agree; None gives that up."""
+        self.journal(Calibrating(place))
         self.timekeeper.calibrate(place)
 
     def ping(self, channel: int, now_s: float) -> Ping:
@@ -72,11 +78,17 @@ class FusionCenter:
         """Solve the newest window that is due, if there is one."""
         if self._reported_s is None:
             self._reported_s = now_s
-        up = [n for n, link in zip(self.layout.names, self.links, strict=True) if link.is_up(now_s)]
-        window = self._aligner.window(now_s, span_blocks(self.method.encoding))
-        if window is None and (up or now_s - self._reported_s < REMINDER_S):
+        block = self._aligner.due(now_s)
+        if block is None and (self._up(now_s) or now_s - self._reported_s < REMINDER_S):
             return None
         self._reported_s = now_s
+        self.journal(Solved(now_s, block, self.dropped_windows))
+        return self.solve(block, now_s)
+
+    def solve(self, block: int | None, now_s: float) -> Estimate:
+        """Close this block, with the packets that have come so far."""
+        up, span = self._up(now_s), span_blocks(self.method.encoding)
+        window = None if block is None else self._aligner.close(block, span)
         time_s = float(window.last_block.frame_times_s.mean()) if window else now_s
         if unplaced := [name for name in up if name in self.layout.unplaced]:
             return Estimate(time_s, len(up), note=unplaced_note(unplaced))
@@ -93,6 +105,10 @@ class FusionCenter:
         if self._withheld and not estimate.sources:
             return replace(estimate, note=f"Synchronising: {DRIFTED}.")
         return estimate
+
+    def _up(self, now_s: float) -> list[str]:
+        links = zip(self.layout.names, self.links, strict=True)
+        return [name for name, link in links if link.is_up(now_s)]
 
     def _recover(self, window: Window) -> Spectra:
         return self.timekeeper.aligned(window, self._solve(window))

@@ -14,8 +14,9 @@ from sonomesh.commands.init import init
 from sonomesh.commands.invite import invite
 from sonomesh.commands.locate import locate
 from sonomesh.commands.node import node
-from sonomesh.commands.revoke import revoke
 from sonomesh.commands.relay import relay
+from sonomesh.commands.replay import replay
+from sonomesh.commands.revoke import revoke
 from sonomesh.commands.simulator import simulator
 from sonomesh.commands.study import study
 
@@ -35,6 +36,7 @@ app.command()(devices)
 app.command()(node)
 app.command()(fusion)
 app.command()(calibrate)
+app.command()(replay)
 app.command()(locate)
 app.command()(study)
 

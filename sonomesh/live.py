@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
@@ -14,9 +14,10 @@ from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.simulation import Truth
 from sonomesh.outlet import Outlet, OutletHandler, reopen
+from sonomesh.recording import TruthSeen
 from sonomesh.report import Record, Report
-from sonomesh.scoring import Scorer, TruthFeed
-from sonomesh.views import JsonView, LiveView, PlainView
+from sonomesh.scoring import Scorer
+from sonomesh.views import LiveView, view_for
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +29,11 @@ class Run(Protocol):
 
     @property
     def center(self) -> FusionCenter: ...
+    @property
+    def origin_unix_s(self) -> float: ...
+    def truths(self) -> Iterable[TruthSeen]: ...
     def step(self) -> Estimate | None: ...
     def now_s(self) -> float: ...
-    def unix_s(self) -> float: ...
     def status(self) -> Status: ...
 
 
@@ -53,7 +56,6 @@ def follow(
     watchers: Sequence[Watcher],
     should_stop: Callable[[], bool],
     *,
-    truth: TruthFeed | None = None,
     started_s: float = 0.0,
     dropped_output: Callable[[], int] = lambda: 0,
 ) -> None:
@@ -67,18 +69,18 @@ def follow(
             watcher(update)
 
     def status() -> Record:
-        return report.status(run.status(), unix_s=run.unix_s(), dropped_output=dropped_output())
+        return report.status(run.status(), run.origin_unix_s, dropped_output())
 
     status_due_s = 0.0
     while not should_stop():
+        for time_s, truth in run.truths():
+            scorer.learn(truth, time_s)
         estimate = run.step()
-        if truth:
-            truth.pass_to(scorer, run.now_s)
         now_s = run.now_s()
         if estimate:
             scorer.score_clocks(run.center.timekeeper.times_s)
             names = run.center.layout.names
-            tell(report.estimate(estimate, names, now_s=now_s, unix_s=run.unix_s()), estimate)
+            tell(report.estimate(estimate, names, run.origin_unix_s, now_s), estimate)
         if now_s >= status_due_s:
             status_due_s = now_s + STATUS_INTERVAL_S
             tell(status())
@@ -89,7 +91,7 @@ def follow(
 def standard_output(*, as_json: bool) -> Iterator[Outlet[Record]]:
     """An outlet to the view that suits standard output. Meanwhile, logging never blocks either."""
     out, errors = reopen(sys.stdout), reopen(sys.stderr)
-    view = JsonView(out) if as_json else LiveView(out) if out.isatty() else PlainView(out)
+    view = view_for(out, as_json=as_json)
 
     def write_log(line: str) -> None:
         if isinstance(view, LiveView) and errors.isatty():

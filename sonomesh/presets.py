@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from fusion_center.frequency import TileSbl
 from fusion_center.paper import PaperFrequencySbl, PaperSpatialSbl
 from fusion_center.spatial import SpatialSbl
-from fusion_center.stages import FrequencySolver, SpatialSolver
+from fusion_center.stages import FrequencySolver, Method, SpatialSolver
 from node.encoder import Encoder
 from protocol.encoding import DEFAULT_ENCODING, PAPER_ENCODING, Encoding
 from protocol.errors import InputError
@@ -29,6 +29,7 @@ class Preset:
     encoder: Callable[..., Encoder] = Encoder
 
 
+PARTS = ("encoding", "frequency_solver", "spatial_solver")
 PresetLike = str | PathLike[str] | Preset
 
 PRESETS = {
@@ -47,6 +48,23 @@ class PresetFile(BaseModel):
     encoding: dict[str, Any] = {}
     frequency_solver: dict[str, Any] = {}
     spatial_solver: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, method: Method) -> Self:
+        """Every setting of a preset that has our own solvers."""
+        base = "default" if method.encoding.tiling == "onsets" else "paper"
+        parts = {part: _settings(getattr(method, part)) for part in PARTS}
+        return cls.model_validate({"base": base, **parts})
+
+    def preset(self, path: Path) -> Preset:
+        base = PRESETS[self.base]
+        parts = {
+            part: _changed(getattr(base, part), getattr(self, part), f"{path}, [{part}]")
+            for part in PARTS
+        }
+        if parts["encoding"].tiling != base.encoding.tiling:
+            raise InputError(f"{path}, [encoding]: the tiling is the base's, so change the base.")
+        return Preset(path.stem, **parts)
 
 
 def resolve_preset(preset: PresetLike, budget: int | None = None) -> Preset:
@@ -72,19 +90,16 @@ def _read(path: Path) -> Preset:
     file = read_toml(path, PresetFile)
     if "version" not in file.model_fields_set:  # or an empty file would pass for the default
         raise InputError(f"{path} has no version: start it with the line `version = 1`.")
-    base = PRESETS[file.base]
-    parts = {
-        part: _changed(getattr(base, part), getattr(file, part), f"{path}, [{part}]")
-        for part in ("encoding", "frequency_solver", "spatial_solver")
-    }
-    if parts["encoding"].tiling != base.encoding.tiling:
-        raise InputError(f"{path}, [encoding]: the tiling comes with the base, so change the base.")
-    return Preset(path.stem, **parts)
+    return file.preset(path)
+
+
+def _settings(part: Any) -> dict[str, Any]:
+    return part.model_dump() if isinstance(part, Encoding) else asdict(part)
 
 
 def _changed(settings: Any, changes: Mapping[str, Any], place: str) -> Any:
     """A checked copy of an encoding, or of a solver whose dataclass fields are its settings."""
-    current = settings.model_dump() if isinstance(settings, Encoding) else asdict(settings)
+    current = _settings(settings)
     if unknown := sorted(changes.keys() - current.keys()):
         raise InputError(f"{place}: there is no setting {unknown[0]!r}; use {', '.join(current)}.")
     try:

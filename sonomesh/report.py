@@ -24,24 +24,24 @@ class Report:
         self._positions = 0
 
     def estimate(
-        self, estimate: Estimate, names: Sequence[str], *, now_s: float, unix_s: float
+        self, estimate: Estimate, names: Sequence[str], origin_unix_s: float, now_s: float
     ) -> Record:
-        """`now_s` and `unix_s` are one moment, on the estimate's clock and on the wall's."""
+        """The timeline began at `origin_unix_s` on the wall's clock."""
         found = [source.position for source in estimate.sources]
         self._positions += len(found)
         if found and self._first_position_s is None:
             self._first_position_s = round(now_s - self._started_s, 2)
         errors = self._scorer.score(estimate.time_s, found) if estimate.nodes else []
-        time = _utc(unix_s - (now_s - estimate.time_s))
+        time = _utc(origin_unix_s + estimate.time_s)
         record = estimate_record(estimate, names, time=time)
         for source, error_m in zip(record["sources"], errors, strict=True):
             source["error_m"] = error_m and round(error_m, 4)
         return record
 
-    def status(self, status: Status, *, unix_s: float, dropped_output: int) -> Record:
+    def status(self, status: Status, origin_unix_s: float, dropped_output: int) -> Record:
         return {
             "type": "status",
-            "time": _utc(unix_s),
+            "time": _utc(origin_unix_s + status.uptime_s),
             "duration_s": round(status.uptime_s, 2),
             "first_position_s": self._first_position_s,
             "positions": self._positions,

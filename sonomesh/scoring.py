@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Self
 
@@ -128,13 +128,13 @@ class TruthFeed:
     def __exit__(self, *_: object) -> None:
         self._context.destroy(linger=0)
 
-    def pass_to(self, scorer: Scorer, now_s: Callable[[], float]) -> None:
-        """Hand over the messages that have come, without waiting."""
+    def waiting(self) -> Iterator[Truth]:
+        """The messages that have come."""
         for _ in range(TRUTHS_KEPT):
             if not self._socket.poll(0):
                 return
             try:
-                scorer.learn(Truth.unpack(self._socket.recv()), now_s())
+                yield Truth.unpack(self._socket.recv())
             except ProtocolError:
                 if not self._warned:
                     self._warned = True

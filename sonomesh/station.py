@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -21,9 +22,12 @@ from protocol.site import CALIBRATION_FILE, load_fusion_key, load_site, site_fil
 from sonomesh import errands
 from sonomesh.errands import Errand, Progress
 from sonomesh.presets import resolve_preset
+from sonomesh.recording import Entry, Recorder, TruthSeen, WallClock
+from sonomesh.scoring import TruthFeed
 
 log = logging.getLogger(__name__)
 
+WALL_STEP_S = 0.02  # the wall clock is followed in steps, so that a replay tells the same times
 SAVE_INTERVAL_S = 10.0  # crystals hold their course far longer, and memory cards wear
 YOUNG_S = 30.0  # a fresh lock improves by the second, so it is saved more often
 YOUNG_SAVE_INTERVAL_S = 2.0
@@ -37,7 +41,10 @@ UNTIMEABLE = (
 class Station:
     """Listens while it is entered. Call `step` in a loop."""
 
-    def __init__(self, site: Path, bind: str | None = None) -> None:
+    def __init__(self, site: Path, bind: str | None = None, truth: TruthFeed | None = None) -> None:
+        self.origin_unix_s = time.time()
+        self._truth = truth
+        self._journal: Callable[[Entry], object] = lambda _: None
         self._site = Watch(site_file(site))
         self._folder = self._site.path.parent
         settings = load_site(self._site.path)
@@ -56,6 +63,8 @@ class Station:
             # The matrices are small: more threads only take the nodes' CPU.
             stack.enter_context(threadpool_limits(1))
             stack.enter_context(self.service)
+            if self._truth:
+                stack.enter_context(self._truth)
             stack.callback(self._save)
             self._resources = stack.pop_all()
         self._appraise()
@@ -67,14 +76,23 @@ class Station:
     def now_s(self) -> float:
         return self.service.now_s()
 
-    def unix_s(self) -> float:
-        return time.time()
+    def record(self, recorder: Recorder) -> None:
+        self._journal = self.center.journal = recorder.write
+        recorder.write(WallClock(self.origin_unix_s))
+
+    def truths(self) -> Iterator[TruthSeen]:
+        for truth in self._truth.waiting() if self._truth else ():
+            self._journal(seen := TruthSeen(self.now_s(), truth))
+            yield seen
 
     def status(self) -> Status:
         return self.service.status()
 
     def step(self) -> Estimate | None:
         self.service.wait()
+        if abs(time.time() - self.now_s() - self.origin_unix_s) > WALL_STEP_S:
+            self.origin_unix_s = time.time() - self.now_s()
+            self._journal(WallClock(self.origin_unix_s))
         if self._site.has_changed():  # before any packet is read, which may be a revoked key's
             self._follow_site()
         estimate = self.service.step()

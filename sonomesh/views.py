@@ -86,6 +86,16 @@ class LiveView:
         )
 
 
+def view_for(file: TextIO, *, as_json: bool, paced: bool = True) -> JsonView | PlainView | LiveView:
+    return (
+        JsonView(file)
+        if as_json
+        else LiveView(file)
+        if paced and file.isatty()
+        else PlainView(file)
+    )
+
+
 def _findings(estimate: Record) -> list[str]:
     sources = [_source(source) for source in estimate["sources"]]
     faults = [f"{name}: {fault}." for name, fault in estimate["faults"].items()]

@@ -40,6 +40,9 @@ def demo(
     delay: Delay = 0,
     jitter: Jitter = 0,
     loss: Loss = 0,
+    record: options.Record = None,
+    csv: options.Csv = None,
+    publish: options.Publish = None,
     json: options.Json = False,
 ) -> None:
     """Start a simulator, its nodes and a fusion center, and show positions and bytes live.
@@ -52,8 +55,10 @@ def demo(
     from protocol.simulation import TRUTH_PORT_OFFSET
     from protocol.site import create_site, token_file
     from simulator.relay import Impairment
+    from sonomesh.new_files import refuse_existing
     from sonomesh.presets import PRESETS, resolve_preset
 
+    refuse_existing(record, csv)
     # Whole frames hold too few frequencies to time a sound by.
     free_clocks = resolve_preset(preset, budget).encoding.tiling == "onsets" and not shared_clock
     preset = preset if preset in PRESETS else str(Path(preset).resolve())
@@ -77,6 +82,9 @@ def demo(
             site=site,
             truth=f"{LOOPBACK}:{audio_port + TRUTH_PORT_OFFSET}",
             duration=duration,
+            record=record,
+            csv=csv,
+            publish=publish,
             json=json,
             started=started_s,
         )

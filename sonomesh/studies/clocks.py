@@ -151,7 +151,9 @@ def _meeting(
     for estimate in _estimates(mesh, scored):
         estimates.append(estimate)
         times_s = mesh.clock_times_s()
-        residuals_s.append(np.std(times_s) if len(times_s) >= layout.nodes_needed else math.inf)
+        residuals_s.append(
+            float(np.std(times_s)) if len(times_s) >= layout.nodes_needed else math.inf
+        )
     hits = _hits(estimates, scored, start_s - mesh.behind_s)
     rate = mesh.most_bytes_per_s
     in_step = len(mesh.clock_times_s()) / case.microphones

@@ -1,6 +1,5 @@
 """A study's result: as a table for the terminal, a CSV file and plots."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,11 +12,10 @@ from rich.text import Text
 
 from protocol.errors import InputError
 from sonomesh.plots import save_figure
+from sonomesh.spreadsheets import csv_line
 
 Cell = str | float | None
 Row = Mapping[str, Cell]
-
-FORMULA_STARTS = tuple("=+-@\t\r")  # a spreadsheet would run a text that starts so
 
 
 @dataclass(frozen=True)
@@ -51,9 +49,8 @@ def save_report(report: Report, folder: Path, name: str) -> None:
     path = folder / f"{name}.csv"
     try:
         with path.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow(report.rows[0])
-            writer.writerows(map(_inert, row.values()) for row in report.rows)
+            file.write(csv_line(report.rows[0]))
+            file.writelines(csv_line(row.values()) for row in report.rows)
     except OSError as error:
         raise _unwritable(path, error) from error
     for stem, figure in report.figures.items():
@@ -64,10 +61,6 @@ def _shown(cell: Cell) -> Text:
     if isinstance(cell, float):
         return Text(f"{round(cell, 3):g}")
     return Text("–" if cell is None else str(cell))
-
-
-def _inert(cell: Cell) -> Cell:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
 
 
 def _unwritable(path: Path, error: OSError) -> InputError:

@@ -74,7 +74,7 @@ def test_a_closed_pipe_ends_it_quietly(fusion, pipe):
     pipe[0].close()
     with fusion(stdout=pipe[1]) as run:
         assert run.wait() == 0
-    assert len(run.errors.splitlines()) == 1
+    assert run.errors.splitlines()[-1].startswith(("Listening", "Dashboard"))
 
 
 def test_a_terminal_gets_the_live_view_and_its_cursor_back(fusion):
@@ -115,7 +115,7 @@ def test_a_stalled_outlet_keeps_the_newest_and_counts_the_rest():
 
 def test_an_estimate_has_the_time_of_its_sound():
     estimate = Estimate(time_s=98.5, nodes=4)
-    record = Report(Scorer(), 90).estimate(estimate, [], now_s=100, unix_s=86_400)
+    record = Report(Scorer(), 90).estimate(estimate, [], origin_unix_s=86_300, now_s=100)
     assert record["time"] == "1970-01-01T23:59:58.500+00:00"
 
 
@@ -127,10 +127,10 @@ def test_views_show_dropped_work_and_keep_names_as_text(view_type, monkeypatch):
     report = Report(Scorer(), started_s=0)
     estimate = Estimate(1, 4, (Source((1, 2, 3), 0.9, np.eye(3)),), faults={0: "clipping"})
     node = NodeStatus(name, "live", 10, 2, 0, 0, 0, Traffic(bytes_per_s=480))
-    status = report.status(Status(5, (node,), 3, 0), unix_s=0, dropped_output=7)
+    status = report.status(Status(5, (node,), 3, 0), origin_unix_s=0, dropped_output=7)
     file = io.StringIO()
     view = view_type(file)
-    view.show(report.estimate(estimate, [name], now_s=2, unix_s=0))
+    view.show(report.estimate(estimate, [name], origin_unix_s=0, now_s=2))
     view.show(status)
     live = file.getvalue()
     view.show(status | {"type": "summary"})

@@ -1,0 +1,146 @@
+"""The file of `fusion --record`: a header, then the fusion center's events as they came.
+
+docs/replay.md specifies it.
+"""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple, Self
+
+import msgpack
+import numpy as np
+from pydantic import BaseModel, FiniteFloat, NonNegativeInt, TypeAdapter
+
+from fusion_center.center import FusionCenter
+from fusion_center.clocks.stored import Calibration
+from fusion_center.journal import Calibrating, Changed, Event, Received, Solved
+from fusion_center.stages import Method
+from protocol.errors import InputError
+from protocol.layout import Layout
+from protocol.simulation import Point, Truth
+from protocol.sockets import MAX_DOWNLINK_BYTES
+from sonomesh.new_files import NewFile
+from sonomesh.presets import PresetFile
+
+log = logging.getLogger(__name__)
+
+MAGIC = b"sonomesh recording\n"
+VERSION = 1
+
+
+class WallClock(NamedTuple):
+    """From here on, the timeline's 0 is this Unix time."""
+
+    origin_s: float
+
+
+class TruthSeen(NamedTuple):
+    time_s: float
+    truth: Truth
+
+
+Entry = Event | WallClock | TruthSeen
+
+
+class Setup(BaseModel):
+    """A site without its keys and its address."""
+
+    names: list[str]
+    microphones: list[Point]
+    unplaced: list[str]
+    room: Point | None
+    height: float | None
+    temperature_c: float
+    preset: PresetFile
+
+    @classmethod
+    def of(cls, layout: Layout, method: Method) -> Self:
+        lists = {"microphones": layout.microphones.tolist(), "unplaced": sorted(layout.unplaced)}
+        plain = {key: getattr(layout, key) for key in ("names", "room", "height", "temperature_c")}
+        return cls.model_validate({**plain, **lists, "preset": PresetFile.of(method)})
+
+    def change(self, path: Path) -> Changed:
+        site = self.room, self.height, self.temperature_c, frozenset(self.unplaced)
+        layout = Layout(tuple(self.names), np.array(self.microphones), *site)
+        return Changed(layout, self.preset.preset(path))
+
+
+class Header(BaseModel):
+    version: int = VERSION
+    setup: Setup
+    calibration: Calibration | None
+
+
+_FORMS = TypeAdapter[Any](
+    tuple[Literal["packet"], FiniteFloat, NonNegativeInt, bytes]
+    | tuple[Literal["solve"], FiniteFloat, int | None, NonNegativeInt]
+    | tuple[Literal["truth"], FiniteFloat, Truth]
+    | tuple[Literal["calibrate"], Point | None]
+    | tuple[Literal["wall"], FiniteFloat]
+    | tuple[Literal["change"], Setup]
+)
+_KINDS: dict[str, Any] = {
+    "packet": Received,
+    "solve": Solved,
+    "truth": TruthSeen,
+    "calibrate": Calibrating,
+    "wall": WallClock,
+    "change": Changed,
+}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+
+
+class Recorder:
+    """Make it before the center's first event."""
+
+    def __init__(self, path: Path, center: FusionCenter) -> None:
+        header = Header(
+            setup=Setup.of(center.layout, center.method), calibration=center.calibration
+        )
+        self._file = NewFile(path)
+        self._file.write(MAGIC + _packed(header))
+
+    def write(self, entry: Entry) -> None:
+        fields = [Setup.of(*entry)] if isinstance(entry, Changed) else entry
+        self._file.write(_packed([_NAMES[type(entry)], *fields]))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _packed(value: object) -> bytes:
+    return msgpack.packb(value, default=lambda model: model.model_dump())
+
+
+def read_recording(file: BinaryIO, path: Path) -> tuple[Header, Iterator[Entry]]:
+    """The header, and the entries up to the last whole one. They are read as they are taken."""
+    if file.read(len(MAGIC)) != MAGIC:
+        raise InputError(f"{path} is no recording: give a file from `sonomesh fusion --record`.")
+    unpacker = msgpack.Unpacker(file, max_buffer_size=MAX_DOWNLINK_BYTES)
+    try:
+        fields = unpacker.unpack()
+        if fields["version"] > VERSION:
+            raise InputError(
+                f"{path} is version {fields['version']}, but this sonomesh reads up to {VERSION}: "
+                "upgrade sonomesh."
+            )
+        return Header.model_validate(fields), _entries(unpacker, file, path)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, msgpack.UnpackException):
+        raise InputError(f"{path} is cut off or damaged in its header: it holds nothing.") from None
+
+
+def _entries(unpacker: msgpack.Unpacker, file: BinaryIO, path: Path) -> Iterator[Entry]:
+    whole = unpacker.tell()
+    try:
+        for item in unpacker:
+            name, *fields = _FORMS.validate_python(item)
+            entry = fields[0].change(path) if name == "change" else _KINDS[name](*fields)
+            whole = unpacker.tell()
+            yield entry
+    except (ValueError, TypeError, msgpack.UnpackException):
+        pass
+    if left := file.seek(0, 2) - len(MAGIC) - whole:
+        log.warning("%s is cut off or damaged: its last %d bytes are left out.", path, left)

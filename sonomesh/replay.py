@@ -1,0 +1,101 @@
+"""Runs a recording's events through a new fusion center."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from fusion_center.center import FusionCenter
+from fusion_center.follower import Estimate
+from fusion_center.journal import Calibrating, Changed, Received, Solved
+from fusion_center.stages import Method
+from fusion_center.status import Status, status_of
+from fusion_center.traffic import Meter
+from protocol.errors import InputError
+from sonomesh.presets import Preset
+from sonomesh.recording import Entry, TruthSeen, WallClock, read_recording
+
+LONGEST_PAUSE_S = 0.05  # so that a paced replay stops promptly
+
+
+class Replay:
+    """As fast as it can, or at `speed` times real time; with `solvers`, by those instead."""
+
+    def __init__(
+        self, file: BinaryIO, path: Path, solvers: Preset | None = None, speed: float | None = None
+    ) -> None:
+        self._path, self._solvers, self._speed = path, solvers, speed
+        header, self._entries = read_recording(file, path)
+        layout, method = header.setup.change(path)
+        self.center = FusionCenter(layout, self._method(method), header.calibration)
+        self.origin_unix_s = self._now_s = 0.0
+        self._next = next(self._entries, None)
+        self._meters: dict[str, Meter] = defaultdict(Meter)
+        self._dropped_windows = 0
+        self._began_s: float | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self._next is None
+
+    def now_s(self) -> float:
+        return self._now_s
+
+    def status(self) -> Status:
+        meters = [self._meters[name] for name in self.center.layout.names]
+        status = status_of(self.center, meters, self._now_s)
+        return replace(status, dropped_windows=self._dropped_windows)
+
+    def truths(self) -> Iterator[TruthSeen]:
+        while isinstance(self._next, TruthSeen):
+            yield self._next
+            self._next = next(self._entries, None)
+
+    def step(self) -> Estimate | None:
+        """Carry out the next event, once its time has come."""
+        entry = self._next
+        if entry is None or isinstance(entry, TruthSeen):
+            return None
+        if isinstance(entry, Received | Solved):
+            if self._is_early(entry.time_s):
+                return None
+            self._now_s = entry.time_s
+        self._next = next(self._entries, None)
+        return self._carry_out(entry)
+
+    def _is_early(self, time_s: float) -> bool:
+        if self._speed is None:
+            return False
+        self._began_s = self._began_s or time.monotonic() - time_s / self._speed
+        early_s = self._began_s + time_s / self._speed - time.monotonic()
+        time.sleep(min(max(early_s, 0), LONGEST_PAUSE_S))
+        return early_s > LONGEST_PAUSE_S
+
+    def _carry_out(self, entry: Entry) -> Estimate | None:
+        match entry:
+            case Received(time_s, channel, packet) if channel < len(self.center.links):
+                self._meters[self.center.layout.names[channel]].count_message(len(packet), time_s)
+                self.center.receive(channel, packet, time_s)
+            case Solved(time_s, block, dropped):
+                self._dropped_windows = dropped
+                return self.center.solve(block, time_s)
+            case Calibrating(place):
+                self.center.calibrate(place)
+            case Changed(layout, method):
+                self.center.change(layout, self._method(method))
+            case WallClock(origin_s):
+                self.origin_unix_s = origin_s
+        return None
+
+    def _method(self, recorded: Method) -> Method:
+        """The packets are as they were sent, so only the solvers can change."""
+        if self._solvers is None:
+            return recorded
+        if self._solvers.encoding.tiling != recorded.encoding.tiling:
+            raise InputError(
+                f"The preset {self._solvers.name} cannot read the {recorded.encoding.tiling} in "
+                f"{self._path}: give a preset with the same base as the recording's."
+            )
+        return replace(self._solvers, encoding=recorded.encoding)
