@@ -44,7 +44,8 @@ services:
 
   fusion:
     <<: *role
-    command: fusion --site /site --bind 0.0.0.0 --truth simulator:5561
+    command: fusion --site /site --bind 0.0.0.0 --truth simulator:5561 --http 0.0.0.0:5558
+    ports: ["127.0.0.1:5558:5558"] # the dashboard; its link, with the token, is in the log
     environment: &site-settings # unread, but a change makes compose start the container anew
       SITE_MADE_FROM: ${SCENE:-demo} ${NODES:-8}
     volumes: ["site:/site"] # it stores the calibration there

@@ -106,6 +106,14 @@ class Station:
             self._save()
         return estimate
 
+    def change_budget(self, budget: int) -> None:
+        """Until the site file changes. The nodes rejoin by themselves."""
+        site = self.service.site
+        try:
+            self.service.change(site, resolve_preset(site.preset, budget))
+        except InputError as error:
+            log.warning("%s Going on with the budget as it was.", error)
+
     def _follow_site(self) -> None:
         try:
             site = load_site(self._site.path)

@@ -75,9 +75,12 @@ class LiveView:
             self._live.update(self._frame(self._status), refresh=True)
 
     def _frame(self, status: Record) -> Group:
+        link = f" Dashboard: {url}" if (url := status.get("dashboard")) else ""
         # The table comes last, as a short terminal cuts off the bottom.
         return Group(
-            Text(f"sonomesh, {status['duration_s']:.0f} s. Ctrl-C ends the run.\n", "dim"),
+            Text.assemble(
+                (f"sonomesh, {status['duration_s']:.0f} s. Ctrl-C ends the run.", "dim"), link, "\n"
+            ),
             *(Text(sentence, "bold") for sentence in self._findings),
             Text(_accuracy(status)),
             Text(f"{_states(status)} {_traffic(status)}"),

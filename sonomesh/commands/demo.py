@@ -1,6 +1,7 @@
 """`sonomesh demo`: a simulated room and its whole network, on this machine."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -40,6 +41,7 @@ def demo(
     delay: Delay = 0,
     jitter: Jitter = 0,
     loss: Loss = 0,
+    http: options.Http = options.HTTP,
     record: options.Record = None,
     csv: options.Csv = None,
     publish: options.Publish = None,
@@ -55,10 +57,13 @@ def demo(
     from protocol.simulation import TRUTH_PORT_OFFSET
     from protocol.site import create_site, token_file
     from simulator.relay import Impairment
+    from sonomesh.dashboard.address import listen
     from sonomesh.new_files import refuse_existing
     from sonomesh.presets import PRESETS, resolve_preset
 
     refuse_existing(record, csv)
+    if http not in (options.HTTP, options.OFF):
+        listen(http).close()  # a taken port is told before anything starts
     # Whole frames hold too few frequencies to time a sound by.
     free_clocks = resolve_preset(preset, budget).encoding.tiling == "onsets" and not shared_clock
     preset = preset if preset in PRESETS else str(Path(preset).resolve())
@@ -82,6 +87,7 @@ def demo(
             site=site,
             truth=f"{LOOPBACK}:{audio_port + TRUTH_PORT_OFFSET}",
             duration=duration,
+            http=http,
             record=record,
             csv=csv,
             publish=publish,
@@ -99,6 +105,8 @@ def demo(
         others = [launcher.start("node", token_file=token, simulator=audio) for token in tokens]
         if free_clocks:
             others.append(launcher.start("calibrate", site=site, simulator=audio, wait=True))
+        if http != options.OFF and (json or not sys.stdout.isatty()):  # else its live view has it
+            _repeat_link(fusion, stop.is_due)
         _watch(fusion, vital, others, stop.is_due)
 
 
@@ -129,6 +137,16 @@ def _checked_layout(name: str, nodes: int | None, sound: str | None) -> Layout:
 
             read_sound(Path(source.sound))
     return scene.with_microphone_count(nodes).layout()
+
+
+def _repeat_link(fusion: Role, should_stop: Callable[[], bool]) -> None:
+    """Wait for the dashboard's link in the fusion center's log, which the user does not see."""
+    while fusion.is_running() and not should_stop():
+        for line in fusion.log.read_text(encoding="utf-8", errors="replace").split("\n")[:-1]:
+            if line.startswith(options.LINK_LABEL):
+                log.info("%s", line)
+                return
+        time.sleep(WATCH_INTERVAL_S)
 
 
 def _watch(

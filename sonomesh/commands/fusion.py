@@ -19,8 +19,11 @@ def fusion(
     bind: options.Bind = None,
     truth: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="Show errors against this simulator's truth port."),
+        typer.Option(
+            metavar="HOST:PORT", help="A simulator's truth port, for errors and the playground."
+        ),
     ] = None,
+    http: options.Http = options.HTTP,
     record: options.Record = None,
     csv: options.Csv = None,
     publish: options.Publish = None,
@@ -36,7 +39,11 @@ def fusion(
     started_s = time.monotonic() if started is None else started
     stop = Stop(duration)  # before the slow imports, so that an early Ctrl-C gives a summary too
 
+    from protocol.simulation import TRUTH_PORT_OFFSET
+    from protocol.site import load_fusion_key
     from sonomesh import live
+    from sonomesh.dashboard import Dashboard
+    from sonomesh.dashboard.playground import Playground
     from sonomesh.new_files import refuse_existing
     from sonomesh.recording import Recorder
     from sonomesh.scoring import TruthFeed
@@ -44,18 +51,31 @@ def fusion(
     from sonomesh.streams import streams
 
     refuse_existing(record, csv)
-    truth_feed = None if truth is None else TruthFeed(*host_and_port(truth, "--truth"))
-    station = Station(site, bind, truth_feed)
+    simulator = None if truth is None else host_and_port(truth, "--truth")
+    station = Station(site, bind, simulator and TruthFeed(*simulator))
+    playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, station)
     with ExitStack() as stack:
         output = stack.enter_context(live.standard_output(as_json=json))
         stack.enter_context(station)
-        watchers: list[live.Watcher] = [lambda update: output.put(update.record)]
+        link: str | None = None
+
+        def print_record(update: live.Update) -> None:
+            # Only here, as the link may hold a token.
+            output.put(update.record if update.estimate else update.record | {"dashboard": link})
+
+        watchers: list[live.Watcher] = [print_record]
+        if http != options.OFF:
+            dashboard = Dashboard(http, playground, secret=load_fusion_key(site))
+            link = stack.enter_context(dashboard).url
+            watchers.append(dashboard.show)
         watchers += stack.enter_context(streams(csv, publish))
         if record:
             station.record(stack.enter_context(closing(Recorder(record, station.center))))
         settings = station.service.site
         host = bind or settings.host
         log.info("Listening on %s:%d for %d nodes.", host, settings.port, len(settings.nodes))
+        if link:
+            log.info("%s%s", options.LINK_LABEL, link)
         stop.start_clock()
         live.follow(
             station,

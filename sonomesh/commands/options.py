@@ -12,6 +12,7 @@ from protocol.errors import InputError
 
 SITE = Path("site")
 HTTP, OFF = "auto", "off"  # the default of `Http`, and its value for no dashboard
+LINK_LABEL = "Dashboard: "  # leads the log's line with the link
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines; the last is the summary.")]
 Preset = Annotated[str, typer.Option(help="`default`, `paper` or a TOML preset file.")]

@@ -18,7 +18,6 @@ AUTO = "auto"
 DEFAULT_PORT = 5558
 EVERY_INTERFACE = "0.0.0.0"
 TOKEN_VARIABLE = "SONOMESH_HTTP_TOKEN"
-LINK_LABEL = "Dashboard: "
 
 
 def listen(address: str) -> socket.socket:

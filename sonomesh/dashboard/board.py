@@ -16,6 +16,7 @@ from sonomesh.live import Update
 from sonomesh.report import Record
 
 POSTS_KEPT = 32  # about ten seconds; a program that is further behind loses the older ones
+HEARTBEAT_S = 2.0  # a slow or finished replay has no news, and a page would take it for lost
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,7 @@ class Board:
             kept = {post.is_estimate: post for post in posts}.values()
             return b"".join(post.frame_line for post in posts if post in kept)
 
-        return self._follow(newest, seen=0)
+        return self._follow(newest, seen=0, heartbeat=b"\n")
 
     def estimates(self) -> AsyncIterator[bytes]:
         """For a program: each estimate from now on."""
@@ -89,7 +90,7 @@ class Board:
         self._ring()
 
     async def _follow(
-        self, lines_of: Callable[[list[Post]], bytes], seen: int
+        self, lines_of: Callable[[list[Post]], bytes], seen: int, heartbeat: bytes = b""
     ) -> AsyncIterator[bytes]:
         self._loop, bell = asyncio.get_running_loop(), asyncio.Event()
         self._bells.add(bell)
@@ -104,7 +105,11 @@ class Board:
                 elif self._closed:
                     return
                 else:
-                    await bell.wait()
+                    try:
+                        async with asyncio.timeout(HEARTBEAT_S if heartbeat else None):
+                            await bell.wait()
+                    except TimeoutError:
+                        yield heartbeat
         finally:
             self._bells.remove(bell)
 

@@ -64,8 +64,11 @@ def _map(found: PowerMap) -> Record | None:
 
 
 def _pixels(shares: Floats) -> str:
-    """A byte for each cell of `(across, up)`, in a picture's order: the top row first."""
-    return b64encode((255 * shares.T[::-1].clip(0, 1)).astype(np.uint8).tobytes()).decode()
+    """A byte for each cell of `(across, up)`, in a picture's order: the top row first.
+
+    It holds the amplitude, as in power all but the peak would be black.
+    """
+    return b64encode((255 * np.sqrt(shares.T[::-1].clip(0, 1))).astype(np.uint8).tobytes()).decode()
 
 
 def _spectrum(spectrum: Spectrum) -> Record | None:

@@ -67,6 +67,7 @@ def test_it_finds_the_talker_outlives_a_node_and_ends_on_ctrl_c(tmp_path):
     assert summary["type"] == "summary"
     assert summary["median_error_m"] <= 0.1
     assert summary["first_position_s"] > 0
+    assert f"Dashboard: {summary['dashboard']}\n" in run.errors
     assert 100 < summary["bytes_per_node_s"] < 2000
     assert summary["total_bytes"] == sum(node["total_bytes"] for node in summary["nodes"])
     assert began < datetime.fromisoformat(positions(run, 8)[0]["time"]) < datetime.now(UTC)
@@ -105,7 +106,7 @@ def test_it_ends_with_a_role_that_it_cannot_do_without(tmp_path, role):
         roles(run, role)[0].kill()
         assert run.wait() == 1
         assert is_tidy(run, processes)
-    assert run.errors == f"A {role} process was ended by signal 9.\n"
+    assert run.errors.endswith(f"A {role} process was ended by signal 9.\n")
 
 
 def test_a_failed_role_gives_its_own_reason():
@@ -128,6 +129,7 @@ def test_ports_are_not_given_twice(monkeypatch):
         ("--scene=absent.toml", "absent.toml"),
         ("--sound=absent.wav", "absent.wav"),
         ("--budget=3", "3 B/s"),
+        ("--http=8000", "HOST:PORT"),
         ("--loss=nan", "0 to 50 percent"),
     ],
 )

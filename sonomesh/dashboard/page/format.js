@@ -1,0 +1,12 @@
+// Numbers with their units.
+
+export const whole = (value) => Math.round(value).toLocaleString("en");
+export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
+export const place = (point) => `${point.map((value) => value.toFixed(2)).join(", ")} m`;
+export const distance = (m) => (m < 1 ? `${(100 * m).toFixed(1)} cm` : `${m.toFixed(2)} m`);
+
+export function bytes(count) {
+  const units = ["B", "kB", "MB", "GB", "TB"];
+  const power = Math.min(Math.floor(Math.log10(Math.max(count, 1)) / 3), units.length - 1);
+  return `${(count / 1000 ** power).toFixed(power ? 1 : 0)} ${units[power]}`;
+}
