@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from fusion_center.clocks.calibration import MOST_CLAPS, Clapping, from_claps, from_delays
+from fusion_center.clocks.calibration import MOST_CLAPS, TELLING_S, Clapping, from_claps, from_delays
 from fusion_center.clocks.lock import FOLLOWED_S, IN_STEP_S, TRUSTED, Lock
 from fusion_center.clocks.multilateration import directions
 from fusion_center.clocks.network import Network
@@ -192,7 +192,8 @@ class Timekeeper:
 
     @property
     def _known_delays(self) -> dict[str, KnownDelay]:
-        return {name: self._delays[name] for name in self._up if name in self._delays}
+        known = {name: self._delays[name] for name in self._up if name in self._delays}
+        return {name: delay for name, delay in known.items() if delay.error_s < TELLING_S}
 
     def _anchors(self, names: Sequence[str], within_s: float = IN_STEP_S) -> list[str]:
         steady = [name for name in names if not self._network.is_adrift(self.lock, name)]
