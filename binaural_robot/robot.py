@@ -1,0 +1,132 @@
+"""The robot's mind: two channels and a pose go in, a belief and the next move come out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike
+
+from binaural_robot.belief import Belief, Localizer
+from binaural_robot.best import BestLocalizer
+from binaural_robot.geometry import Pose
+from binaural_robot.poster import PosterLocalizer
+from binaural_robot.regression import Regression
+from protocol.arrays import Floats
+from protocol.errors import InputError
+from protocol.head import EAR_RATE, load_head
+
+GOAL_M = 0.25
+WALL_M = 0.5  # the robot keeps this far from the walls
+SIDES_M = (1.5, 30.0)
+STEP_LENGTHS_S = (0.05, 2.0)
+SAMPLE_RATES = (EAR_RATE, 384_000)
+SURE_FIX = 0.99  # no fix is trusted more, so that the ears can still overrule it
+TIGHTER = 0.5  # of a fix's area, for a later one at the same place to tell anything new
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """`moves` are the poses to go to next, the best first; take a later one if that is blocked."""
+
+    belief: Belief
+    moves: list[Pose]
+    arrived: bool
+
+    @property
+    def move(self) -> Pose:
+        return self.moves[0]
+
+
+class Robot:
+    """Drives to `goal` in a `room` of these two sides, while it locates one still source.
+
+    Each move minimises λ · (metres to the goal) + (1 − λ) · (expected entropy), λ being
+    `trade_off`. `model` is "best", or a `Regression` that was fitted in this room. `head` is a SOFA
+    file of the robot's head, and `odometry_error` the share by which its moves and turns are off.
+    """
+
+    def __init__(
+        self,
+        room: Sequence[float],
+        goal: Sequence[float],
+        *,
+        trade_off: float = 0.5,
+        model: str | Regression = "best",
+        head: str | Path | None = None,
+        sample_rate: float = EAR_RATE,
+        odometry_error: float = 0.02,
+        seed: int = 0,
+    ) -> None:
+        self._room, self._goal = (float(room[0]), float(room[1])), (float(goal[0]), float(goal[1]))
+        _check("A side of the room, in metres,", self._room, *SIDES_M)
+        for axis, value, side in zip("xy", self._goal, self._room, strict=True):
+            _check(f"The goal's {axis}", [value], WALL_M - GOAL_M / 2, side - WALL_M + GOAL_M / 2)
+        _check("The trade-off", [trade_off], 0, 1)
+        _check("The odometry error", [odometry_error], 0, 0.2)
+        _check("The sample rate", [sample_rate], *SAMPLE_RATES)
+        self._trade_off, self._sample_rate = trade_off, sample_rate
+        self._fix: Belief | None = None
+        random = np.random.default_rng(seed)
+        self.localizer: Localizer
+        if isinstance(model, Regression):
+            self.localizer = PosterLocalizer(model, self._room, random)
+        elif model == "best":
+            own = load_head(None if head is None else Path(head))
+            self.localizer = BestLocalizer(own, self._room, odometry_error, random)
+        else:
+            raise InputError(f"There is no model {model!r}: give 'best', or a fitted Regression.")
+
+    def step(self, audio: ArrayLike, pose: Sequence[float]) -> Step:
+        """Hear about 0.25 s, `(2, samples)` with the left ear first, at (x, y, heading)."""
+        here = Pose(*map(float, pose))
+        _check("A part of the pose", here, -1e6, 1e6)
+        self.localizer.hear(self._checked(np.asarray(audio)), here)
+        outside = [self._outside_m(each) for each in here.neighbours()]
+        moves = [
+            each for each, m in zip(here.neighbours(), outside, strict=True) if m == min(outside)
+        ]
+        costs = self._trade_off * np.array([math.dist(each[:2], self._goal) for each in moves])
+        if self._trade_off < 1:
+            costs += (1 - self._trade_off) * self.localizer.expected_entropies(moves)
+        arrived = math.dist(here[:2], self._goal) <= GOAL_M
+        return Step(self.localizer.belief, [moves[index] for index in costs.argsort()], arrived)
+
+    def tell(self, position: ArrayLike, covariance: ArrayLike, confidence: float = 1.0) -> None:
+        """Take a position from the microphone network, before the first step or at any other.
+
+        Estimates of a still source share their errors, so one that only repeats the last is skipped.
+        """
+        fix = Belief(np.asarray(position, float)[:2], np.asarray(covariance, float)[:2, :2])
+        _check("A part of the position", fix.position, -1e6, 1e6)
+        _check("A variance", np.linalg.eigvalsh(np.nan_to_num(fix.covariance)), 1e-12, 1e6)
+        _check("The confidence", [confidence], 0, 1)
+        last = self._fix
+        if last and last.holds(fix.position):
+            if np.linalg.det(fix.covariance) > TIGHTER**2 * np.linalg.det(last.covariance):
+                return
+        self._fix = fix
+        self.localizer.learn(fix, min(confidence, SURE_FIX))
+
+    def _outside_m(self, pose: Pose) -> float:
+        sides = zip(pose[:2], self._room, strict=True)
+        return sum(max(WALL_M - at, at - side + WALL_M, 0) for at, side in sides)
+
+    def _checked(self, audio: Floats) -> Floats:
+        if audio.ndim != 2 or len(audio) != 2 or audio.dtype.kind not in "fi":
+            raise InputError(f"The audio has shape {audio.shape}: give numbers as (2, samples).")
+        _check("The audio's length, in s,", [audio.shape[1] / self._sample_rate], *STEP_LENGTHS_S)
+        if not np.isfinite(audio).all():
+            raise InputError("The audio holds NaN or infinity: check the microphones.")
+        audio = audio.astype(np.float32)
+        if self._sample_rate != EAR_RATE:
+            audio = soxr.resample(audio.T, self._sample_rate, EAR_RATE).T
+        return audio
+
+
+def _check(what: str, values: Sequence[float] | Floats, low: float, high: float) -> None:
+    for value in values:
+        if not low <= value <= high:
+            raise InputError(f"{what} is {value:g}: give {low:g} to {high:g}.")

@@ -1,0 +1,130 @@
+"""A head's two ears, as the robot assumes them and as the simulator renders them."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import soxr
+
+from protocol.arrays import Complexes, Floats
+from protocol.errors import InputError
+
+EAR_RATE = 16_000
+SPEED_OF_SOUND = 343.0
+TAPS = 64
+LEAD_TAPS = 10  # before the first ear is reached, for the ringing of a band-limited onset
+FFT_SIZE = 256
+RADIUS_M = 0.0875  # of an average adult's head
+EAR_AZIMUTH = np.radians(100)  # ears sit a little behind its middle
+PINNA_DB = 5.0  # that the outer ear takes from sound behind it
+PINNA_HZ = 3500.0  # from about here up
+WIDEST_GAP_DEG = 30.0  # between two measured directions
+LEVEL_DEG = 10.0  # the furthest from horizontal that the nearest ring may be
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """`responses[a]` is `(2, TAPS)`, left ear first, for a far source a degrees to the left."""
+
+    responses: Floats
+
+    @classmethod
+    def of(cls, spectra: Complexes) -> Self:
+        """From `(360, 2, FFT_SIZE // 2 + 1)`: cut to `TAPS`, with a mean gain of 1 in front."""
+        responses = np.fft.irfft(spectra, FFT_SIZE)
+        energy = np.sum(responses**2, axis=(0, 1))
+        loudest = int(energy.argmax())
+        energy = np.roll(energy, TAPS - loudest)
+        onset = loudest - TAPS + int(np.argmax(energy > 0.05 * energy.max()))
+        responses = responses.take(np.arange(TAPS) + onset - LEAD_TAPS, axis=2, mode="wrap")
+        responses[..., -8:] *= np.hanning(17)[8:-1]
+        gain = np.sqrt(np.sum(responses[0] ** 2) / 2)
+        return cls((responses / gain).astype(np.float32))
+
+    def scaled(self, factor: float) -> Self:
+        """The same shape, so many times as large."""
+        phases = np.outer(np.arange(TAPS), np.fft.rfftfreq(FFT_SIZE) * factor)
+        return self.of(self.responses @ (np.exp(-2j * np.pi * phases) * (phases[1] <= 0.5)))
+
+
+@cache
+def load_head(path: Path | None = None) -> Head:
+    """The horizontal plane of a SOFA file, or with none a sphere with simple outer ears."""
+    return _sphere() if path is None else _read_sofa(path)
+
+
+def _sphere() -> Head:
+    """Rayleigh's series for a plane wave on a rigid sphere."""
+    from scipy import special
+
+    hz = np.maximum(np.fft.rfftfreq(FFT_SIZE, 1 / EAR_RATE), 1.0)
+    size = 2 * np.pi * hz * RADIUS_M / SPEED_OF_SOUND
+    orders = np.arange(30)[:, None]
+    slopes = special.spherical_jn(orders, size, True) - 1j * special.spherical_yn(
+        orders, size, True
+    )
+    terms = 1j ** (orders - 1) * (2 * orders + 1) / (slopes * size**2)
+    azimuths = np.radians(np.arange(360))[:, None]
+    cosines = np.cos(azimuths - [EAR_AZIMUTH, -EAR_AZIMUTH])
+    spectra = special.eval_legendre(orders.T[None], cosines[..., None]) @ terms
+    behind = (1 - np.cos(azimuths - np.radians([45, -45]))) / 2
+    shadow_db = PINNA_DB * behind[..., None] * hz**4 / (hz**4 + PINNA_HZ**4)
+    return Head.of(spectra * 10 ** (-shadow_db / 20) * np.cos(np.pi / 2 * (hz / hz[-1]) ** 16))
+
+
+def _read_sofa(path: Path) -> Head:
+    import sofar
+
+    try:
+        with sofar.SofaStream(str(path)) as file:
+            places, kind = np.array(file.SourcePosition[:], float), file.SourcePosition_Type
+            responses, delays = (
+                np.array(file.Data_IR[:], float),
+                np.array(file.Data_Delay[:], float),
+            )
+            rate = float(np.ravel(file.Data_SamplingRate[:])[0])
+    except (OSError, AttributeError, ValueError, IndexError):
+        raise InputError(
+            f"Cannot read {path} as a head: give a SOFA file of impulse responses."
+        ) from None
+    if responses.ndim != 3 or responses.shape[:2] != (len(places), 2):
+        raise InputError(f"{path} is not a head: give responses of two ears for each direction.")
+    if str(kind).lower() == "cartesian":
+        x, y, z = places.T
+        angles = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
+        places = np.column_stack([*angles, np.linalg.norm(places, axis=1)])
+    tilts = np.abs(np.round(places[:, 1]))
+    ring = np.flatnonzero(tilts == tilts.min())
+    ring = ring[places[ring, 2] > 0.95 * places[ring, 2].max()]
+    azimuths, first = np.unique(np.round(places[ring, 0], 1) % 360, return_index=True)
+    ring = ring[first]
+    if tilts.min() > LEVEL_DEG or np.diff([*azimuths, azimuths[0] + 360]).max() > WIDEST_GAP_DEG:
+        raise InputError(
+            f"{path} lacks a horizontal ring: give a head measured every {WIDEST_GAP_DEG:g}° or less."
+        )
+    columns = np.pad(responses[ring].reshape(2 * len(ring), -1).T, ((round(rate / 500), 0), (0, 0)))
+    slow = soxr.resample(np.ascontiguousarray(columns), rate, EAR_RATE).T
+    loudest = int(np.sum(slow**2, axis=0).argmax())
+    spectra = np.fft.rfft(slow[:, max(loudest - TAPS, 0) :], FFT_SIZE).reshape(len(ring), 2, -1)
+    delays = np.broadcast_to(delays, (len(places), 2))[ring, :, None] * EAR_RATE / rate
+    return Head.of(
+        _each_degree(spectra * np.exp(-2j * np.pi * delays * np.fft.rfftfreq(FFT_SIZE)), azimuths)
+    )
+
+
+def _each_degree(spectra: Complexes, azimuths: Floats) -> Complexes:
+    """Magnitudes and phases apart, as a mix of two delays would cancel the high frequencies."""
+    degrees = np.arange(360)
+    before = np.searchsorted(azimuths, degrees, side="right") - 1
+    after = (before + 1) % len(azimuths)
+    share = ((degrees - azimuths[before]) % 360) / ((azimuths[after] - azimuths[before]) % 360)
+    share, first, second = share[:, None, None], spectra[before], spectra[after]
+    magnitudes = (1 - share) * np.abs(first) + share * np.abs(second)
+    lags = np.argmax(np.fft.irfft(second * first.conj(), 8 * FFT_SIZE), axis=2)[..., None] / 8
+    ramp = (
+        -2 * np.pi * ((lags + FFT_SIZE / 2) % FFT_SIZE - FFT_SIZE / 2) * np.fft.rfftfreq(FFT_SIZE)
+    )
+    turns = ramp + np.angle(second * first.conj() * np.exp(-1j * ramp))
+    return np.asarray(magnitudes * np.exp(1j * (np.angle(first) + share * turns)))

@@ -1,0 +1,151 @@
+"""The robot's simulated world: it hands the robot its ears, moves it, and alone knows the truth."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import soxr
+
+from binaural_robot.belief import Belief
+from binaural_robot.features import features
+from binaural_robot.geometry import STEP_S, Pose, seen_from
+from binaural_robot.regression import Kind, Regression
+from binaural_robot.robot import WALL_M, Robot
+from protocol.arrays import Floats
+from protocol.encoding import SAMPLE_RATE
+from protocol.errors import InputError
+from protocol.head import EAR_RATE, Head
+from simulator.binaural import BinauralRoom, Ears
+from simulator.sounds import LEVEL, load_sound
+
+ROOM = (10.0, 10.0, 3.0)
+HEIGHT_M = 1.4
+# By reverberation time in ms. Sabine's formula would ring half as long again in so flat a room.
+REFLECTIONS = {0: 0.0, 250: 0.603, 500: 0.763, 750: 0.831}
+MARGIN_M = 1.0  # of source, start and goal from the walls and from the source
+SHORTEST_TRIP_M = 2.0
+BUMPER_M = 0.4
+NOISE_RMS = LEVEL / 100  # 40 dB under the direct sound at 1 m
+GAIN_DB = 6.0
+LONGEST_S = 60.0
+SOUND_S = 8  # of a synthetic voice, before it repeats
+TRAINING_SOURCES = 200
+TRAINING_POSES = 10  # for each
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    rt60_ms: int
+    head: Head
+    sound: str
+    source: Floats
+    start: Pose
+    goal: tuple[float, float]
+    seed: int
+
+    @classmethod
+    def draw(cls, seed: int, rt60_ms: int, head: Head, sounds: Sequence[str]) -> Self:
+        random = np.random.default_rng(seed)
+        while True:
+            source, start, goal = random.uniform(MARGIN_M, np.array(ROOM[:2]) - MARGIN_M, (3, 2))
+            clear = min(math.dist(source, start), math.dist(source, goal)) > MARGIN_M
+            if clear and math.dist(start, goal) > SHORTEST_TRIP_M:
+                pose = Pose(*start.tolist(), heading=random.uniform(-math.pi, math.pi))
+                sound = sounds[random.integers(len(sounds))]
+                return cls(rt60_ms, head, sound, source, pose, (goal[0], goal[1]), seed)
+
+    def ears(self, voice: int = 0) -> Ears:
+        """`voice` picks one of the synthetic voices, so that training hears other ones."""
+        random = np.random.default_rng([self.seed, 1])
+        x, y = self.source
+        room = BinauralRoom(ROOM, REFLECTIONS[self.rt60_ms], self.head, (x, y, HEIGHT_M))
+        gain = 10 ** (random.uniform(-GAIN_DB, GAIN_DB) / 20)
+        sound = np.float32(gain) * _sound(self.sound, 2 * (self.seed % 4) + voice)
+        return Ears(room, sound, round(STEP_S * EAR_RATE), NOISE_RMS, random)
+
+
+@lru_cache(maxsize=64)
+def _sound(name: str, seed: int) -> Floats:
+    sound = load_sound(name, np.random.default_rng(seed), SOUND_S)
+    return np.asarray(soxr.resample(sound, SAMPLE_RATE, EAR_RATE), np.float32)
+
+
+@dataclass(eq=False)
+class Trip:
+    """Where the robot truly was at each step, and what it then believed."""
+
+    world: World
+    poses: list[Pose] = field(default_factory=list)
+    beliefs: list[Belief] = field(default_factory=list)
+    arrived: bool = False
+
+    @property
+    def errors_m(self) -> list[float]:
+        return [math.dist(belief.position, self.world.source) for belief in self.beliefs]
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.poses) * STEP_S
+
+
+def drive(
+    robot: Robot,
+    world: World,
+    odometry_error: float = 0.0,
+    before_step: Mapping[int, Callable[[], object]] | None = None,
+) -> Trip:
+    """Until the robot's odometry says that it has arrived, or the time is up."""
+    ears, random, trip = world.ears(), np.random.default_rng([world.seed, 2]), Trip(world)
+    true = believed = world.start
+    while not trip.arrived and trip.duration_s < LONGEST_S:
+        if before_step and (act := before_step.get(len(trip.poses))):
+            act()
+        step = robot.step(ears(*true), believed)
+        trip.poses.append(true)
+        trip.beliefs.append(step.belief)
+        trip.arrived = step.arrived
+        for move in step.moves:
+            reached = _carried_out(true, believed, move, random.normal(0, odometry_error, 2))
+            if math.dist(reached[:2], world.source) > BUMPER_M:
+                true, believed = reached, move
+                break
+    return trip
+
+
+def _carried_out(true: Pose, believed: Pose, move: Pose, errors: Floats) -> Pose:
+    """A turn and then a straight drive, each off by a share of itself."""
+    turn = math.remainder(move.heading - believed.heading, math.tau)
+    heading = true.heading + turn * (1 + errors[0])
+    length_m = math.dist(move[:2], believed[:2]) * (1 + errors[1])
+    return Pose(
+        true.x + length_m * math.cos(heading), true.y + length_m * math.sin(heading), heading
+    )
+
+
+def train(rt60_ms: int, head: Head, sounds: Sequence[str], seed: int) -> dict[Kind, Regression]:
+    """Both of the poster's models, from sound heard at random poses in this room."""
+    random = np.random.default_rng([seed, rt60_ms])
+    examples = []
+    for world_seed in random.integers(2**32, size=TRAINING_SOURCES).tolist():
+        world = World.draw(world_seed, rt60_ms, head, sounds)
+        ears, low = world.ears(voice=1), np.array([WALL_M, WALL_M, -math.pi])
+        for pose in random.uniform(low, np.array([*ROOM[:2], 0]) - low, (TRAINING_POSES, 3)):
+            azimuth, distance_m = seen_from(pose, world.source)
+            if distance_m > BUMPER_M and (heard := features(ears(*pose), NOISE_RMS)) is not None:
+                examples.append([azimuth, distance_m, *heard])
+    table, kinds = np.array(examples), ("AD", "A")
+    return {k: Regression.fit(k, table[:, 0], table[:, 1], table[:, 2:], NOISE_RMS) for k in kinds}
+
+
+def split_sounds(folder: Path | None) -> tuple[list[str], list[str]]:
+    """A folder's speech clips, half to test on and half to train on; else synthetic voices."""
+    from sonomesh.studies.scenes import clips_in
+
+    clips = [str(path) for path in clips_in(folder) if path.name.startswith("speech")]
+    if folder and len(clips) < 2:
+        raise InputError(f"{folder} needs two clips named speech*: one to train on, one to test.")
+    return clips[::2] or ["voice"], clips[1::2] or ["voice"]
