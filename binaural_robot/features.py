@@ -40,7 +40,8 @@ def features(audio: Floats, noise_rms: float) -> Floats | None:
     lean = ((before - after) / np.minimum(2 * (before - 2 * top + after), -1e-20)).clip(-1, 1)
     itds_ms = (LAGS[tops] + lean) * 1000 / EAR_RATE
     coherences = top / np.sqrt(left_power * right_power)
-    return np.array([itds_ms, 10 * np.log10(left_power / right_power), coherences]).mean(axis=1)
+    cues = itds_ms, 10 * np.log10(left_power / right_power), coherences
+    return np.array([cue.mean() for cue in cues])
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The poster's localizer: its front end, a regression model and the GMSPPF, with two look-aheads."""
+"""The poster's localizer: front end, regression model and GMSPPF, with two look-aheads."""
 
 from collections.abc import Sequence
 

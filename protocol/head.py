@@ -102,7 +102,7 @@ def _read_sofa(path: Path) -> Head:
     ring = ring[first]
     if tilts.min() > LEVEL_DEG or np.diff([*azimuths, azimuths[0] + 360]).max() > WIDEST_GAP_DEG:
         raise InputError(
-            f"{path} lacks a horizontal ring: give a head measured every {WIDEST_GAP_DEG:g}° or less."
+            f"{path} lacks a horizontal ring: give one measured every {WIDEST_GAP_DEG:g}° or less."
         )
     columns = np.pad(responses[ring].reshape(2 * len(ring), -1).T, ((round(rate / 500), 0), (0, 0)))
     slow = soxr.resample(np.ascontiguousarray(columns), rate, EAR_RATE).T

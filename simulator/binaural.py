@@ -71,7 +71,7 @@ class BinauralRoom:
 
     def _arrivals(self, images: slice, x: float, y: float, heading: float) -> tuple[Floats, ...]:
         """Delays in samples, gains, and azimuths in degrees."""
-        east, north, up = self._images[:, images] - np.float32([[x], [y], [self._height]])
+        east, north, up = self._images[:, images] - np.array([[x], [y], [self._height]], "f")
         ahead = east * math.cos(heading) + north * math.sin(heading)
         left = north * math.cos(heading) - east * math.sin(heading)
         distances_m = np.maximum(np.sqrt(ahead**2 + left**2 + up**2), NEAREST_M)

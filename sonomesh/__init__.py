@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from binaural_robot.robot import Robot as Robot
     from protocol.encoding import Encoding as Encoding
     from protocol.errors import InputError as InputError
     from simulator import simulate as simulate
@@ -16,6 +17,7 @@ _HOMES = {
     "Encoding": "protocol.encoding",
     "InputError": "protocol.errors",
     "Preset": "sonomesh.presets",
+    "Robot": "binaural_robot.robot",
     "locate": "sonomesh.api",
     "simulate": "simulator",
     "track": "sonomesh.api",

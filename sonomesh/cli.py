@@ -17,6 +17,7 @@ from sonomesh.commands.node import node
 from sonomesh.commands.relay import relay
 from sonomesh.commands.replay import replay
 from sonomesh.commands.revoke import revoke
+from sonomesh.commands.robot import robot
 from sonomesh.commands.simulator import simulator
 from sonomesh.commands.study import study
 
@@ -38,6 +39,7 @@ app.command()(fusion)
 app.command()(calibrate)
 app.command()(replay)
 app.command()(locate)
+app.command()(robot)
 app.command()(study)
 
 

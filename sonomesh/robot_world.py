@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 import numpy as np
 import soxr
@@ -54,8 +54,8 @@ class World:
             source, start, goal = random.uniform(MARGIN_M, np.array(ROOM[:2]) - MARGIN_M, (3, 2))
             clear = min(math.dist(source, start), math.dist(source, goal)) > MARGIN_M
             if clear and math.dist(start, goal) > SHORTEST_TRIP_M:
-                pose = Pose(*start.tolist(), heading=random.uniform(-math.pi, math.pi))
-                sound = sounds[random.integers(len(sounds))]
+                pose = Pose(float(start[0]), float(start[1]), random.uniform(-math.pi, math.pi))
+                sound = sounds[int(random.integers(len(sounds)))]
                 return cls(rt60_ms, head, sound, source, pose, (goal[0], goal[1]), seed)
 
     def ears(self, voice: int = 0) -> Ears:
@@ -126,7 +126,7 @@ def _carried_out(true: Pose, believed: Pose, move: Pose, errors: Floats) -> Pose
     )
 
 
-def train(rt60_ms: int, head: Head, sounds: Sequence[str], seed: int) -> dict[Kind, Regression]:
+def train(rt60_ms: int, head: Head, sounds: Sequence[str], seed: int) -> dict[str, Regression]:
     """Both of the poster's models, from sound heard at random poses in this room."""
     random = np.random.default_rng([seed, rt60_ms])
     examples = []
@@ -137,7 +137,7 @@ def train(rt60_ms: int, head: Head, sounds: Sequence[str], seed: int) -> dict[Ki
             azimuth, distance_m = seen_from(pose, world.source)
             if distance_m > BUMPER_M and (heard := features(ears(*pose), NOISE_RMS)) is not None:
                 examples.append([azimuth, distance_m, *heard])
-    table, kinds = np.array(examples), ("AD", "A")
+    table, kinds = np.array(examples), get_args(Kind)
     return {k: Regression.fit(k, table[:, 0], table[:, 1], table[:, 2:], NOISE_RMS) for k in kinds}
 
 

@@ -44,6 +44,9 @@ Http = Annotated[
         show_default="127.0.0.1:5558, or a free port",
     ),
 ]
+Head = Annotated[
+    Path | None, typer.Option(help="The robot's head, as a SOFA file.", show_default="a sphere")
+]
 Room = Annotated[str | None, typer.Option(help="The room's sides in metres, such as 7x6x3.")]
 Height = Annotated[
     float | None, typer.Option(help="The source's z in metres.", show_default="search in 3-D")

@@ -45,6 +45,7 @@ def study(
             show_default="the study's own",
         ),
     ] = None,
+    head: options.Head = None,
     scheduler: Annotated[
         str | None,
         typer.Option(
@@ -72,6 +73,7 @@ def study(
         presets=preset or (),
         scheduler=scheduler,
         only=only or (),
+        head=head,
     )
     if json:
         about = {"type": "summary", "study": name, "seed": seed, "out": str(out)}

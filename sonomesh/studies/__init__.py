@@ -7,4 +7,5 @@ STUDIES = {
     "bandwidth": "sonomesh.studies.bandwidth",
     "speed": "sonomesh.studies.speed",
     "clocks": "sonomesh.studies.clocks",
+    "robot": "sonomesh.studies.robot",
 }

@@ -28,6 +28,7 @@ class Plan:
     presets: tuple[Preset, ...] = ()
     scheduler: str | None = None
     only: tuple[str, ...] = ()
+    head: Path | None = None
 
     def __post_init__(self) -> None:
         if self.seed < 0:
@@ -83,6 +84,7 @@ def run_study(
     presets: Sequence[PresetLike] = (),
     scheduler: str | None = None,
     only: Sequence[str] = (),
+    head: str | Path | None = None,
 ) -> Report:
     """Run a study, and save its CSV and plots if `out` names a folder.
 
@@ -90,8 +92,9 @@ def run_study(
     """
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}: choose from {', '.join(STUDIES)}.")
-    folder = None if sounds is None else Path(sounds).absolute()
-    plan = Plan(seed, runs, folder, tuple(map(resolve_preset, presets)), scheduler, tuple(only))
+    folder, sofa = (None if path is None else Path(path).absolute() for path in (sounds, head))
+    chosen = tuple(map(resolve_preset, presets))
+    plan = Plan(seed, runs, folder, chosen, scheduler, tuple(only), sofa)
     if out is not None:
         make_folder(Path(out))  # now, so that no finished study is lost to a bad path
     report: Report = import_module(STUDIES[name]).run(plan)

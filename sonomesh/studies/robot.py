@@ -1,0 +1,203 @@
+"""Table 1 of Schymura et al., from rendered sound; the model `best`; and the network's help."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from statistics import fmean, median
+
+import numpy as np
+
+from binaural_robot.regression import Regression
+from binaural_robot.robot import Robot
+from fusion_center.confidence import HIT_M
+from fusion_center.stages import Source
+from protocol.head import SPEED_OF_SOUND, Head, load_head
+from simulator.offline import Simulation, simulate
+from sonomesh.api import locate
+from sonomesh.robot_plots import table_figure
+from sonomesh.robot_world import HEIGHT_M, REFLECTIONS, ROOM, World, drive, split_sounds, train
+from sonomesh.studies.cluster import run_trials
+from sonomesh.studies.report import Report, Row
+from sonomesh.studies.runner import Plan
+from sonomesh.studies.scenes import draw_microphones
+
+log = logging.getLogger(__name__)
+
+RUNS = 10
+LARGER = 1.08
+ODOMETRY_ERROR = 0.02
+FIX_STEPS = (0, 16)  # the network starts the belief, and updates it 4 s later
+FIX_S = 1.0  # of sound behind each
+NETWORK_SNR_DB = 20.0
+MOST_NODES = 8
+NOT_ALIKE = (
+    "The poster's figures are not like for like: it leaves the sounds, noise, step time, training "
+    "and filter settings open, and used another KEMAR."
+)
+
+Models = Mapping[str, Regression]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`poster` is its error in m, time to goal in s and share that arrived, as far as printed."""
+
+    model: str
+    trade_off: float
+    poster: tuple[float | None, float | None, float | None] = (None, None, None)
+    rough: bool = False  # a head that is larger than assumed, and odometry that errs
+    nodes: int = 0
+
+
+ON_REQUEST = {
+    "best 0.5, rough": Case("best", 0.5, rough=True),
+    **{f"best 0.5, {nodes} nodes": Case("best", 0.5, nodes=nodes) for nodes in (3, 4, MOST_NODES)},
+}
+CASES = {
+    "AD 0": Case("AD", 0.0, (1.44, None, None)),
+    "AD 0.25": Case("AD", 0.25, (0.65, 38.31, 0.6)),
+    "AD 0.5": Case("AD", 0.5, (0.91, 14.49, 0.98)),
+    "AD 0.75": Case("AD", 0.75, (1.10, 9.94, 1.0)),
+    "AD 1": Case("AD", 1.0, (1.23, 9.44, 1.0)),
+    "A 0.25": Case("A", 0.25, (0.86, None, None)),
+    "best 0.5": Case("best", 0.5),
+    **ON_REQUEST,
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    mean_error_m: float
+    final_error_m: float
+    time_to_goal_s: float | None
+    covered: bool
+    network_error_m: float | None
+
+
+def run(plan: Plan) -> Report:
+    names = plan.chosen(CASES, on_request=ON_REQUEST)
+    load_head(plan.head)  # a bad file is told at once
+    tested, trained = split_sounds(plan.sounds)
+    models: Sequence[Models] = [{} for _ in REFLECTIONS]
+    if any(CASES[name].model != "best" for name in names):
+        log.info("Fitting the poster's models in each room.")
+        fits = [partial(_train, rt60_ms, plan.head, trained, plan.seed) for rt60_ms in REFLECTIONS]
+        models = run_trials(fits, plan.scheduler)
+    trials = [
+        partial(_trial, names, rt60_ms, own, plan.head, tested)
+        for rt60_ms, own in zip(REFLECTIONS, models, strict=True)
+    ]
+    rooms = plan.repeat(trials, RUNS)
+    rows = [_row(name, [[each[name] for each in room] for room in rooms]) for name in names]
+    return Report(rows, {"robot": table_figure(rows)}, {"note": NOT_ALIKE})
+
+
+def _train(rt60_ms: int, head: Path | None, sounds: Sequence[str], seed: int) -> Models:
+    return train(rt60_ms, load_head(head), sounds, seed)
+
+
+@cache
+def _head(path: Path | None, rough: bool) -> Head:
+    return load_head(path).scaled(LARGER) if rough else load_head(path)
+
+
+def _trial(
+    names: Sequence[str],
+    rt60_ms: int,
+    models: Models,
+    head: Path | None,
+    sounds: Sequence[str],
+    seed: int,
+    _run: int,
+) -> dict[str, Outcome]:
+    """All rows on one seed: the same source, start and goal."""
+    outcomes, network = {}, _Network(World.draw(seed, rt60_ms, load_head(head), sounds))
+    for name in names:
+        case = CASES[name]
+        world = World.draw(seed, rt60_ms, _head(head, case.rough), sounds)
+        odometry_error = ODOMETRY_ERROR if case.rough else 0.0
+        robot = Robot(
+            ROOM,
+            world.goal,
+            trade_off=case.trade_off,
+            model=models.get(case.model, case.model),
+            head=head,
+            odometry_error=odometry_error,
+            seed=seed,
+        )
+        fixes = [network.fix(case.nodes, part) for part in range(len(FIX_STEPS) * bool(case.nodes))]
+        tells = {
+            step: partial(robot.tell, fix.position, fix.covariance, fix.confidence)
+            for step, fix in zip(FIX_STEPS, fixes, strict=False)
+            if fix
+        }
+        trip = drive(robot, world, odometry_error, tells)
+        alone_m = [math.dist(fix.position[:2], world.source) if fix else math.inf for fix in fixes]
+        outcomes[name] = Outcome(
+            fmean(trip.errors_m),
+            trip.errors_m[-1],
+            trip.duration_s if trip.arrived else None,
+            trip.beliefs[-1].holds(world.source),
+            alone_m[0] if alone_m else None,
+        )
+    return outcomes
+
+
+class _Network:
+    """Microphones anywhere in the robot's room, between walls that reflect as much."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    @cached_property
+    def _simulation(self) -> Simulation:
+        world = self._world
+        absorption = 1 - REFLECTIONS[world.rt60_ms] ** 2
+        sabine_s = (
+            24 * math.log(10) / (SPEED_OF_SOUND * absorption * 2 * np.sum(1 / np.array(ROOM)))
+        )
+        source = {"sound": world.sound, "at": [*world.source, HEIGHT_M], "offset_s": world.seed % 3}
+        return simulate(
+            {
+                "seed": world.seed,
+                "room": ROOM,
+                "rt60_s": sabine_s if world.rt60_ms else 0,
+                "snr_db": NETWORK_SNR_DB,
+                "duration_s": (1 + len(FIX_STEPS)) * FIX_S,
+                "microphones": draw_microphones(world.seed, MOST_NODES, ROOM),
+                "sources": [source],
+            }
+        )
+
+    def fix(self, nodes: int, part: int) -> Source | None:
+        """From the first so many microphones, and one of the seconds after the first."""
+        heard = self._simulation
+        audio = np.split(heard.audio[:nodes], 1 + len(FIX_STEPS), axis=1)[1 + part]
+        places = heard.microphones[:nodes]
+        found = locate(audio, heard.sample_rate, places, room=ROOM, height=HEIGHT_M).sources
+        return found[0] if found else None
+
+
+def _row(name: str, rooms: Sequence[Sequence[Outcome]]) -> Row:
+    case, runs = CASES[name], [outcome for room in rooms for outcome in room]
+    errors_m = [median(outcome.mean_error_m for outcome in room) for room in rooms]
+    times_s = [outcome.time_to_goal_s for outcome in runs if outcome.time_to_goal_s]
+    alone_m = [o.network_error_m for o in runs if o.network_error_m is not None]
+    return {
+        "row": name,
+        "model": case.model,
+        "lambda": case.trade_off,
+        **{f"error_{ms}_ms": round(m, 3) for ms, m in zip(REFLECTIONS, errors_m, strict=True)},
+        "mean_error_m": round(fmean(errors_m), 3),
+        "final_error_m": round(median(outcome.final_error_m for outcome in runs), 3),
+        "time_to_goal_s": round(fmean(times_s), 2) if times_s else None,
+        "goals_reached": round(len(times_s) / len(runs), 3),
+        "covered": round(fmean(outcome.covered for outcome in runs), 3),
+        "network_hits": round(fmean(m <= HIT_M for m in alone_m), 3) if alone_m else None,
+        **dict(
+            zip(("poster_error_m", "poster_time_s", "poster_reached"), case.poster, strict=True)
+        ),
+    }
