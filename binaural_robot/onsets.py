@@ -1,0 +1,75 @@
+"""The moments of a step at which the direct sound stands clear of the room's echoes."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, ndimage, signal, special
+
+from protocol.arrays import Complexes, Floats
+from protocol.head import EAR_RATE
+
+FRAME = 96  # 6 ms: a few times the delay between the ears, and under a voice's pitch period
+HOP = FRAME // 4
+WINDOW = signal.get_window("hann", FRAME).astype(np.float32)
+BINS = np.arange(2, 43)  # 330 to 7000 Hz
+ECHO_LAGS = (2, 4, 6, 8)  # the frames back from which echoes are foretold
+PAST_LAG = 2  # frames, so that the past shares little of the present's window
+PAST_KEPT = 0.4  # of the running mean, at each frame: a memory of 2.5 ms
+BROAD_BINS = 11  # 1.8 kHz: a true onset is wide
+KEPT = 12  # frames for each frequency
+BLOCK_FRAMES = 16  # 24 ms, longer than a pitch period
+STEADY_DB = 5.0  # noise wanders by up to 4 dB from block to block
+TINY = 1e-12  # of power, with the peak sample at 1
+
+# A bin's log-odds of being direct sound, fitted on rendered speech in rooms of 250 to 750 ms.
+ODDS_BASE, ODDS_RISE, ODDS_BROAD, ODDS_COHERENCE = -5.3, 0.2, 2.2, 1.0
+ODDS_BAND = (-0.2 * np.log(BINS * EAR_RATE / FRAME / 2000) ** 2).astype(np.float32)[:, None]
+
+
+def spectra_of(audio: Floats) -> Complexes:
+    """`(bins, 2, frames)`, tilted so that a voice's low notes do not leak over the rest."""
+    audio = (audio / max(np.abs(audio).max(), TINY)).astype(np.float32)
+    frames = sliding_window_view(audio[:, 1:] - 0.9 * audio[:, :-1], FRAME, axis=1)[:, ::HOP]
+    return np.asarray(fft.rfft(frames * WINDOW)[..., BINS].transpose(2, 0, 1))
+
+
+def is_steady(spectra: Complexes) -> bool:
+    """Silence, noise or a held note, where the direct sound cannot be told from its echoes."""
+    bands = np.add.reduceat(np.sum(np.abs(spectra) ** 2, axis=1), [0, 10, 20, 30])
+    blocks = sliding_window_view(bands, BLOCK_FRAMES, axis=1).mean(axis=2)
+    blocks += TINY + 1e-5 * blocks.max()  # a band that holds only leakage may flutter
+    return bool(np.ptp(10 * np.log10(blocks), axis=1).max() < STEADY_DB)
+
+
+def stokes(left: Floats, right: Floats, cross: Complexes) -> Floats:
+    """The power, then a vector as long that holds the level and phase between the ears."""
+    return np.stack([left + right, left - right, 2 * cross.real, 2 * cross.imag])
+
+
+def onsets(spectra: Complexes) -> tuple[Floats, Floats]:
+    """Unit Stokes vectors `(bins, KEPT, 3)`, and for each the chance that it is direct sound."""
+    left, right = _without_echoes(spectra).transpose(1, 0, 2)
+    heard = stokes(np.abs(left) ** 2 + TINY, np.abs(right) ** 2 + TINY, left * right.conj())
+    smooth = ndimage.uniform_filter1d(heard[0], 3, axis=0)
+    past = signal.lfilter([1 - PAST_KEPT], [1, -PAST_KEPT], smooth).astype(np.float32)
+    settled = 2 * PAST_LAG  # the running mean starts from nothing
+    heard = heard[..., settled:]
+    rise = np.log(heard[0] / np.maximum(past[:, settled - PAST_LAG : -PAST_LAG], TINY))
+    broad = ndimage.uniform_filter1d(np.maximum(rise, 0), BROAD_BINS, axis=0)
+    near = ndimage.uniform_filter(heard, (1, 3, 3))
+    coherence = np.minimum(np.linalg.norm(near[1:], axis=0) / np.maximum(near[0], TINY), 1)
+    odds = ODDS_BASE + ODDS_BAND + ODDS_RISE * rise + ODDS_BROAD * broad
+    odds -= ODDS_COHERENCE * np.log(1.01 - coherence)
+    best = np.arange(len(BINS))[:, None], np.argpartition(-odds, KEPT, axis=1)[:, :KEPT]
+    return (heard[1:] / heard[0]).transpose(1, 2, 0)[best], special.expit(odds[best])
+
+
+def _without_echoes(spectra: Complexes) -> Complexes:
+    """Less what both ears' earlier frames foretell: one round of weighted prediction error."""
+    now = spectra[..., ECHO_LAGS[-1] :]
+    before = np.concatenate([spectra[..., ECHO_LAGS[-1] - lag : -lag] for lag in ECHO_LAGS], axis=1)
+    power = np.sum(np.abs(now) ** 2, axis=1) + 0.3 * np.mean(np.abs(before) ** 2, axis=1) + TINY
+    weighted = (before * (1 / power)[:, None]).conj().mT
+    gram = before @ weighted
+    ridge = 0.01 * np.trace(gram, axis1=1, axis2=2).real / len(ECHO_LAGS) + 1e-6
+    gram += ridge[:, None, None] * np.eye(gram.shape[1], dtype=np.float32)
+    return np.asarray(now - now @ weighted @ np.linalg.inv(gram) @ before)
