@@ -15,15 +15,18 @@ MATCHED_DEG = 2  # between the directions tried; the match is smooth enough to i
 DIRECTIONS = 720
 OWN_NOISE = 0.02  # of a diffuse field's power, taken to differ between the ears
 BLUR = 0.015  # the mismatch, from 0 to 1, that even direct sound has
+BY_LUCK = 0.11  # the mean chance that echoes or a note's vibrato reach with no onset at all
 
 
 def match(audio: Floats, head: Head) -> Floats | None:
-    """How well each of `SIZES` and `DIRECTIONS` fits a step, or None if it is steady sound."""
+    """How well each of `SIZES` and `DIRECTIONS` fits a step, or None if it has no onsets."""
     spectra = spectra_of(audio)
     if is_steady(spectra):
         return None
     whitener, templates = _templates(head)
     vectors, chances = onsets(whitener @ spectra)
+    if chances.mean() < BY_LUCK:
+        return None
     # The logarithm lets an echo miss by any amount at little cost.
     misses = vectors @ templates
     np.log(np.subtract(1 + 2 * BLUR, misses, out=misses), out=misses)
@@ -34,7 +37,7 @@ def match(audio: Floats, head: Head) -> Floats | None:
 def bearing(audio: Floats, head: Head) -> float | None:
     """Radians to the left of the nose, of a still source in `(2, samples)` at 16 kHz.
 
-    None if the sound is steady, or shorter than a step.
+    None if the sound has no onsets, or is shorter than a step.
     """
     step = round(STEP_S * EAR_RATE)
     matches = [
@@ -54,7 +57,8 @@ def _templates(head: Head) -> tuple[Complexes, Floats]:
     whitener = np.linalg.inv(np.linalg.cholesky(diffuse))
     each = np.concatenate([_covariances(head.scaled(size)) for size in SIZES], axis=1)
     each = whitener[:, None] @ each @ whitener.conj().mT[:, None]
-    vectors = stokes(each[..., 0, 0].real, each[..., 1, 1].real, each[..., 0, 1])[1:]
+    cross = np.asarray(each[..., 0, 1], complex)
+    vectors = stokes(each[..., 0, 0].real, each[..., 1, 1].real, cross)[1:]
     vectors /= np.linalg.norm(vectors, axis=0)
     return whitener.astype(np.complex64), np.ascontiguousarray(vectors.swapaxes(0, 1), np.float32)
 

@@ -15,13 +15,15 @@ from protocol.arrays import Floats
 from protocol.head import Head
 
 # A step's match is trusted fully, a little, or not at all: (probability, nats for each unit).
-TRUSTS = ((0.7, 0.4), (0.27, 0.1), (0.03, 0.0))
+TRUSTS = ((0.88, 0.15), (0.1, 0.05), (0.02, 0.0))
 SIZE_TRUST = 0.3  # echoes favour one size step after step, so its evidence is discounted
-HORIZON = 8  # steps along a move, as a single one gives next to no parallax
+BIAS_M = 0.025  # that the floor's and walls' echoes leave, however many steps are heard
+HORIZON = 14  # steps along a move, as a single one gives next to no parallax
 LOOKAHEAD_SOURCES = 48
 AHEAD_RAD = math.radians(2.0)  # a usual bearing's error
 NEAR_M = 1.0  # coming closer than this is not counted as a gain
-ENOUGH_M = 0.1  # nor is knowing the place better than this
+ENOUGH_M = 0.07  # nor is knowing the place better than this
+SAME_POSE = 0.02  # metres or radians, within which the echoes, and so the errors, repeat
 HEARD_KEPT = 0.9  # at each step, of the share of steps that told something
 
 
@@ -33,11 +35,13 @@ class BestLocalizer:
         self._grid, self._drift = Grid(room), Drift(odometry_error)
         self._unspread_m2 = 0.0
         self._heard_share = 1.0
+        self._heard_at, self._repeats = Pose(math.inf, math.inf, 0), 0
 
     @property
     def belief(self) -> Belief:
         own = self._grid.belief
-        return Belief(own.position, own.covariance + self._drift.at(own.position))
+        shared = self._drift.at(own.position) + BIAS_M**2 * np.eye(2)
+        return Belief(own.position, own.covariance + shared)
 
     def samples(self, count: int) -> Floats:
         return self._grid.samples(count, self._random)
@@ -46,8 +50,12 @@ class BestLocalizer:
         self._move_to(pose)
         scores = match(audio, self._head)
         self._heard_share += (1 - HEARD_KEPT) * ((scores is not None) - self._heard_share)
-        if scores is not None:
-            self._grid.weigh_directions(_likelihood(scores), pose)
+        if scores is None:
+            return
+        if math.dist(pose, self._heard_at) > SAME_POSE:
+            self._heard_at, self._repeats = pose, 0
+        self._repeats += 1
+        self._grid.weigh_directions(_likelihood(scores) ** (1 / self._repeats), pose)
 
     def learn(self, fix: Belief, confidence: float) -> None:
         spread = (
@@ -66,7 +74,8 @@ class BestLocalizer:
         azimuths, distances_m = seen_from(paths[:, None], sources[:, None])
         across = np.stack([-np.sin(azimuths), np.cos(azimuths)], axis=3)
         across /= AHEAD_RAD * np.maximum(distances_m, NEAR_M)[..., None]
-        known = np.linalg.inv(self._grid.belief.covariance) + self._heard_share * across.mT @ across
+        across *= self._heard_share**1.5  # rare onsets are also poor ones, not worth waiting for
+        known = np.linalg.inv(self._grid.belief.covariance) + across.mT @ across
         return np.asarray(entropy(np.linalg.inv(known) + ENOUGH_M**2 * np.eye(2)).mean(axis=1))
 
     def _move_to(self, pose: Pose) -> None:

@@ -15,9 +15,9 @@ ECHO_LAGS = (2, 4, 6, 8)  # the frames back from which echoes are foretold
 PAST_LAG = 2  # frames, so that the past shares little of the present's window
 PAST_KEPT = 0.4  # of the running mean, at each frame: a memory of 2.5 ms
 BROAD_BINS = 11  # 1.8 kHz: a true onset is wide
-KEPT = 12  # frames for each frequency
+ONE_IN = 12  # of each frequency's frames is kept
 BLOCK_FRAMES = 16  # 24 ms, longer than a pitch period
-STEADY_DB = 5.0  # noise wanders by up to 4 dB from block to block
+STEADY_DB = 6.0  # noise wanders by up to 5 dB from block to block
 TINY = 1e-12  # of power, with the peak sample at 1
 
 # A bin's log-odds of being direct sound, fitted on rendered speech in rooms of 250 to 750 ms.
@@ -46,7 +46,7 @@ def stokes(left: Floats, right: Floats, cross: Complexes) -> Floats:
 
 
 def onsets(spectra: Complexes) -> tuple[Floats, Floats]:
-    """Unit Stokes vectors `(bins, KEPT, 3)`, and for each the chance that it is direct sound."""
+    """Unit Stokes vectors `(bins, kept, 3)`, and for each the chance that it is direct sound."""
     left, right = _without_echoes(spectra).transpose(1, 0, 2)
     heard = stokes(np.abs(left) ** 2 + TINY, np.abs(right) ** 2 + TINY, left * right.conj())
     smooth = ndimage.uniform_filter1d(heard[0], 3, axis=0)
@@ -59,7 +59,8 @@ def onsets(spectra: Complexes) -> tuple[Floats, Floats]:
     coherence = np.minimum(np.linalg.norm(near[1:], axis=0) / np.maximum(near[0], TINY), 1)
     odds = ODDS_BASE + ODDS_BAND + ODDS_RISE * rise + ODDS_BROAD * broad
     odds -= ODDS_COHERENCE * np.log(1.01 - coherence)
-    best = np.arange(len(BINS))[:, None], np.argpartition(-odds, KEPT, axis=1)[:, :KEPT]
+    kept = odds.shape[1] // ONE_IN
+    best = np.arange(len(BINS))[:, None], np.argpartition(-odds, kept, axis=1)[:, :kept]
     return (heard[1:] / heard[0]).transpose(1, 2, 0)[best], special.expit(odds[best])
 
 
