@@ -23,6 +23,7 @@ LOOKAHEAD_SOURCES = 48
 AHEAD_RAD = math.radians(2.0)  # a usual bearing's error
 NEAR_M = 1.0  # coming closer than this is not counted as a gain
 ENOUGH_M = 0.07  # nor is knowing the place better than this
+PATIENCE = 80  # steps; what is still unsure by then will not yield to a few more
 SAME_POSE = 0.02  # metres or radians, within which the echoes, and so the errors, repeat
 HEARD_KEPT = 0.9  # at each step, of the share of steps that told something
 
@@ -34,7 +35,7 @@ class BestLocalizer:
         self._head, self._room, self._random = head, room, random
         self._grid, self._drift = Grid(room), Drift(odometry_error)
         self._unspread_m2 = 0.0
-        self._heard_share = 1.0
+        self._steps, self._heard_share = 0, 1.0
         self._heard_at, self._repeats = Pose(math.inf, math.inf, 0), 0
 
     @property
@@ -48,6 +49,7 @@ class BestLocalizer:
 
     def hear(self, audio: Floats, pose: Pose) -> None:
         self._move_to(pose)
+        self._steps += 1
         scores = match(audio, self._head)
         self._heard_share += (1 - HEARD_KEPT) * ((scores is not None) - self._heard_share)
         if scores is None:
@@ -75,8 +77,10 @@ class BestLocalizer:
         across = np.stack([-np.sin(azimuths), np.cos(azimuths)], axis=3)
         across /= AHEAD_RAD * np.maximum(distances_m, NEAR_M)[..., None]
         across *= self._heard_share**1.5  # rare onsets are also poor ones, not worth waiting for
+        across /= 1 + (self._steps / PATIENCE) ** 4
         known = np.linalg.inv(self._grid.belief.covariance) + across.mT @ across
-        return np.asarray(entropy(np.linalg.inv(known) + ENOUGH_M**2 * np.eye(2)).mean(axis=1))
+        floor = ENOUGH_M**2 * np.eye(2) + self._drift.at(self._grid.belief.position)
+        return np.asarray(entropy(np.linalg.inv(known) + floor).mean(axis=1))
 
     def _move_to(self, pose: Pose) -> None:
         """What was heard before a slip counts for less after it."""

@@ -71,6 +71,7 @@ def test_it_finds_the_source_on_the_way_and_knows_how_well():
 
 def test_it_bears_a_larger_head_and_noisy_odometry():
     done = list(trips(load_head().scaled(1.08), 0.02))
+    assert all(trip.arrived for trip in done)
     assert np.median([trip.errors_m[-1] for trip in done]) < 0.5
     assert sum(trip.beliefs[-1].holds(trip.world.source) for trip in done) >= 6
 
