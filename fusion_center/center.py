@@ -4,17 +4,15 @@ All times are on the timeline: seconds since the fusion center started.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import lru_cache
 
 from fusion_center.aligner import Aligner
 from fusion_center.clocks.stored import Calibration
-from fusion_center.clocks.timekeeper import DRIFTED, Timekeeper
-from fusion_center.follower import Estimate, Follower, span_blocks
-from fusion_center.journal import Calibrating, Changed, Event, Received, Solved
+from fusion_center.clocks.timekeeper import Timekeeper
+from fusion_center.follower import Estimate, span_blocks
+from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.links import Link
-from fusion_center.placement import unplaced_note
-from fusion_center.stages import Finding, Method, Spectra, Window
+from fusion_center.stages import Method
+from fusion_center.timed_follower import TimedFollower
 from protocol.control import Ping
 from protocol.encoding import SAMPLE_RATE
 from protocol.layout import Layout
@@ -31,11 +29,9 @@ class FusionCenter:
         self.journal: Callable[[Event], object] = lambda _: None
         self.epoch = 0
         self.timekeeper = Timekeeper(layout, calibration)
-        self._follower = Follower(layout, self._recover, self._locate)
+        self._follower = TimedFollower(layout, method, self.timekeeper)
         self._aligner = Aligner(method.encoding, [Link() for _ in layout.names], self.epoch)
-        self._solve = lru_cache(2)(method.frequency_solver)  # for the clocks and the sources both
         self._reported_s: float | None = None
-        self._withheld = False
 
     def change(self, layout: Layout, method: Method) -> None:
         """Go on with other nodes or settings. Nodes keep their counts and clocks by name."""
@@ -45,9 +41,7 @@ class FusionCenter:
         self.epoch += method.encoding != self.method.encoding
         self.layout, self.method = layout, method
         self._aligner = self._aligner.changed(method.encoding, links, self.epoch)
-        self._solve = lru_cache(2)(method.frequency_solver)
-        self._follower.rearrange(layout)
-        self.timekeeper.rearrange(layout)
+        self._follower.change(layout, method)
 
     @property
     def links(self) -> list[Link]:
@@ -68,7 +62,12 @@ class FusionCenter:
     def calibrate(self, place: Sequence[float] | None) -> None:
         """Take claps to come from this place until enough agree; None gives that up."""
         self.journal(Calibrating(place))
-        self.timekeeper.calibrate(place)
+        self.timekeeper.locksmith.calibrate(place)
+
+    def survey(self, begun: bool) -> None:
+        """Gather arrivals anew for a survey, or end that."""
+        self.journal(Surveying(begun))
+        self.timekeeper.survey(begun)
 
     def ping(self, channel: int, now_s: float) -> Ping:
         clock, cut = self.timekeeper.cut(self.layout.names[channel], now_s)
@@ -89,32 +88,8 @@ class FusionCenter:
         """Close this block, with the packets that have come so far."""
         up, span = self._up(now_s), span_blocks(self.method.encoding)
         window = None if block is None else self._aligner.close(block, span)
-        time_s = float(window.last_block.frame_times_s.mean()) if window else now_s
-        if unplaced := [name for name in up if name in self.layout.unplaced]:
-            return Estimate(time_s, len(up), note=unplaced_note(unplaced))
-        if window is None or len(up) < self.layout.nodes_needed:
-            note = (
-                f"Too few nodes for a position: {len(up)} of the {self.layout.nodes_needed} needed."
-            )
-            return Estimate(time_s, len(up), note=note)
-        self.timekeeper.listen(window, self._solve, up)
-        if trouble := self.timekeeper.trouble:
-            return Estimate(time_s, len(up), note=f"Synchronising: {trouble}.")
-        self._withheld = False
-        estimate = self._follower.estimate(window, len(up))
-        if self._withheld and not estimate.sources:
-            return replace(estimate, note=f"Synchronising: {DRIFTED}.")
-        return estimate
+        return self._follower.estimate(window, up, now_s)
 
     def _up(self, now_s: float) -> list[str]:
         links = zip(self.layout.names, self.links, strict=True)
         return [name for name, link in links if link.is_up(now_s)]
-
-    def _recover(self, window: Window) -> Spectra:
-        return self.timekeeper.aligned(window, self._solve(window))
-
-    def _locate(self, spectra: Spectra, layout: Layout) -> Finding:
-        found = self.method.spatial_solver(spectra, layout)
-        sources = tuple(filter(None, map(self.timekeeper.judged, found.sources)))
-        self._withheld |= len(sources) < len(found.sources)
-        return replace(found, sources=sources)

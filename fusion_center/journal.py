@@ -25,9 +25,13 @@ class Calibrating(NamedTuple):
     place: Sequence[float] | None
 
 
+class Surveying(NamedTuple):
+    begun: bool
+
+
 class Changed(NamedTuple):
     layout: Layout
     method: Method
 
 
-Event = Received | Solved | Calibrating | Changed
+Event = Received | Solved | Calibrating | Surveying | Changed

@@ -49,7 +49,9 @@ def appraise(layout: Layout) -> list[str]:
 
 
 def unplaced_note(names: list[str]) -> str:
-    return f"No place yet for {', '.join(names)}: give it with `sonomesh invite NAME --at X,Y,Z`."
+    return (
+        f"No place yet for {', '.join(names)}: run `sonomesh survey`, or `invite NAME --at X,Y,Z`."
+    )
 
 
 def _reach(layout: Layout) -> str:

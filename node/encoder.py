@@ -61,6 +61,11 @@ class Encoder:
         self._buffer = np.empty(0, np.float32)
         self._open_block_at(first_sample)
 
+    @property
+    def missing(self) -> int:
+        """The samples that would complete the present block."""
+        return self._start + len(self._buffer) - self.next_sample
+
     def push(self, samples: Floats) -> list[bytes]:
         """Take the next samples, at `SAMPLE_RATE`; give the packets that they complete."""
         packets = []
@@ -79,7 +84,7 @@ class Encoder:
     def skip(self, count: int) -> list[bytes]:
         """Pass over samples that were not heard, so that later ones keep their time."""
         self.next_sample += count
-        if self.next_sample < self._start + len(self._buffer):
+        if self.missing > 0:
             return []
         packets = self._close_block()
         self._open_block_at(self.next_sample)
@@ -92,8 +97,8 @@ class Encoder:
     def _open_block_at(self, sample: int) -> None:
         """Begin the block that holds this sample, with what the last one shares of it."""
         size = self._encoding.block_samples
-        self._block = (sample - self.cut) // size
-        start = self.cut + self._block * size - self._lead
+        self.block = (sample - self.cut) // size
+        start = self.cut + self.block * size - self._lead
         shared = self._buffer[start - self._start :] if start >= self._start else self._buffer[:0]
         self._start, self._buffer = start, np.full(self._lead + size, np.nan, np.float32)
         self._buffer[: len(shared)] = shared
@@ -103,7 +108,7 @@ class Encoder:
         finite = np.isfinite(filled)
         heard = filled if finite.all() else filled[finite]
         allowance = self._budget.allow(len(heard) / SAMPLE_RATE)
-        place = self._stream, self._number, self._block, self._start + self._lead, self._epoch
+        place = self._stream, self._number, self.block, self._start + self._lead, self._epoch
         empty = Packet(*place, b"", *_meter(heard))
         payload = self._payload(empty, allowance) if len(heard) else b""
         packet = replace(empty, payload=payload).pack()
@@ -118,9 +123,9 @@ class Encoder:
 
     def _payload(self, empty: Packet, allowance: float) -> bytes:
         encoding = self._encoding
-        tiles = self._analyse(self._buffer, self._block)
+        tiles = self._analyse(self._buffer, self.block)
         tiles = tiles.take(slice(self._fitting(tiles.numbers, empty, allowance)))
-        blocks = matrix_numbers(encoding, self._block * encoding.block_frames, tiles.numbers)
+        blocks = matrix_numbers(encoding, self.block * encoding.block_frames, tiles.numbers)
         values = (self._matrices.take(blocks, axis=0) @ tiles.values[..., None])[..., 0]
         levels = tiles.levels
         if encoding.tiling == "frames":

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from protocol.errors import InputError as InputError
     from simulator import simulate as simulate
     from sonomesh.api import locate as locate
+    from sonomesh.api import survey as survey
     from sonomesh.api import track as track
     from sonomesh.presets import Preset as Preset
 
@@ -20,6 +21,7 @@ _HOMES = {
     "Robot": "binaural_robot.robot",
     "locate": "sonomesh.api",
     "simulate": "simulator",
+    "survey": "sonomesh.api",
     "track": "sonomesh.api",
 }
 __all__ = list(_HOMES)

@@ -1,6 +1,7 @@
-"""`sonomesh.locate` and `sonomesh.track`: the pipeline on arrays."""
+"""`sonomesh.locate`, `track` and `survey`: the pipeline on arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import ArrayLike
 from fusion_center.follower import Estimate
 from protocol.arrays import Floats
 from protocol.errors import InputError
-from protocol.layout import Layout
-from sonomesh.pipeline import Result, locate_blocks
+from protocol.layout import MAX_MICROPHONES, Layout
+from sonomesh.pipeline import Result, check_rate, locate_blocks, resampled
 from sonomesh.presets import Preset, resolve_preset
+from sonomesh.surveying import Survey, check_survey, survey_channels
 from sonomesh.tracking import TrackedRun
 
 CHUNK_SAMPLES = 98_304  # converted at a time, so that no copy of a long recording is made
@@ -59,6 +61,37 @@ def track(
     return TrackedRun(layout, resolve_preset(preset, budget)).estimates(chunks, sample_rate)
 
 
+def survey(
+    audio: ArrayLike,
+    sample_rate: float,
+    *,
+    rough: Mapping[int, ArrayLike] | None = None,
+    room: Sequence[float] | None = None,
+    preset: str | Path | Preset = "default",
+    budget: int | None = None,
+    temperature: float = 20.0,
+) -> Survey:
+    """Find the microphones' places from claps or speech at some 30 places, high and low.
+
+    The channels of `audio`, `(channels, samples)`, need share no clock. The result's `microphones`
+    hold up to a rigid motion and a mirror, unless `rough` gives a few channels' rough places.
+    """
+    samples = np.asarray(audio)
+    if samples.ndim != 2 or samples.dtype.kind not in "fiu" or not np.isfinite(samples).all():
+        raise InputError("Give the audio as finite numbers, in the shape (channels, samples).")
+    check_rate(sample_rate)
+    names = [f"channel {channel}" for channel in range(min(len(samples), MAX_MICROPHONES))]
+    guesses = {f"channel {key}": np.asarray(place, float) for key, place in (rough or {}).items()}
+    check_survey(names, guesses, needs_frame=room is not None)
+
+    def channel(row: int) -> Iterator[Floats]:
+        return (chunk[0] for chunk in resampled(_chunks(samples[row : row + 1]), sample_rate))
+
+    channels = [partial(channel, row) for row in range(len(names))]
+    found = survey_channels(channels, names, resolve_preset(preset, budget), guesses, temperature)
+    return found.framed(guesses, None if room is None else (room[0], room[1], room[2]))
+
+
 def _prepare(
     audio: ArrayLike,
     microphones: ArrayLike,
@@ -80,7 +113,9 @@ def _prepare(
             f"The audio is {samples.dtype} of shape {samples.shape}, but there are {len(places)} "
             f"microphones: give real numbers as (channels, samples), here ({len(places)}, n)."
         )
-    starts = range(0, samples.shape[1], CHUNK_SAMPLES)
-    return layout, (
-        samples[:, s : s + CHUNK_SAMPLES].astype(np.float32, copy=False) for s in starts
-    )
+    return layout, _chunks(samples)
+
+
+def _chunks(samples: Floats) -> Iterator[Floats]:
+    for start in range(0, samples.shape[1], CHUNK_SAMPLES):
+        yield samples[:, start : start + CHUNK_SAMPLES].astype(np.float32, copy=False)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,13 @@ import soundfile
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.sound_files import promises_more
-from sonomesh.pipeline import SAMPLE_RATES
+from sonomesh.pipeline import SAMPLE_RATES, Channel, resampled
 
 BLOCK_SAMPLES = 32_768  # 17 MB for the most channels that we take
 MIN_SHARE_OF_LONGEST = 0.75  # recorders stop a moment apart; a file shorter than this lost a part
 UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's count of samples in a stream
 MP3_LENGTH_SLACK = 0.1  # an MP3's length may be an estimate
+FREE_CLOCKS = "for separate recorders add --track --free-clocks"
 
 logger = logging.getLogger(__name__)
 
@@ -37,16 +39,42 @@ def open_recording(paths: Sequence[Path], names: Sequence[str], table: Path) -> 
     with ExitStack() as stack:
         if len(paths) == 1:
             files = [stack.enter_context(_open(paths[0]))]
-            if files[0].channels != len(names):
-                raise InputError(
-                    f"{paths[0]} has {files[0].channels} channel(s), but {table} lists "
-                    f"{len(names)} microphones: give one row for each channel, "
-                    "or a mono file for each row."
-                )
+            _check_channels(files[0], names, table)
         else:
             files = [stack.enter_context(_open(path)) for path in _by_id(paths, names, table)]
             _check_alike(files)
         yield Recording(files[0].samplerate, _blocks(files))
+
+
+def channels_of(paths: Sequence[Path], names: Sequence[str], table: Path) -> list[Channel]:
+    """The same microphones, each on its own: at any rate and length, and a stereo file's left."""
+    if len(paths) > 1:
+        return [partial(_channel, path, 0) for path in _by_id(paths, names, table)]
+    with _open(paths[0]) as file:
+        _check_channels(file, names, table)
+    return [partial(_channel, paths[0], column) for column in range(len(names))]
+
+
+def names_of(paths: Sequence[Path]) -> list[str]:
+    """The ids of microphones that have no table: the files' names, or mic1 and so on."""
+    if len(paths) > 1:
+        return [path.stem for path in paths]
+    with _open(paths[0]) as file:
+        return [f"mic{number}" for number in range(1, file.channels + 1)]
+
+
+def _channel(path: Path, column: int) -> Iterator[Floats]:
+    with _open(path) as file:
+        blocks = (block[column : column + 1] for block in _file_blocks(file))
+        yield from (block[0] for block in resampled(blocks, file.samplerate))
+
+
+def _check_channels(file: soundfile.SoundFile, names: Sequence[str], table: Path) -> None:
+    if file.channels != len(names):
+        raise InputError(
+            f"{file.name} has {file.channels} channel(s), but {table} lists {len(names)} "
+            "microphones: give one row for each channel, or a mono file for each row."
+        )
 
 
 class _AudioFile(soundfile.SoundFile):  # type: ignore[misc]
@@ -129,7 +157,7 @@ def _check_alike(files: Sequence[_AudioFile]) -> None:
         if file.samplerate != usual.samplerate:
             raise InputError(
                 f"{file.name} has a sample rate of {file.samplerate} Hz, but {usual.name} has "
-                f"{usual.samplerate} Hz: give files recorded at one rate, on one clock."
+                f"{usual.samplerate} Hz: give files of one rate and clock, or {FREE_CLOCKS}."
             )
     known = sorted((f for f in files if f.frames != UNKNOWN_LENGTH), key=lambda f: f.frames)
     if known and known[0].frames < known[-1].frames:
@@ -139,7 +167,7 @@ def _check_alike(files: Sequence[_AudioFile]) -> None:
             f"and {longest.name} {longest.frames / usual.samplerate:.3f} s"
         )
         if shortest.frames < MIN_SHARE_OF_LONGEST * longest.frames:
-            raise InputError(f"{lengths}, so it looks cut off: copy it again, or trim the others.")
+            raise InputError(f"{lengths}, so it looks cut off: copy it again, or {FREE_CLOCKS}.")
         logger.info("%s: taking all to start together, and stopping with the shortest.", lengths)
 
 

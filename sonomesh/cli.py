@@ -20,6 +20,7 @@ from sonomesh.commands.revoke import revoke
 from sonomesh.commands.robot import robot
 from sonomesh.commands.simulator import simulator
 from sonomesh.commands.study import study
+from sonomesh.commands.survey import survey
 
 app = typer.Typer(
     help="Locate sounds in a room from networked microphones. Start with `sonomesh demo`.",
@@ -37,6 +38,7 @@ app.command()(devices)
 app.command()(node)
 app.command()(fusion)
 app.command()(calibrate)
+app.command()(survey)
 app.command()(replay)
 app.command()(locate)
 app.command()(robot)

@@ -4,6 +4,8 @@ Whoever may write there may already change the site, so this needs no port and n
 The command rewrites the errand for as long as it lives, and the fusion center its progress.
 """
 
+import logging
+import math
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -13,35 +15,45 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from fusion_center.survey.arrivals import Arrivals
 from protocol.errors import InputError
 from protocol.files import replace_text
 from protocol.simulation import Point
+from protocol.site import Site
+
+log = logging.getLogger(__name__)
 
 ERRAND_FILE = ".errand.json"
 PROGRESS_FILE = ".progress.json"
 RENEW_S = 0.2
 ABANDONED_S = 5.0  # with no renewal: the command was killed
+STRAGGLERS_S = 10.0  # once enough nodes are up, the rest get this long
 ANSWER_S = 2.0  # a fusion center that runs answers well within this
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 class Errand(BaseModel):
-    """With no `claps_at`, it only asks how things stand."""
+    """With neither `claps_at` nor `survey`, it only asks how things stand."""
 
     model_config = ConfigDict(frozen=True)
 
     id: int = Field(default_factory=lambda: secrets.randbits(32))
     claps_at: Point | None = None
+    survey: bool = False
 
 
 class Progress(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     id: int
     up: list[str]
     shared_clock: bool
     obstacle: str | None = None  # why no clap would help
     claps: int = 0
     errors_us: dict[str, float] | None = None  # of the nodes that were calibrated, once done
+    arrivals: Arrivals | None = None  # of a survey
+    locked: bool = False
 
 
 def read(path: Path, model: type[Model]) -> Model | None:
@@ -74,6 +86,27 @@ class Caller:
         if progress.obstacle:
             raise InputError(progress.obstacle)
         return progress
+
+    def gather(
+        self, site: Site, should_stop: Callable[[], bool], errand: Errand | None = None
+    ) -> Progress:
+        """Wait until all the nodes are up; or, with no errand yet, enough have been for a while."""
+        needed = len(site.nodes) if errand else site.layout().nodes_needed
+        errand, up, enough_s = errand or Errand(), None, math.inf
+        while not should_stop():
+            if (progress := self.ask(errand)) is None:
+                continue
+            if len(progress.up) != up:
+                up = len(progress.up)
+                log.info("%d of %d nodes are up.", up, len(site.nodes))
+                enough_s = time.monotonic() + STRAGGLERS_S if up >= needed else math.inf
+            if up == len(site.nodes) or time.monotonic() > enough_s:
+                return progress
+        raise InputError(
+            "No fusion center has answered; start `sonomesh fusion` on this site."
+            if up is None
+            else f"Only {up} nodes are up, and this needs {needed}; start the others."
+        )
 
 
 @contextmanager

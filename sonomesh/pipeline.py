@@ -1,7 +1,7 @@
 """Runs recorded audio through the nodes' encoders, the packed bytes and the fusion code."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -23,6 +23,9 @@ from sonomesh.presets import Preset
 
 SAMPLE_RATES = (1_000, 768_000)
 STILL_WINDOW_S = 8.0  # solved at a time: more finds no fainter source, and costs memory
+
+Channel = Callable[[], Iterator[Floats]]
+"""Gives one microphone's samples at 48 kHz from their start, in pieces, each time it is called."""
 
 
 @dataclass
@@ -59,7 +62,7 @@ class Mesh:
     def __init__(self, layout: Layout, preset: Preset) -> None:
         self._names = layout.names
         self._encoding = preset.encoding
-        self._encoders = [
+        self.encoders = [
             preset.encoder(preset.encoding, stream=channel) for channel in range(len(layout.names))
         ]
         self.traffic = Traffic([0] * len(layout.names), [0] * len(layout.names))
@@ -68,22 +71,20 @@ class Mesh:
         """Every block of the recording in turn, as the fusion center would unpack it."""
         size = self._encoding.block_samples
         filled = 0
-        for chunk in _resampled(self._checked(audio, sample_rate), sample_rate):
+        for chunk in resampled(self._checked(audio, sample_rate), sample_rate):
             for piece in np.split(chunk, range(size - filled, chunk.shape[1], size), axis=1):
-                packets = [e.push(row) for e, row in zip(self._encoders, piece, strict=True)]
+                packets = [e.push(row) for e, row in zip(self.encoders, piece, strict=True)]
                 filled += piece.shape[1]
                 if filled == size:
                     filled = 0
-                    yield self._unpacked(packets)
+                    yield self.unpacked(packets)
         if not self.traffic.duration_s:
             raise InputError("The audio has no samples: give a recording of the sound.")
         if filled:
-            yield self._unpacked([encoder.finish() for encoder in self._encoders])
+            yield self.unpacked([encoder.finish() for encoder in self.encoders])
 
     def _checked(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Floats]:
-        if not SAMPLE_RATES[0] <= sample_rate <= SAMPLE_RATES[1]:
-            low, high = SAMPLE_RATES
-            raise InputError(f"The sample rate is {sample_rate}: give {low} to {high}, in Hz.")
+        check_rate(sample_rate)
         for chunk in audio:
             finite = np.isfinite(chunk).all(axis=1)
             if not finite.all():
@@ -94,7 +95,7 @@ class Mesh:
             self.traffic.duration_s += chunk.shape[1] / sample_rate
             yield chunk
 
-    def _unpacked(self, packets: Sequence[Sequence[bytes]]) -> Block:
+    def unpacked(self, packets: Sequence[Sequence[bytes]]) -> Block:
         block = {}
         for channel, sent in enumerate(packets):
             for data in sent:
@@ -129,7 +130,13 @@ def _findings(
         yield replace(found, faults={**found.faults, **check(window, layout)}), spectra.spectrum
 
 
-def _resampled(audio: Iterator[Floats], sample_rate: float) -> Iterator[Floats]:
+def check_rate(sample_rate: float) -> None:
+    low, high = SAMPLE_RATES
+    if not low <= sample_rate <= high:
+        raise InputError(f"The sample rate is {sample_rate}: give {low} to {high}, in Hz.")
+
+
+def resampled(audio: Iterator[Floats], sample_rate: float) -> Iterator[Floats]:
     if sample_rate == SAMPLE_RATE:
         yield from audio
     elif (first := next(audio, None)) is not None:

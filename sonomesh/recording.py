@@ -14,7 +14,7 @@ from pydantic import BaseModel, FiniteFloat, NonNegativeInt, TypeAdapter
 
 from fusion_center.center import FusionCenter
 from fusion_center.clocks.stored import Calibration
-from fusion_center.journal import Calibrating, Changed, Event, Received, Solved
+from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.stages import Method
 from protocol.errors import InputError
 from protocol.layout import Layout
@@ -77,6 +77,7 @@ _FORMS = TypeAdapter[Any](
     | tuple[Literal["solve"], FiniteFloat, int | None, NonNegativeInt]
     | tuple[Literal["truth"], FiniteFloat, Truth]
     | tuple[Literal["calibrate"], Point | None]
+    | tuple[Literal["survey"], bool]
     | tuple[Literal["wall"], FiniteFloat]
     | tuple[Literal["change"], Setup]
 )
@@ -85,6 +86,7 @@ _KINDS: dict[str, Any] = {
     "solve": Solved,
     "truth": TruthSeen,
     "calibrate": Calibrating,
+    "survey": Surveying,
     "wall": WallClock,
     "change": Changed,
 }

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from fusion_center.center import FusionCenter
 from fusion_center.follower import Estimate
-from fusion_center.journal import Calibrating, Changed, Received, Solved
+from fusion_center.journal import Calibrating, Changed, Received, Solved, Surveying
 from fusion_center.stages import Method
 from fusion_center.status import Status, status_of
 from fusion_center.traffic import Meter
@@ -83,6 +83,8 @@ class Replay:
                 return self.center.solve(block, time_s)
             case Calibrating(place):
                 self.center.calibrate(place)
+            case Surveying(begun):
+                self.center.survey(begun)
             case Changed(layout, method):
                 self.center.change(layout, self._method(method))
             case WallClock(origin_s):

@@ -145,18 +145,23 @@ class Station:
         if errand != self._errand:
             self._errand = errand
             self.center.calibrate(errand.claps_at if errand else None)
+            if (survey := bool(errand and errand.survey)) or self.center.timekeeper.is_surveying:
+                self.center.survey(survey)
 
     def _progress(self, errand: Errand) -> Progress:
         keeper, status = self.center.timekeeper, self.service.status()
         up = [node.name for node in status.nodes if node.state in ("live", "silent")]
         clocks = {keeper.lock.model.clocks.get(name) for name in up}
         progress = Progress(id=errand.id, up=up, shared_clock=len(clocks) == 1)
-        if unplaced := [name for name in up if name in self.center.layout.unplaced]:
+        if errand.survey:
+            progress.arrivals, progress.locked = keeper.arrivals(), keeper.trouble is None
+        elif errand.claps_at and (unplaced := sorted(self.center.layout.unplaced & set(up))):
             progress.obstacle = unplaced_note(unplaced)
-        elif len(clocks - {None}) > 1 and self.center.method.encoding.tiling == "frames":
+        timed = errand.survey or len(clocks - {None}) > 1
+        if timed and self.center.method.encoding.tiling == "frames":
             progress.obstacle = UNTIMEABLE.format(self.service.site.preset)
-        if keeper.clapping:
-            progress.claps = keeper.clapping.claps
+        if clapping := keeper.locksmith.clapping:
+            progress.claps = clapping.claps
             if not keeper.is_calibrating:
                 self._save()
                 progress.errors_us = {

@@ -6,13 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from fusion_center.aligner import Block, make_window
+from fusion_center.clocks.timekeeper import Timekeeper
 from fusion_center.follower import Estimate, Follower, span_blocks
 from fusion_center.merging import Summary
 from fusion_center.stages import Finding, PowerMap, Source, Spectrum
+from fusion_center.survey.arrivals import OLDEST_S
+from fusion_center.timed_follower import TimedFollower
 from protocol.arrays import Floats
 from protocol.layout import Layout
 from sonomesh.pipeline import Mesh, Result
 from sonomesh.presets import Preset
+from sonomesh.recorders import RecorderClock, Recorders
 
 MOST_SUMMED_UP = 1000  # tracks in the result; past this, the least heard is left out
 
@@ -22,7 +26,8 @@ class TrackedRun:
 
     def __init__(self, layout: Layout, preset: Preset) -> None:
         self._layout = layout
-        self._encoding = preset.encoding
+        self._preset, self._encoding = preset, preset.encoding
+        self.clocks: dict[str, RecorderClock] = {}
         self._mesh = Mesh(layout, preset)
         self._follower = Follower(layout, preset.frequency_solver, preset.spatial_solver)
         self._places: dict[int, Source] = {}
@@ -42,6 +47,18 @@ class TrackedRun:
             if estimate.time_s > (end_s := self._mesh.traffic.duration_s):  # a short last block
                 estimate = replace(estimate, time_s=end_s)
             self._remember(estimate)
+            yield estimate
+
+    def free_estimates(self, recorders: Recorders) -> Iterator[Estimate]:
+        """From separate recorders, which it first aligns; `clocks` then tells how."""
+        timekeeper = Timekeeper(self._layout)
+        timekeeper.lock = recorders.lock()
+        follower = TimedFollower(self._layout, self._preset, timekeeper)
+        for window, running in recorders.windows(lambda: timekeeper.lock.model):
+            self._mesh = recorders.mesh
+            self._remember(estimate := follower.estimate(window, running, 0))
+            if estimate.time_s < OLDEST_S:  # they improve with the sound, until they wander
+                self.clocks = recorders.clocks(timekeeper.lock.model)
             yield estimate
 
     @property

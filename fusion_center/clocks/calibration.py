@@ -1,16 +1,20 @@
-"""Locks the clocks from claps at a known place, or from the delays of an earlier calibration."""
+"""Three ways to a lock: claps at a known place, stored delays, or sound from many places."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from fusion_center.clocks.listening import FREE_S, SAME_PLACE_M, explain_at
+from fusion_center.clocks.listening import FREE_S, NOISE_S, SAME_PLACE_M, explain_at
 from fusion_center.clocks.lock import MOST_CREDIT, TRUSTED, Lock
+from fusion_center.clocks.model import DRIFT
 from fusion_center.clocks.sounds import Sound
 from fusion_center.clocks.stored import KnownDelay
+from fusion_center.survey.arrivals import LEAST_DRIFT, Arrivals
+from fusion_center.survey.solver import Solution
 from protocol.arrays import Floats
 from protocol.layout import Layout
 
@@ -46,9 +50,7 @@ def from_claps(lock: Lock, claps: Sequence[Sound], layout: Layout, place: Floats
 
 
 def _clapping(lock: Lock, claps: Sequence[Sound], layout: Layout, place: Floats) -> Clapping:
-    lock = Lock(lock.model.copy())
-    for clock in set(lock.model.clocks.values()):
-        lock.model.forget_delay(clock)
+    lock = Lock(lock.model.unlocked())
     count = 0
     for clap in claps:
         account = explain_at(lock.model, clap, layout, place, None if count else CLAP_PLACE_M)
@@ -64,7 +66,7 @@ def from_delays(
     lock: Lock, delays: Mapping[str, KnownDelay], sounds: Sequence[Sound], layout: Layout
 ) -> Lock | Literal["stale"] | None:
     """The lock that stored capture delays give, if these sounds bear it out; None till then."""
-    lock = Lock(lock.model.copy())
+    lock = Lock(lock.model.unlocked())
     names, state = list(delays), lock.model.state
     errors_s = np.hypot([delays[name].error_s for name in names], REOPENED_S)
     values_s = np.array([delays[name].delay_s for name in names])
@@ -89,3 +91,17 @@ def from_delays(
     if spare >= SPARE_EQUATIONS and fits >= max(TRUSTED, 2 * misfits):
         return lock
     return "stale" if misfits >= max(STALE_MISFITS, fits) else None
+
+
+def from_solution(lock: Lock, arrivals: Arrivals, solution: Solution) -> Lock:
+    """The lock that the batch solver found, on arrivals that were taken with this model."""
+    model = lock.model.unlocked()
+    clocks = [model.clocks[name] for name in arrivals.names]
+    sums = [model.offset_sum(clock, arrivals.time_s) for clock in clocks]
+    sums += [{("drift", clock): 1.0} for clock in clocks]
+    rows = model.state.rows(sums)
+    values = rows @ model.state.mean + np.concatenate([solution.offsets_s, solution.drifts])
+    common = np.kron(np.diag([FREE_S, DRIFT]) ** 2, np.ones((len(clocks),) * 2))
+    floor = np.diag(np.repeat([NOISE_S, LEAST_DRIFT], len(clocks)) ** 2)
+    model.state.update(rows, values, solution.clock_covariance + common + floor)
+    return Lock(model, Counter(dict.fromkeys(clocks, MOST_CREDIT)))

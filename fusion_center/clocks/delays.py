@@ -16,7 +16,7 @@ HEARD = 5.5  # above the highest lag of a channel of noise
 CLEAR = 6.5  # at the median channel
 # The direct sound is the first peak, but two echoes that meet can be higher.
 DIRECT_SHARE = 0.6
-CHOICE_SHARE = 0.45  # a lower peak is still the direct one if the clocks say so
+CHOICE_SHARE = 0.38  # a lower peak is still the direct one if the clocks say so
 ECHO_LAGS = round(0.012 * SAMPLE_RATE)  # the furthest that such echoes trail it
 RIPPLE_LAGS = round(0.0005 * SAMPLE_RATE)  # peaks this near a higher one are its own ripples
 SAME_S = 18e-6  # RMS between two looks at a still source

@@ -3,10 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Self
 
 import numpy as np
 
@@ -29,9 +27,6 @@ class Lock:
     model: ClockModel = field(default_factory=ClockModel)
     credit: Counter[int] = field(default_factory=Counter)  # by clock
     _misses_s: dict[int, float] = field(default_factory=dict)  # of the clocks that missed last time
-
-    def copy(self) -> Self:
-        return deepcopy(self)
 
     def trusted(self, names: Collection[str], layout: Layout) -> list[str]:
         """Those of these nodes whose clocks were confirmed, or are shared by enough of them."""

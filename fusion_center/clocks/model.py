@@ -6,7 +6,6 @@ by the drift. The sample reaches its node's program a capture delay later.
 
 import math
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -15,6 +14,7 @@ import numpy as np
 from fusion_center.clocks.exchange import JUMP_S, Reading
 from fusion_center.clocks.gaussian import Gaussian, Key
 from protocol.arrays import Floats
+from protocol.encoding import SAMPLE_RATE
 from protocol.packet import TIMELINE
 
 # Deviations, before anything is known.
@@ -23,6 +23,7 @@ DELAY_S = 0.03
 WANDER = 0.03e-6  # of a drift in √s, as a room's temperature changes
 DELAY_WANDER_S = 1e-6  # in √s: the two ways through a network do not stay alike
 DRIFT_STEP = 30e-6  # of a clock that was found wrong: a board that warmed up
+CUT_STEP = 48  # samples: a cut moves by whole milliseconds, and phases take the rest
 UNUSUAL = 3.0  # deviations: a reading further off counts as if it were this far
 
 
@@ -34,8 +35,17 @@ class ClockModel:
     time_s: float = 0.0
     clocks: dict[str, int] = field(default_factory=dict)
 
-    def copy(self) -> Self:
-        return deepcopy(self)
+    def unlocked(self) -> Self:
+        """A copy that keeps what the network has told, and doubts what the sound has."""
+        kept = [key for key in self.state.keys if key[0] in ("offset", "drift", "delay")]
+        model = type(self)(self.state.only(kept), self.time_s, dict(self.clocks))
+        for clock in set(self.clocks.values()):
+            model.forget_delay(clock)
+        return model
+
+    def cut(self, clock: int, time_s: float) -> int:
+        """The count at which block 0 would start, at the clock's pace at this time."""
+        return round(-self.offset_s(clock, time_s) * SAMPLE_RATE / CUT_STEP) * CUT_STEP
 
     def nodes_on(self, clock: int) -> list[str]:
         return [name for name, own in self.clocks.items() if own == clock]
@@ -61,20 +71,24 @@ class ClockModel:
             self.state = self.state.only([key for key in self.state.keys if key not in theirs])
 
     def advance(self, now_s: float) -> None:
-        if (elapsed_s := now_s - self.time_s) <= 0:
-            return
-        self.time_s = now_s
+        if now_s > self.time_s:
+            self.move(now_s)
+
+    def move(self, time_s: float) -> None:
+        """To any time: a recording's clocks are followed from its start once they are known."""
+        elapsed_s, self.time_s = time_s - self.time_s, time_s
+        wander = WANDER**2 * abs(elapsed_s)
         offsets, drifts = (self._indices(kind) for kind in ("offset", "drift"))
         mean, covariance = self.state.mean, self.state.covariance
         mean[offsets] += elapsed_s * mean[drifts]
         covariance[offsets] += elapsed_s * covariance[drifts]
         covariance[:, offsets] += elapsed_s * covariance[:, drifts]
-        covariance[offsets, offsets] += WANDER**2 * elapsed_s**3 / 3
-        covariance[offsets, drifts] += WANDER**2 * elapsed_s**2 / 2
-        covariance[drifts, offsets] += WANDER**2 * elapsed_s**2 / 2
-        covariance[drifts, drifts] += WANDER**2 * elapsed_s
+        covariance[offsets, offsets] += wander * elapsed_s**2 / 3
+        covariance[offsets, drifts] += wander * elapsed_s / 2
+        covariance[drifts, offsets] += wander * elapsed_s / 2
+        covariance[drifts, drifts] += wander
         delays = self.state.at(("delay", name) for name in self.clocks)
-        covariance[delays, delays] += DELAY_WANDER_S**2 * elapsed_s
+        covariance[delays, delays] += DELAY_WANDER_S**2 * abs(elapsed_s)
 
     def shift(self, seconds: float, now_s: float) -> None:
         """The timeline itself has moved, as after a restart or a suspend; the clocks have not."""
@@ -89,7 +103,6 @@ class ClockModel:
         self.state.mean[self.state.at(("delay", name) for name in self.nodes_on(clock))] -= seconds
 
     def forget_delay(self, clock: int) -> None:
-        """Keep what the network has told, and doubt what the sound has."""
         delays: dict[Key, float] = {("delay", n): -DELAY_S for n in self.nodes_on(clock)}
         self.state.loosen({("offset", clock): DELAY_S, **delays})
 

@@ -30,23 +30,21 @@ class Network:
         """Whether the node's clock has jumped, going by most of the nodes that share it."""
         return bool(self._jump_s(lock.model.nodes_on(lock.model.clocks[name])))
 
-    def take(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> bool:
-        """Learn from a stamp. Says whether a count or the timeline has begun anew."""
+    def take(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> None:
         model, clock, sent_s = lock.model, stamp.clock, stamp.sent / SAMPLE_RATE
-        if is_new := model.clocks.get(name) != clock:
+        if model.clocks.get(name) != clock:
             self._attach(lock, name, stamp, now_s)
         if clock == TIMELINE:
-            return is_new
+            return
         exchange = self._exchanges.setdefault(name, Exchange(now_s))
         exchange.add(
             stamp, now_s, model.time_of(clock, sent_s) + model.state["delay", name] - sent_s
         )
         if exchange.jump_s:
-            return self._follow_jump(lock, name, stamp, now_s) or is_new
-        if reading := exchange.reading(model.state["drift", clock]):
+            self._follow_jump(lock, name, stamp, now_s)
+        elif reading := exchange.reading(model.state["drift", clock]):
             model.advance(now_s)
             self._read(lock, name, reading, now_s)
-        return is_new
 
     def _attach(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> None:
         self.forget(name)
@@ -64,7 +62,7 @@ class Network:
         agreeing = sum(abs(jump_s - middle_s) < JUMP_S + abs(middle_s) / 4 for jump_s in jumps_s)
         return middle_s if 2 * agreeing > len(jumps_s) and agreeing >= fewest else 0.0
 
-    def _follow_jump(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> bool:
+    def _follow_jump(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> None:
         model = lock.model
         trusted = [node for node, clock in model.clocks.items() if lock.credit[clock] >= TRUSTED]
         if name in trusted and (jump_s := self._jump_s(trusted, WITNESSES)):
@@ -73,7 +71,7 @@ class Network:
                 exchange.start_over()
                 exchange.jump_s -= jump_s
                 exchange.jump_s *= abs(exchange.jump_s) > JUMP_S
-            return True
+            return
         waited = now_s - self._exchanges[name].fitted_s > ADRIFT_S
         if self.is_adrift(lock, name) and (waited or name not in trusted):
             sharing = model.nodes_on(stamp.clock)
@@ -81,8 +79,6 @@ class Network:
             del lock.credit[stamp.clock]
             for each in (name, *sharing):
                 self._attach(lock, each, stamp, now_s)
-            return True
-        return False
 
     def _read(self, lock: Lock, name: str, reading: Reading, now_s: float) -> None:
         model, clock = lock.model, lock.model.clocks[name]

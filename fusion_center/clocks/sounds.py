@@ -1,7 +1,9 @@
 """A sound's arrival at each node by that node's own clock, and what its onsets alone can tell."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +16,9 @@ INSTANT_FRAMES = 3  # that hold one instant
 CLAP_BANDS = 0.55  # of the bands rise at once in a clap; in 99 blocks of speech in 100, fewer do
 MOST_SHIFT_S = 0.28  # between two sound cards' delays; under half the time between quick claps
 RHYTHM = 1.6  # a match no better than this against another shift may be the next beat
+SOME_ALIKE = 0.12  # the least correlation of two recordings that overlap in part
+MATCH_DEVIATIONS = 5.0  # of that correlation over all shifts
+TOGETHER = 0.85  # a rhythm matches at many shifts: no shift wins if it comes this near to the best
 ALIKE = 0.3  # the correlation of two channels' onsets when they hear one sound
 
 
@@ -29,6 +34,11 @@ class Sound:
     clocks: tuple[int, ...]
     choices_s: Floats
     is_clap: bool = False
+
+    def without(self, names: Collection[str]) -> Self:
+        kept = [name not in names for name in self.names]
+        left, clocks = tuple(compress(self.names, kept)), tuple(compress(self.clocks, kept))
+        return replace(self, names=left, clocks=clocks, choices_s=self.choices_s[kept])
 
 
 def is_clap(window: Window) -> bool:
@@ -58,11 +68,44 @@ def rough_delays(window: Window) -> dict[int, float]:
         shared = np.einsum("sbt,tb->s", shifted, own)
         top = int(shared[1:-1].argmax()) + 1
         rival = np.delete(shared, range(max(top - 2, 0), min(top + 3, len(shared)))).max()
-        if shared[top] > max(ALIKE * np.sqrt(own.sum() * busiest.sum()), RHYTHM * rival):
-            around = shared[top - 1 : top + 2] - np.median(shared)
-            lean = (around[2] - around[0]) / max(np.abs(around).sum(), 1)
-            delays_s[channel] = float(top - reach + lean) * hop_s
+        if shared[top] > max(ALIKE * _most_shared(own, busiest), RHYTHM * rival):
+            delays_s[channel] = (top - reach + _lean(shared, top)) * hop_s
     return delays_s
+
+
+def rough_starts(window: Window) -> dict[int, float]:
+    """When each channel began against the busiest, however far apart, where its onsets tell."""
+    rises = _rises(window, float(LEVELS["onsets"][1]))
+    if not rises:
+        return {}
+    size, hop_s = 2 * window.frames, window.encoding.hop_samples / SAMPLE_RATE
+    busiest = max(rises.values(), key=np.count_nonzero)
+    reference = np.fft.rfft(busiest - busiest.mean(axis=0), size, axis=0)
+    starts_s = {}
+    for channel, own in rises.items():
+        spectra = np.fft.rfft(own - own.mean(axis=0), size, axis=0)
+        shared = np.fft.fftshift(np.fft.irfft(np.sum(reference * spectra.conj(), axis=1), size))
+        top, together = (
+            int(shared[1:-1].argmax()) + 1,
+            shared[window.frames - 2 : window.frames + 3],
+        )
+        if together.max() > TOGETHER * shared[top]:
+            top = window.frames - 2 + int(together.argmax())
+        if shared[top] > max(
+            MATCH_DEVIATIONS * shared.std(), SOME_ALIKE * _most_shared(own, busiest)
+        ):
+            starts_s[channel] = (top - window.frames + _lean(shared, top)) * hop_s
+    return starts_s
+
+
+def _most_shared(one: Floats, other: Floats) -> float:
+    return float(np.sqrt(one.sum() * other.sum()))
+
+
+def _lean(shared: Floats, top: int) -> float:
+    """Where between the frames a peak lies."""
+    around = shared[top - 1 : top + 2] - np.median(shared)
+    return float((around[2] - around[0]) / max(np.abs(around).sum(), 1))
 
 
 def _rises(window: Window, level: float) -> Mapping[int, Floats]:

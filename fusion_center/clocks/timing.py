@@ -13,11 +13,21 @@ from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 
+LATE_S = 0.016  # a frame cut further from the others shares too little of their sound
+UNPLACED_M = 4.0  # taken to lie between microphones that have no place yet
 ALIKE_S = 1e-7  # channels cut this alike need no turning
 
 
-def lateness_s(model: ClockModel, window: Window, channel: int) -> Floats:
-    """How much later than its place on the timeline each of a channel's frames was captured."""
+def lateness_s(model: ClockModel, layout: Layout, window: Window) -> dict[int, Floats]:
+    """How much later than its place on the timeline each frame was captured, by channel."""
+    return {
+        channel: _lateness_s(model, window, channel)
+        for channel, packets in window.packets.items()
+        if packets[-1].clock == model.clocks.get(layout.names[channel])
+    }
+
+
+def _lateness_s(model: ClockModel, window: Window, channel: int) -> Floats:
     encoding, packets = window.encoding, window.packets[channel]
     frames_s = window.frame_times_s
     late_s = np.empty(window.frames)
@@ -53,6 +63,8 @@ def sound_in(model: ClockModel, window: Window, spectra: Spectra, layout: Layout
     if len(spectra.channels) < FEWEST_CHANNELS or not spectra.values.any():
         return None
     places = layout.microphones[spectra.channels]
+    if layout.unplaced:
+        places = np.eye(len(places)) * UNPLACED_M / np.sqrt(2)
     parts = spectra.values.view(spectra.values.real.dtype)
     power = np.einsum("ctf,ctf->t", parts, parts).astype(float)
     onset = int(np.convolve(power, np.ones(INSTANT_FRAMES), "valid").argmax())

@@ -1,8 +1,6 @@
 """`sonomesh calibrate`: aligns the nodes' clocks by claps at a known place."""
 
 import logging
-import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -22,7 +20,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-STRAGGLERS_S = 10.0  # once enough nodes are up, the rest get this long
 HANDS_M = 1.2  # the height of a simulated clap
 
 
@@ -63,7 +60,7 @@ def calibrate(
     place = _place(settings, at, simulator)
     clapping = nullcontext() if simulator is None else _simulated_claps(simulator, place)
     with calling(site_file(site), wait=wait, bind=bind) as caller:
-        progress = _gather(caller, settings, stop.is_due)
+        progress = caller.gather(settings, stop.is_due)
         if not progress.shared_clock:
             with clapping:
                 progress = _listen(caller, place, stop.is_due)
@@ -101,28 +98,6 @@ def _simulated_claps(address: str, place: "Point") -> Iterator[None]:
     finally:
         with suppress(TimeoutError):
             ask(host, port, Request(command="resume"))
-
-
-def _gather(caller: "Caller", site: "Site", should_stop: Callable[[], bool]) -> "Progress":
-    """Wait until all the nodes are up, or enough of them have been for a while."""
-    from sonomesh.errands import Errand
-
-    errand, needed = Errand(), site.layout().nodes_needed
-    up, enough_s = None, math.inf
-    while not should_stop():
-        if (progress := caller.ask(errand)) is None:
-            continue
-        if len(progress.up) != up:
-            up = len(progress.up)
-            log.info("%d of %d nodes are up.", up, len(site.nodes))
-            enough_s = time.monotonic() + STRAGGLERS_S if up >= needed else math.inf
-        if up == len(site.nodes) or time.monotonic() > enough_s:
-            return progress
-    raise InputError(
-        "No fusion center has answered; start `sonomesh fusion` on this site."
-        if up is None
-        else f"Only {up} nodes are up, and calibration needs {needed}; start the others."
-    )
 
 
 def _listen(caller: "Caller", place: "Point", should_stop: Callable[[], bool]) -> "Progress":

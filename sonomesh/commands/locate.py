@@ -1,7 +1,6 @@
 """`sonomesh locate`: the pipeline on recorded files."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,8 +15,8 @@ if TYPE_CHECKING:
     from fusion_center.follower import Estimate
     from fusion_center.stages import Source
     from sonomesh.pipeline import Result
-
-PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+    from sonomesh.presets import Preset
+    from sonomesh.recorders import RecorderClock
 
 
 def locate(
@@ -30,9 +29,7 @@ def locate(
     ],
     room: options.Room = None,
     height: options.Height = None,
-    temperature: Annotated[
-        float, typer.Option(metavar="C", help="Of the air, in °C; it sets the speed of sound.")
-    ] = 20.0,
+    temperature: options.Temperature = 20.0,
     preset: options.Preset = "default",
     budget: options.Budget = None,
     plot: Annotated[
@@ -41,54 +38,67 @@ def locate(
     track: Annotated[
         bool, typer.Option("--track", help="Follow sources over time: two estimates a second.")
     ] = False,
+    free_clocks: Annotated[
+        bool,
+        typer.Option("--free-clocks", help="With --track: the files are from separate recorders."),
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Locate the sources in a recording, from what its nodes would have sent.
 
     Example: sonomesh locate take.wav --mics mics.csv --room 7x6x3 --plot map.png
     """
-    from sonomesh.audio_files import open_recording
+    from sonomesh.audio_files import channels_of, open_recording
     from sonomesh.microphone_table import read_layout
     from sonomesh.pipeline import locate_blocks
     from sonomesh.presets import resolve_preset
+    from sonomesh.recorders import Recorders
     from sonomesh.records import emit, estimate_record
     from sonomesh.tracking import TrackedRun
 
+    if free_clocks and not track:
+        raise InputError("Separate recorders are aligned by a source that moves: add --track.")
     if plot:
-        _check_plot_path(plot)
+        options.check_plot_path(plot)
     layout = read_layout(mics, options.room_size(room), height, temperature)
     settings = resolve_preset(preset, budget)
-    with open_recording(audio, layout.names, mics) as recording:
-        if track:
-            run = TrackedRun(layout, settings)
-            for estimate in run.estimates(recording.blocks, recording.sample_rate):
-                if json:
-                    emit(estimate_record(estimate, layout.names, time_s=round(estimate.time_s, 3)))
-                else:
-                    print(*_lines(estimate), sep="\n", flush=True)
-            result = run.result
-        else:
-            result = locate_blocks(recording.blocks, recording.sample_rate, layout, settings)
+    run = TrackedRun(layout, settings)
+
+    def show(estimates: "Iterable[Estimate]") -> "Result":
+        for estimate in estimates:
+            if json:
+                emit(estimate_record(estimate, layout.names, time_s=round(estimate.time_s, 3)))
+            else:
+                print(*_lines(estimate), sep="\n", flush=True)
+        return run.result
+
+    def recorders(preset: "Preset") -> Recorders:
+        return Recorders(channels_of(audio, layout.names, mics), layout, preset)
+
+    if free_clocks:
+        result = show(run.free_estimates(recorders(settings)))
+    else:
+        with open_recording(audio, layout.names, mics) as recording:
+            if len(audio) > 1 and all(path.is_file() for path in audio):  # a pipe is read once
+                recorders(resolve_preset("default")).check_together()
+            heard = recording.blocks, recording.sample_rate
+            result = (
+                show(run.estimates(*heard)) if track else locate_blocks(*heard, layout, settings)
+            )
 
     if json:
-        emit(_summary(result, layout.names))
+        emit(_summary(result, layout.names, run.clocks))
     else:
-        print(*_report(result, layout.names), sep="\n", flush=True)
+        print(*_report(result, layout.names, run.clocks), sep="\n", flush=True)
     if plot:  # last, so that a full disk costs the picture and not the result
         from sonomesh.plots import result_figure, save_figure
 
         save_figure(result_figure(result.map, result.spectrum, layout, result.sources), plot)
 
 
-def _check_plot_path(path: Path) -> None:
-    if path.suffix.lower() not in PLOT_SUFFIXES:
-        raise InputError(f"Cannot plot to {path}: end its name with {', '.join(PLOT_SUFFIXES)}.")
-    target = path if os.access(path, os.F_OK) else path.parent
-    if not os.access(target, os.W_OK) or path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: name a file in a folder that exists and is yours.")
-
-
-def _summary(result: "Result", names: Sequence[str]) -> dict[str, Any]:
+def _summary(
+    result: "Result", names: Sequence[str], clocks: "Mapping[str, RecorderClock]"
+) -> dict[str, Any]:
     from sonomesh.records import source_record
 
     traffic = result.traffic
@@ -102,6 +112,7 @@ def _summary(result: "Result", names: Sequence[str]) -> dict[str, Any]:
         "share_of_raw_audio": result.bytes_per_node_s / RAW_BYTES_PER_S,
         "nodes": [
             {"name": name, "bytes": wire, "payload_bytes": payload}
+            | (vars(clocks[name]) if clocks else {})
             for name, wire, payload in zip(
                 names, traffic.wire_bytes, traffic.payload_bytes, strict=True
             )
@@ -119,16 +130,23 @@ def _place(source: "Source") -> str:
 
 def _lines(estimate: "Estimate") -> list[str]:
     places = [_place(s) + (f" ({s.doubt})" if s.doubt else "") for s in estimate.sources]
-    return [f"{estimate.time_s:8.2f} s  {text}" for text in places or ["No source heard."]]
+    return [
+        f"{estimate.time_s:8.2f} s  {text}"
+        for text in places or [estimate.note or "No source heard."]
+    ]
 
 
-def _report(result: "Result", names: Sequence[str]) -> Iterator[str]:
+def _report(
+    result: "Result", names: Sequence[str], clocks: "Mapping[str, RecorderClock]"
+) -> Iterator[str]:
     if not result.sources:
         yield "No source heard: nothing in the sound points to one place."
     for source in result.sources:
         yield _place(source)
         if source.doubt:
             yield f"  Unsure: {source.doubt}"
+    for name, clock in clocks.items():
+        yield f"Recorder {name}: starts at {clock.offset_s:+.5f} s, runs {clock.drift_ppm:+.1f} ppm"
     for channel, fault in sorted(result.faults.items()):
         yield f"Microphone {names[channel]}: {fault}"
     yield (

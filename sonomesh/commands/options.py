@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import math
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from protocol.errors import InputError
 SITE = Path("site")
 HTTP, OFF = "auto", "off"  # the default of `Http`, and its value for no dashboard
 LINK_LABEL = "Dashboard: "  # leads the log's line with the link
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines; the last is the summary.")]
 Preset = Annotated[str, typer.Option(help="`default`, `paper` or a TOML preset file.")]
@@ -46,6 +49,9 @@ Http = Annotated[
 ]
 Head = Annotated[
     Path | None, typer.Option(help="The robot's head, as a SOFA file.", show_default="a sphere")
+]
+Temperature = Annotated[
+    float, typer.Option(metavar="C", help="Of the air, in °C; it sets the speed of sound.")
 ]
 Room = Annotated[str | None, typer.Option(help="The room's sides in metres, such as 7x6x3.")]
 Height = Annotated[
@@ -81,3 +87,11 @@ def point(text: str, option: str) -> tuple[float, float, float]:
             if math.isfinite(x + y + z):
                 return x, y, z
     raise InputError(f"{option} is {text!r}: give x, y and z in metres, like 3.5,3,1.2.")
+
+
+def check_plot_path(path: Path) -> None:
+    if path.suffix.lower() not in PLOT_SUFFIXES:
+        raise InputError(f"Cannot plot to {path}: end its name with {', '.join(PLOT_SUFFIXES)}.")
+    target = path if os.access(path, os.F_OK) else path.parent
+    if not os.access(target, os.W_OK) or path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: name a file in a folder that exists and is yours.")

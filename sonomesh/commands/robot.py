@@ -45,6 +45,7 @@ def robot(
         raise InputError(f"--rt60-ms is {rt60_ms}: give one of {', '.join(map(str, REFLECTIONS))}.")
     if model.upper() not in ("BEST", "AD", "A"):
         raise InputError(f"There is no model {model!r}: give best, AD or A.")
+    options.check_plot_path(plot)
     threadpool_limits(1)
     world = World.draw(seed, rt60_ms, load_head(head), [sound])
     world.ears()  # a bad sound is told before any training

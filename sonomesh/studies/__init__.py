@@ -7,5 +7,6 @@ STUDIES = {
     "bandwidth": "sonomesh.studies.bandwidth",
     "speed": "sonomesh.studies.speed",
     "clocks": "sonomesh.studies.clocks",
+    "survey": "sonomesh.studies.survey",
     "robot": "sonomesh.studies.robot",
 }

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fusion_center.confidence import HIT_M, SURE
+from fusion_center.confidence import HIT_M
 from fusion_center.follower import Estimate
 from fusion_center.stages import Finding, PowerMap, Spectra
 from protocol.encoding import SAMPLE_RATE
@@ -21,7 +21,7 @@ from simulator.cards import cards_of
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies.figures import clocks_figure
 from sonomesh.studies.free_mesh import WIFI, WIRED, FreeMesh, Link
-from sonomesh.studies.meetings import Office, Stretch, Talker
+from sonomesh.studies.meetings import Hits, Office, Stretch, Talker, hits_of
 from sonomesh.studies.report import Report, Row
 from sonomesh.studies.runner import Plan
 from sonomesh.tracking import TrackedRun
@@ -72,14 +72,6 @@ CASES = {
 
 
 @dataclass(frozen=True)
-class Hits:
-    """`errors_m` has the surest position of each second, and infinity where there is none."""
-
-    errors_m: list[float]
-    sure_errors_m: list[float]
-
-
-@dataclass(frozen=True)
 class Outcome:
     residual_us: float
     in_step: float  # the share of the nodes, at the end
@@ -113,7 +105,7 @@ def _trial(
     @cache
     def on_shared_clock(scored: tuple[Stretch, ...], room: Office) -> Hits:
         tracked = TrackedRun(room.scene.layout(), preset)
-        return _hits(tracked.estimates((each.audio for each in scored), SAMPLE_RATE), scored, 0)
+        return hits_of(tracked.estimates((each.audio for each in scored), SAMPLE_RATE), scored, 0)
 
     outcomes = {}
     for name in names:
@@ -129,7 +121,7 @@ def _meeting(
     """The outcome with free clocks, and the stretches that were scored."""
     scene, layout = office.scene.changed(clocks=case.clocks), office.scene.layout()
     # The clocks never depend on the positions, so none are worked out before they are scored.
-    unscored = replace(preset, spatial_solver=_nothing)
+    unscored = replace(preset, spatial_solver=no_positions)
     mesh = FreeMesh(layout, unscored, cards_of(scene, 1), case.link, seed)
     error_m = np.random.default_rng([seed, 4]).normal(0, CLAP_ERROR_M, 3)
     mesh.center.calibrate(office.seats[-1] + error_m)
@@ -154,13 +146,13 @@ def _meeting(
         residuals_s.append(
             float(np.std(times_s)) if len(times_s) >= layout.nodes_needed else math.inf
         )
-    hits = _hits(estimates, scored, start_s - mesh.behind_s)
+    hits = hits_of(estimates, scored, start_s - mesh.behind_s)
     rate = mesh.most_bytes_per_s
     in_step = len(mesh.clock_times_s()) / case.microphones
     return Outcome(1e6 * median(residuals_s), in_step, calibration_s, rate, hits, hits), scored
 
 
-def _nothing(_: Spectra, layout: Layout) -> Finding:
+def no_positions(_: Spectra, layout: Layout) -> Finding:
     return Finding((), PowerMap.empty(layout))
 
 
@@ -175,21 +167,6 @@ def _pass(
     while (left := round((until_s - mesh.now_s) * SAMPLE_RATE)) > 0:
         for _ in mesh.play(next(stretches).audio[:, : left if exactly else None]):
             pass
-
-
-def _hits(estimates: Iterable[Estimate], scored: Sequence[Stretch], start_s: float) -> Hits:
-    ends_s = np.cumsum([stretch.audio.shape[1] for stretch in scored]) / SAMPLE_RATE
-    surest = [(0.0, math.inf)] * (int(ends_s[-1]) - 1)  # the last second is still on its way
-    sure_errors_m = []
-    for estimate in estimates:
-        time_s = estimate.time_s - start_s
-        if 0 <= time_s < len(surest):
-            index = int(ends_s.searchsorted(time_s))
-            truth = scored[index].place_at(time_s - (ends_s[index - 1] if index else 0))
-            found = [(s.confidence, math.dist(s.position, truth)) for s in estimate.sources]
-            surest[int(time_s)] = max([surest[int(time_s)], *found])
-            sure_errors_m += [error_m for confidence, error_m in found if confidence > SURE]
-    return Hits([error_m for _, error_m in surest], sure_errors_m)
 
 
 def _summed(rooms: Sequence[Outcome]) -> Row:

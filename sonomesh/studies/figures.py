@@ -1,4 +1,4 @@
-"""The plots of the accuracy, bandwidth, speed and clocks studies."""
+"""The plots of the studies of the default preset."""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
@@ -66,11 +66,7 @@ def clocks_figure(rows: Sequence[Row], residuals_us: Mapping[str, Sequence[float
     """Each room's clock error, and the hits beside those on one clock."""
     figure = _tall_figure(rows)
     errors, hits = figure.subplots(1, 2, sharey=True)
-    for line, rooms_us in enumerate(residuals_us.values()):
-        errors.semilogx(rooms_us, [line] * len(rooms_us), "|", color="grey")
-    errors.set(xlabel="clock error of each room, µs")
-    errors.xaxis.set_major_formatter("{x:g}")
-    errors.grid(visible=True, which="both", alpha=0.25)
+    _rooms(errors, residuals_us, "clock error of each room, µs")
     columns = {"free clocks": "hit_rate", "one clock": "hit_rate_shared_clock"}
     series = {
         name: {str(row["scene"]): float(row[column] or 0) for row in rows}
@@ -80,6 +76,31 @@ def clocks_figure(rows: Sequence[Row], residuals_us: Mapping[str, Sequence[float
     hits.set(xlabel=HITS, xlim=(-0.02, 1.02))
     hits.xaxis.set_major_formatter(PercentFormatter(1))
     return _with_legend(figure, hits)
+
+
+def survey_figure(
+    rows: Sequence[Row], errors_m: Mapping[str, Sequence[float]], wrong_m: float
+) -> Figure:
+    """Each accepted room's error, and the share that was accepted."""
+    figure = _tall_figure(rows)
+    errors, accepted = figure.subplots(1, 2, sharey=True)
+    errors.axvline(wrong_m, color="grey", linestyle=":")
+    _rooms(errors, errors_m, "error of each accepted room, m")
+    shares = {
+        str(row["scene"]): float(row["accepted"] or 0) / float(row["rooms"] or 1) for row in rows
+    }
+    _dots(accepted, rows, {"accepted": shares})
+    accepted.set(xlabel="rooms accepted", xlim=(-0.02, 1.02))
+    accepted.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _rooms(axes: Axes, values: Mapping[str, Sequence[float]], label: str) -> None:
+    for line, rooms in enumerate(values.values()):
+        axes.semilogx(rooms, [line] * len(rooms), "|", color="grey")
+    axes.set(xlabel=label)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(visible=True, which="both", alpha=0.25)
 
 
 def _series(rows: Sequence[Row], name: str, column: str) -> dict[str, dict[str, float]]:

@@ -1,7 +1,7 @@
 """Long stretches in one office, made of short ones that are simulated once and then repeated."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
@@ -9,14 +9,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from scipy import signal
 
 from fusion_center.clocks.multilateration import directions
+from fusion_center.confidence import SURE
+from fusion_center.follower import Estimate
 from node.onsets import FADE
 from protocol.arrays import Floats
 from protocol.encoding import BLOCK_SAMPLES, SAMPLE_RATE
+from simulator.acoustics import Room
 from simulator.offline import Simulation, simulate
 from simulator.renderer import with_noise
 from simulator.scene import load_scene
+from simulator.sounds import load_sound
 from simulator.tape import STRETCH, Tape
 from sonomesh.studies.scenes import OFFICE_ROOM, choose_sounds, draw_microphones, talker_places
 
@@ -54,9 +59,12 @@ class Office:
         microphones: int = 8,
         height_given: bool = False,
         seats: int = SEATS,
+        seat_samples: int = SEAT_SAMPLES,
     ) -> None:
         self._random = np.random.default_rng([seed, 3])
         self.seats = talker_places(seats + 1, OFFICE_ROOM, height_given, self._random)
+        self._seat_samples = seat_samples
+        self._sounds = sounds
         self._voices = choose_sounds("speech", sounds, seats, self._random)
         self._stretches: dict[int | str, Stretch] = {}
         self.scene = load_scene(
@@ -109,8 +117,23 @@ class Office:
             samples[:] = np.concatenate(parts)[:length]
         return Stretch(self._noisy(audio), knots / SAMPLE_RATE, place + sway_m)
 
+    def clapping(self, count: int) -> Floats:
+        """One clap at each of so many places, anywhere that a talker might be, a second apart."""
+        room, random = Room(self.scene), self._random
+        [clip] = choose_sounds("clap", self._sounds, 1, random)
+        audio = np.zeros((len(room.microphones), (count + 2) * SAMPLE_RATE), np.float32)
+        for second in range(count):
+            [place] = talker_places(1, OFFICE_ROOM, False, random)
+            clap = load_sound(clip, random, 1)[: SAMPLE_RATE * 2 // 5]
+            heard = signal.fftconvolve(room.response(place), clap[None], axes=1)[
+                :, : 2 * SAMPLE_RATE
+            ]
+            start = round((second + random.uniform(0.3, 0.5)) * SAMPLE_RATE)
+            audio[:, start : start + heard.shape[1]] += heard
+        return self._noisy(audio)
+
     def _seated(self, seat: int) -> Stretch:
-        return self.sitting(self._voices[seat], self.seats[seat], SEAT_SAMPLES)
+        return self.sitting(self._voices[seat], self.seats[seat], self._seat_samples)
 
     def _walk(self) -> Stretch:
         """Once round four seats at 1 m/s, at one height."""
@@ -132,3 +155,26 @@ class Office:
     def _noisy(self, audio: Floats) -> Floats:
         audio[:, -len(FADE) :] *= FADE[::-1]  # a cut would be a click at every microphone at once
         return with_noise(audio, self._speech_power, SNR_DB, self._random)
+
+
+@dataclass(frozen=True)
+class Hits:
+    """`errors_m` has the surest position of each second, and infinity where there is none."""
+
+    errors_m: list[float]
+    sure_errors_m: list[float]
+
+
+def hits_of(estimates: Iterable[Estimate], scored: Sequence[Stretch], start_s: float) -> Hits:
+    ends_s = np.cumsum([stretch.audio.shape[1] for stretch in scored]) / SAMPLE_RATE
+    surest = [(0.0, math.inf)] * (int(ends_s[-1]) - 1)  # the last second is still on its way
+    sure_errors_m = []
+    for estimate in estimates:
+        time_s = estimate.time_s - start_s
+        if 0 <= time_s < len(surest):
+            index = int(ends_s.searchsorted(time_s))
+            truth = scored[index].place_at(time_s - (ends_s[index - 1] if index else 0))
+            found = [(s.confidence, math.dist(s.position, truth)) for s in estimate.sources]
+            surest[int(time_s)] = max([surest[int(time_s)], *found])
+            sure_errors_m += [error_m for confidence, error_m in found if confidence > SURE]
+    return Hits([error_m for _, error_m in surest], sure_errors_m)

@@ -92,7 +92,8 @@ def test_a_stray_clap_from_elsewhere_does_not_spoil_the_calibration():
 
 
 @pytest.mark.parametrize(
-    "fault", [{"step_ppm": 20}, {"jump_s": 0.002}, {"jump_s": 0.5}, {"gap_s": 0.3}, {"reopen": True}]
+    "fault",
+    [{"step_ppm": 20}, {"jump_s": 0.002}, {"jump_s": 0.5}, {"gap_s": 0.3}, {"reopen": True}],
 )
 def test_a_fault_of_one_card_heals_and_misleads_no_position(fault):
     mesh = calibrated(faults=[{"microphone": 3, "at_s": 7, **fault}])
@@ -186,3 +187,12 @@ def test_a_restart_just_after_the_claps_is_mended_by_a_still_talker():
     talk(mesh, 12)
     assert errors_m(estimates := talk(mesh, 12))
     assert max(errors_m(estimates)) < 0.2
+
+
+def test_sound_from_enough_places_locks_the_clocks_with_no_calibration():
+    mesh, notes = mesh_of(), []
+    for place in np.random.default_rng(1).uniform((1, 1, 1), (5, 4, 2), (7, 3)):
+        estimates = talk(mesh, 2.4, place)
+        notes += [estimate.note for estimate in estimates]
+    assert any("more at least" in note for note in filter(None, notes))
+    assert_in_step(mesh, talk(mesh, 3))

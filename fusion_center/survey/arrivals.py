@@ -1,0 +1,182 @@
+"""Gathers the sounds by the place that they came from, with no idea yet where that is."""
+
+import warnings
+from collections import deque
+from collections.abc import Collection, Sequence
+from itertools import compress
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from fusion_center.clocks.model import ClockModel
+from fusion_center.clocks.sounds import Sound
+from protocol.arrays import Floats
+
+MOST_PLACES = 100
+MOST_SOUNDS = 16  # of a place: its first, and its latest
+OLDEST_S = 480.0  # in longer, the crystals wander by centimetres
+SAME_PLACE_S = 0.25e-3  # between two sounds' arrivals: a head's sway, and not a step
+SAME_SHARE = 0.7  # of the nodes; the rest may have picked an echo
+WALK_SHARE = 0.4  # of the places have a clap or several sounds; with fewer, it is a walk
+LEAD_SHARE = 0.2  # of a place's sounds show a true faint peak; a chance one does not come again
+LOOK_BACK = 3  # places: a cough from elsewhere does not end a stay
+SWAY_S = 60e-6  # of one sound's arrivals about its place's
+LEAST_DRIFT = 0.3e-6  # the deviation of a drift that is taken to be constant
+
+
+class Arrivals(BaseModel):
+    """For each place and node, when its sound came by straight clocks; NaN where it did not.
+
+    Each row has an unknown term of its own. A node's true time is its straight clock's, plus an
+    unknown offset, plus a drift that is near `drifts` times the seconds since `time_s`.
+    """
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    names: list[str]
+    time_s: float
+    times_s: list[float]
+    delays_s: list[list[float]]
+    leads_s: list[list[float]]  # how much earlier a fainter peak came, which may be the direct one
+    drifts: list[float]
+    drift_errors: list[float]
+    one_clock_s: list[float]  # the offsets, should all the nodes prove to share one count
+    is_walk: bool = False  # most places were passed through, so their rows are rougher
+
+    def without(self, name: str) -> Self:
+        kept = [each != name for each in self.names]
+        lists = {
+            key: list(compress(getattr(self, key), kept))
+            for key in ("names", "drifts", "drift_errors", "one_clock_s")
+        }
+        tables = {
+            key: [list(compress(row, kept)) for row in getattr(self, key)]
+            for key in ("delays_s", "leads_s")
+        }
+        return self.model_copy(update=lists | tables)
+
+
+class Places:
+    def __init__(self) -> None:
+        self.changes = 0  # grows when a place is new, or is heard again and so becomes sure
+        self._places: deque[list[Sound]] = deque(maxlen=MOST_PLACES)
+
+    def clear(self) -> None:
+        self._places.clear()
+
+    def add(self, sound: Sound, model: ClockModel) -> None:
+        while self._places and self._places[0][-1].time_s < sound.time_s - OLDEST_S:
+            self._places.popleft()
+        for place in list(self._places)[: -LOOK_BACK - 1 : -1]:
+            if any(_is_same_place(sound, earlier, model) for earlier in place[-2:]):
+                place.append(sound)
+                self.changes += len(place) in (2, 4, 8)
+                del place[1 : 1 + (len(place) > MOST_SOUNDS)]
+                return
+        self._places.append([sound])
+        self.changes += 1
+
+    def forget(self, names: Collection[str]) -> None:
+        """These nodes no longer stand where they heard the sounds."""
+        for place in self._places:
+            place[:] = [sound.without(names) for sound in place]
+
+    def best_heard(self, model: ClockModel, names: Sequence[str]) -> list[str]:
+        """Those that heard at least half as many sounds as the best, the best first."""
+        table = _table([sound for place in self._places for sound in place], model, names)
+        counts = np.isfinite(table).sum(axis=0)
+        order = np.argsort(-counts, kind="stable").tolist()
+        return [names[index] for index in order if 2 * counts[index] >= counts.max()]
+
+    def arrivals(
+        self, model: ClockModel, names: Sequence[str], most: int = MOST_PLACES
+    ) -> Arrivals:
+        """The latest places, each summed up in one row, on the clocks as `model` has them."""
+        sure = [place for place in self._places if len(place) > 1 or place[0].is_clap]
+        is_walk = len(sure) < WALK_SHARE * len(self._places)
+        stays = (list(self._places) if is_walk else sure)[-most:]
+        places = [
+            (np.array([s.time_s for s in stay]), _table(stay, model, names)) for stay in stays
+        ]
+        drifts, errors = _drifts(places, _drift_errors(model, names))
+        with warnings.catch_warnings(action="ignore"):  # of a node that never heard a place
+            rows = [
+                np.nanmedian(_centred(table + np.outer(times_s - times_s.mean(), drifts)), axis=0)
+                for times_s, table in places
+            ]
+        offsets_s = [model.offset_s(model.clocks[name], model.time_s) for name in names]
+        return Arrivals(
+            names=list(names),
+            time_s=model.time_s,
+            times_s=[times_s.mean() for times_s, _ in places],
+            delays_s=[row.tolist() for row in rows],
+            leads_s=[[_lead_s(stay, name) for name in names] for stay in stays],
+            drifts=drifts.tolist(),
+            drift_errors=errors.tolist(),
+            one_clock_s=[offsets_s[0] - offset_s for offset_s in offsets_s],
+            is_walk=is_walk,
+        )
+
+
+def _table(sounds: Sequence[Sound], model: ClockModel, names: Sequence[str]) -> Floats:
+    table = np.full((len(sounds), len(names)), np.nan)
+    for row, sound in zip(table, sounds, strict=True):
+        for name, clock, choices_s in zip(sound.names, sound.clocks, sound.choices_s, strict=True):
+            if name in names and model.clocks.get(name) == clock:
+                row[names.index(name)] = choices_s[0] + model.offset_s(clock, sound.time_s)
+    return table
+
+
+def _lead_s(sounds: Sequence[Sound], name: str) -> float:
+    """Of the earlier peak that recurs in these sounds at a node; 0 for none."""
+    choices_s = [
+        sound.choices_s[sound.names.index(name)] for sound in sounds if name in sound.names
+    ]
+    leads_s = np.array([own[0] - each for own in choices_s for each in own if each < own[0]] or [0])
+    alike = np.count_nonzero(np.abs(leads_s[:, None] - leads_s) < SWAY_S, axis=1)
+    if alike.max() < max(LEAD_SHARE * len(choices_s), 1 if sounds[0].is_clap else 2):
+        return 0.0
+    return float(leads_s[alike == alike.max()].max())
+
+
+def _drift_errors(model: ClockModel, names: Sequence[str]) -> Floats:
+    covariance = model.state.about_mean([("drift", model.clocks[name]) for name in names])
+    return np.sqrt(np.abs(covariance.diagonal()) + LEAST_DRIFT**2)
+
+
+def _is_same_place(sound: Sound, earlier: Sound, model: ClockModel) -> bool:
+    names = [name for name in sound.names if name in earlier.names]
+    gaps_s = np.diff(_table([earlier, sound], model, names), axis=0)[0]
+    if np.count_nonzero(np.isfinite(gaps_s)) < 3:
+        return False
+    slack_s = SAME_PLACE_S + 1.5 * _drift_errors(model, names) * (sound.time_s - earlier.time_s)
+    near = np.abs(gaps_s - np.nanmedian(gaps_s)) < np.minimum(slack_s, 3 * SAME_PLACE_S)
+    return bool(near.mean() > SAME_SHARE)
+
+
+def _centred(table: Floats) -> Floats:
+    """Each row less its own unknown term, by median polish."""
+    table = table - np.nanmedian(table, axis=1, keepdims=True)
+    for _ in range(3):
+        table -= np.nanmedian(table - np.nanmedian(table, axis=0), axis=1, keepdims=True)
+    return table
+
+
+def _drifts(places: Sequence[tuple[Floats, Floats]], errors: Floats) -> tuple[Floats, Floats]:
+    """The drifts that make still sources stand still, and their deviations, from a prior of 0."""
+    drifts, weights = np.zeros(len(errors)), errors**-2
+    stays = [(times_s, table) for times_s, table in places if len(times_s) > 2]
+    for reach_s in (8 * SAME_PLACE_S, 2 * SAME_PLACE_S, SAME_PLACE_S) if stays else ():
+        pulls, weights = np.zeros(len(errors)), errors**-2
+        for times_s, table in stays:
+            with warnings.catch_warnings(action="ignore"):
+                level = _centred(table + np.outer(times_s - times_s.mean(), drifts))
+                level -= np.nanmedian(level, axis=0)
+            kept = np.abs(level) < reach_s
+            spans_s = (times_s[:, None] - times_s @ kept / np.maximum(kept.sum(axis=0), 1)) * kept
+            own = np.sum(spans_s**2, axis=0) / SWAY_S**2
+            pulls += own * drifts - np.sum(spans_s * np.nan_to_num(level), axis=0) / SWAY_S**2
+            weights = weights + own
+        drifts = pulls / weights
+    return drifts, weights**-0.5

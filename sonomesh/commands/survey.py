@@ -1,0 +1,171 @@
+"""`sonomesh survey`: the microphones' places, from claps."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from protocol.errors import InputError
+from sonomesh.commands import options
+from sonomesh.stopping import Stop
+
+if TYPE_CHECKING:
+    from protocol.simulation import Point
+    from sonomesh.surveying import Rough, Survey
+
+log = logging.getLogger(__name__)
+
+
+def survey(
+    audio: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            help="One multichannel file, or a file for each microphone.",
+            show_default="listen to the site's nodes",
+        ),
+    ] = None,
+    mics: Annotated[
+        Path | None,
+        typer.Option(metavar="CSV", help="Rough places of four microphones, or of all: id,x,y,z."),
+    ] = None,
+    room: options.Room = None,
+    temperature: options.Temperature = 20.0,
+    out: Annotated[Path, typer.Option(metavar="CSV", help="The new table.")] = Path("surveyed.csv"),
+    plot: Annotated[
+        Path | None, typer.Option(metavar="PNG", help="The new plot.", show_default="beside it")
+    ] = None,
+    site: options.SiteFolder = options.SITE,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Live: move the site's nodes, and keep the old file.")
+    ] = False,
+    bind: options.Bind = None,
+    timeout: Annotated[float, typer.Option(min=0, help="Live: give up after so long.")] = 600,
+    json: options.Json = False,
+) -> None:
+    """Find the microphones' places: walk round the room and clap, high and low.
+
+    Example: sonomesh survey claps.wav --mics rough.csv --room 7x6x3
+    """
+    from threadpoolctl import threadpool_limits
+
+    from sonomesh.microphone_table import read_microphones
+    from sonomesh.new_files import refuse_existing
+
+    plot = plot or out.with_suffix(".png")
+    refuse_existing(out, plot)
+    options.check_plot_path(plot)
+    threadpool_limits(1)
+    rough = dict(zip(*read_microphones(mics), strict=True)) if mics else {}
+    if audio and apply:
+        raise InputError("--apply is for a live survey: make a site from the table with `init`.")
+    if audio:
+        sides = options.room_size(room)
+        found = _of_files(audio, rough, sides, temperature)
+        _keep(found, rough, sides, out, plot, as_json=json)
+    else:
+        _of_site(site, rough, out, plot, apply=apply, bind=bind, stop=Stop(timeout), as_json=json)
+
+
+def _of_files(
+    paths: Sequence[Path], rough: "Rough", room: "Point | None", temperature_c: float
+) -> "Survey":
+    from sonomesh.audio_files import channels_of, names_of
+    from sonomesh.presets import PRESETS
+    from sonomesh.surveying import check_survey, survey_channels
+
+    names = names_of(paths)
+    if len(rough) == len(names):  # a whole table names the channels, as it does for `locate`
+        names = list(rough)
+    check_survey(names, rough, needs_frame=room is not None)
+    channels = channels_of(paths, names, Path("the rough table"))
+    return survey_channels(channels, names, PRESETS["default"], rough, temperature_c)
+
+
+def _of_site(
+    site: Path,
+    given: "Rough",
+    out: Path,
+    plot: Path,
+    *,
+    apply: bool,
+    bind: str | None,
+    stop: Stop,
+    as_json: bool,
+) -> None:
+    from protocol.site import load_site, site_file
+    from protocol.site_edits import Draft
+    from sonomesh import live_survey
+    from sonomesh.errands import Errand, calling
+    from sonomesh.new_files import refuse_existing
+    from sonomesh.surveying import check_survey
+
+    path, settings = site_file(site), load_site(site)
+    other = path.with_name(f"before-{out.stem}.toml" if apply else f"{out.stem}.toml")
+    refuse_existing(other)
+    layout = settings.layout()
+    placed = zip(layout.names, layout.microphones, strict=True)
+    rough = {name: place for name, place in placed if name not in layout.unplaced} | dict(given)
+    check_survey(layout.names, rough, needs_frame=bool(layout.room or layout.height))
+    stop.start_clock()
+    with calling(path, wait=False, bind=bind) as caller:
+        errand = Errand(survey=True)
+        found = live_survey.listen(caller, errand, settings, rough, stop.is_due)
+        found = _keep(found, rough, layout.room, out, plot, as_json=as_json)
+        draft = Draft(path.read_text(encoding="utf-8-sig"))
+        if not apply:
+            live_survey.place(draft, found)
+        _write(other, draft.document.as_string())
+        if not apply:
+            log.info("To use these places, put %s in the place of %s.", other, path)
+        elif live_survey.apply(caller, errand, path, found):
+            log.info("The site has these places, and its clocks are locked. It was: %s.", other)
+        else:
+            log.info("The site has these places; speak or clap to lock it. It was: %s.", other)
+
+
+def _keep(
+    found: "Survey", rough: "Rough", room: "Point | None", out: Path, plot: Path, *, as_json: bool
+) -> "Survey":
+    """Frame the survey, save it and report it. A frame that fails costs no claps."""
+    from sonomesh.plots import save_figure
+    from sonomesh.records import emit
+    from sonomesh.spreadsheets import csv_line
+    from sonomesh.survey_plots import survey_figure
+
+    fault = None
+    try:
+        found = found.framed(rough, room)
+    except InputError as error:
+        fault, room = error, None
+    rows = [
+        {"id": name, "x": x, "y": y, "z": z, "error_m": round(float(error_m), 4)}
+        for name, (x, y, z), error_m in zip(
+            found.names, found.microphones.round(3).tolist(), found.errors_m, strict=True
+        )
+    ]
+    _write(out, csv_line(rows[0]) + "".join(csv_line(row.values()) for row in rows))
+    save_figure(survey_figure(found, room), plot)
+    if fault:
+        raise InputError(f"{fault} The shape alone is kept in {out}.")
+    if as_json:
+        about = {"framed": found.is_framed, "places": len(found.places), "table": str(out)}
+        emit({"type": "summary", "microphones": rows, **about, "plot": str(plot)})
+    else:
+        for row in rows:
+            print("{id}: x {x:.3f}, y {y:.3f}, z {z:.3f} m, ±{error_m:.3f} m".format_map(row))
+        print(f"From {len(found.places)} places. The table is {out}, and the plot {plot}.")
+    if not found.is_framed:
+        log.warning("The frame is arbitrary, and may be mirrored: fix it with rough places.")
+    return found
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        with path.open("x", encoding="utf-8", newline="") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(
+            f"Cannot create {path} ({error.strerror}): choose another --out."
+        ) from None

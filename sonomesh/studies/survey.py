@@ -1,0 +1,166 @@
+"""What the batch solver makes of a room with no calibration, no shared clock or no tape measure."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+
+from fusion_center.confidence import HIT_M
+from fusion_center.survey.frames import fitted
+from protocol.arrays import Floats
+from protocol.encoding import SAMPLE_RATE
+from protocol.errors import InputError
+from simulator.cards import Card, cards_of
+from sonomesh.api import survey
+from sonomesh.presets import PRESETS, Preset
+from sonomesh.recorders import Recorders
+from sonomesh.studies.clocks import no_positions
+from sonomesh.studies.figures import survey_figure
+from sonomesh.studies.free_mesh import CHUNK_SAMPLES, WIFI, FreeMesh
+from sonomesh.studies.meetings import Office, hits_of
+from sonomesh.studies.report import Report, Row
+from sonomesh.studies.runner import Plan
+from sonomesh.tracking import TrackedRun
+
+RUNS = 3
+RT60S_S = (0.3, 0.6)
+SPEECH_SAMPLES = 5 * SAMPLE_RATE  # at each place, live
+RECORDED_PLACES, RECORDED_SAMPLES = 10, 15 * SAMPLE_RATE
+LATEST_START_S = 10
+CLAPS = 40
+WRONG_M = 0.1  # of a microphone's place, or of the clocks' deviation as a distance
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`error_m` is None where the solver refused."""
+
+    error_m: float | None = None
+    hit_rate: float | None = None
+    hit_rate_shared_clock: float | None = None
+    cpu_s: float | None = None
+
+
+Scene = Callable[..., Office]
+
+
+def _locking(places: int, office_of: Scene, preset: Preset, seed: int) -> Outcome:
+    office = office_of(seats=8, seat_samples=SPEECH_SAMPLES)
+    layout, cards = office.scene.layout(), cards_of(office.scene.changed(clocks={}), 1)
+    mesh = FreeMesh(layout, replace(preset, spatial_solver=no_positions), cards, WIFI, seed)
+    for stretch in islice(office.talk("seats" if places > 1 else "still"), 8):
+        for _ in mesh.play(stretch.audio):
+            if times_s := mesh.clock_times_s():  # as the lock is made, before it improves
+                return Outcome(float(np.std(times_s)) * layout.speed_of_sound)
+    return Outcome()
+
+
+def _recorders(office_of: Scene, preset: Preset, seed: int) -> Outcome:
+    office = office_of(seats=RECORDED_PLACES, seat_samples=RECORDED_SAMPLES)
+    stretches, layout = list(islice(office.talk("seats"), RECORDED_PLACES)), office.scene.layout()
+    audio = np.hstack([stretch.audio for stretch in stretches])
+    starts = np.random.default_rng(seed).integers(LATEST_START_S * SAMPLE_RATE, size=len(audio))
+    cards = cards_of(office.scene.changed(clocks={}), 1)
+    firsts = [card.record(audio[0, :0])[0] for card in cards]
+    files = [
+        _recorded(card, row[start:]) for card, row, start in zip(cards, audio, starts, strict=True)
+    ]
+    run = TrackedRun(layout, preset)
+    try:
+        estimates = list(
+            run.free_estimates(Recorders([partial(_pieces, f) for f in files], layout, preset))
+        )
+    except InputError:
+        return Outcome()
+    # How far apart the reported clocks put the recording's middle.
+    middle = audio.shape[1] // 2
+    counts = [
+        card.count_at(middle - start) - first
+        for card, start, first in zip(cards, starts, firsts, strict=True)
+    ]
+    times_s = [
+        c.offset_s + n / SAMPLE_RATE / (1 + c.drift_ppm / 1e6)
+        for c, n in zip(run.clocks.values(), counts, strict=True)
+    ]
+    shared = TrackedRun(layout, preset).estimates([audio], SAMPLE_RATE)
+    scored = slice(LATEST_START_S + 1, None)  # once all are recording
+    free_m, shared_m = (
+        hits_of(each, stretches, start_s).errors_m[scored]
+        for each, start_s in ((estimates, -starts[0] / SAMPLE_RATE), (shared, 0))
+    )
+    rates = (fmean(error_m <= HIT_M for error_m in errors_m) for errors_m in (free_m, shared_m))
+    return Outcome(float(np.std(times_s)) * layout.speed_of_sound, *rates)
+
+
+def _surveying(office_of: Scene, preset: Preset, _seed: int) -> Outcome:
+    office = office_of()
+    cards = cards_of(office.scene.changed(clocks={}), 1)
+    rows = [_recorded(card, row) for card, row in zip(cards, office.clapping(CLAPS), strict=True)]
+    began_s, true = time.process_time(), office.scene.true_microphones()
+    try:
+        found = survey([row[: min(map(len, rows))] for row in rows], SAMPLE_RATE, preset=preset)
+    except InputError:
+        return Outcome()
+    error_m = np.linalg.norm(fitted(found.microphones, true) - true, axis=1).max()
+    return Outcome(float(error_m), cpu_s=time.process_time() - began_s)
+
+
+KINDS: dict[str, Callable[[Scene, Preset, int], Outcome]] = {
+    "lock, 8 places": partial(_locking, 8),
+    "lock, 1 place": partial(_locking, 1),
+    "recorders": _recorders,
+    "survey": _surveying,
+}
+CASES = {f"{kind}, {rt60_s} s": (kind, rt60_s) for kind in KINDS for rt60_s in RT60S_S}
+
+
+def run(plan: Plan) -> Report:
+    names, preset = plan.chosen(CASES), plan.presets[0] if plan.presets else PRESETS["default"]
+    (rooms,) = plan.repeat([partial(_trial, names, preset, plan.sounds)], RUNS)
+    outcomes = {name: [room[name] for room in rooms] for name in names}
+    errors_m = {name: [o.error_m for o in each if o.error_m] for name, each in outcomes.items()}
+    rows = [{"scene": name, **_summed(each)} for name, each in outcomes.items()]
+    return Report(rows, {"survey": survey_figure(rows, errors_m, WRONG_M)})
+
+
+def _trial(
+    names: Sequence[str], preset: Preset, sounds: Path | None, seed: int, _run: int
+) -> dict[str, Outcome]:
+    @cache
+    def office(rt60_s: float, **more: Any) -> Office:
+        return Office(seed, sounds=sounds, rt60_s=rt60_s, **more)
+
+    return {
+        name: KINDS[CASES[name][0]](partial(office, CASES[name][1]), preset, seed) for name in names
+    }
+
+
+def _recorded(card: Card, samples: Floats) -> Floats:
+    return np.concatenate([card.record(piece)[1] for piece in _pieces(samples)])
+
+
+def _pieces(samples: Floats) -> Iterator[Floats]:
+    return iter(np.split(samples, range(0, len(samples), 8 * CHUNK_SAMPLES)[1:]))
+
+
+def _summed(rooms: Sequence[Outcome]) -> Row:
+    def over_rooms(field: str, how: Callable[[list[float]], float]) -> float | None:
+        values = [value for room in rooms if (value := getattr(room, field)) is not None]
+        return round(how(values), 4) if values else None
+
+    errors_m = [room.error_m for room in rooms if room.error_m is not None]
+    return {
+        "rooms": len(rooms),
+        "accepted": len(errors_m),
+        "wrong": sum(error_m > WRONG_M for error_m in errors_m),
+        "median_m": over_rooms("error_m", median),
+        "hit_rate": over_rooms("hit_rate", fmean),
+        "hit_rate_shared_clock": over_rooms("hit_rate_shared_clock", fmean),
+        "most_cpu_s": over_rooms("cpu_s", max),
+    }
