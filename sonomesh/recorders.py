@@ -17,7 +17,8 @@ from fusion_center.clocks.sounds import rough_starts
 from fusion_center.follower import span_blocks
 from fusion_center.stages import Window
 from fusion_center.survey.arrivals import OLDEST_S, Places
-from fusion_center.survey.solver import NotEnoughError, find_clocks
+from fusion_center.survey.judge import NotEnoughError
+from fusion_center.survey.offsets import find_clocks
 from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError

@@ -9,7 +9,8 @@ import numpy as np
 from fusion_center.placement import spreads_m
 from fusion_center.survey.arrivals import Arrivals
 from fusion_center.survey.frames import motion
-from fusion_center.survey.solver import NotEnoughError, find_microphones
+from fusion_center.survey.judge import NotEnoughError
+from fusion_center.survey.microphones import find_microphones
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import Layout

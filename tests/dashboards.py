@@ -12,9 +12,9 @@ from fusion_center.stages import PowerMap, Source, Spectrum
 from fusion_center.status import NodeStatus, Status
 from fusion_center.traffic import Traffic
 from protocol.layout import Layout
-from sonomesh.live import Update
-from sonomesh.report import Report
-from sonomesh.scoring import Scorer
+from sonomesh.live.loop import Update
+from sonomesh.live.report import Report
+from sonomesh.live.scoring import Scorer
 
 MARKUP = '<script>alert("x")</script>'
 CORNERS = [[0.5, 0.5, 1], [7.5, 0.5, 2], [7.5, 4.5, 1], [0.5, 4.5, 2]]

@@ -14,7 +14,7 @@ from fusion_center.clocks.model import DRIFT
 from fusion_center.clocks.sounds import Sound
 from fusion_center.clocks.stored import KnownDelay
 from fusion_center.survey.arrivals import LEAST_DRIFT, Arrivals
-from fusion_center.survey.solver import Solution
+from fusion_center.survey.judge import Solution
 from protocol.arrays import Floats
 from protocol.layout import Layout
 

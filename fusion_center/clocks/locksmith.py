@@ -11,7 +11,8 @@ from fusion_center.clocks.lock import Lock
 from fusion_center.clocks.sounds import Sound
 from fusion_center.clocks.stored import KnownDelay
 from fusion_center.survey.arrivals import Places
-from fusion_center.survey.solver import NotEnoughError, find_clocks
+from fusion_center.survey.judge import NotEnoughError
+from fusion_center.survey.offsets import find_clocks
 from protocol.arrays import Floats
 from protocol.layout import Layout
 

@@ -16,7 +16,7 @@ from sonomesh.stopping import Stop
 if TYPE_CHECKING:
     from protocol.simulation import Point
     from protocol.site import Site
-    from sonomesh.errands import Caller, Progress
+    from sonomesh.live.errands import Caller, Progress
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def calibrate(
     stop.start_clock()
 
     from protocol.site import CALIBRATION_FILE, load_site, site_file
-    from sonomesh.errands import calling
+    from sonomesh.live.errands import calling
 
     settings = load_site(site)
     layout = settings.layout()
@@ -101,7 +101,7 @@ def _simulated_claps(address: str, place: "Point") -> Iterator[None]:
 
 
 def _listen(caller: "Caller", place: "Point", should_stop: Callable[[], bool]) -> "Progress":
-    from sonomesh.errands import Errand
+    from sonomesh.live.errands import Errand
 
     errand, claps = Errand(claps_at=place), 0
     log.info("Clap about once a second, with your hands at x %g, y %g, z %g m.", *place)

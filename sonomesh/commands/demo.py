@@ -58,7 +58,7 @@ def demo(
     from protocol.site import create_site, token_file
     from simulator.relay import Impairment
     from sonomesh.dashboard.address import listen
-    from sonomesh.new_files import refuse_existing
+    from sonomesh.files.new import refuse_existing
     from sonomesh.presets import PRESETS, resolve_preset
 
     refuse_existing(record, csv)

@@ -41,29 +41,29 @@ def fusion(
 
     from protocol.simulation import TRUTH_PORT_OFFSET
     from protocol.site import load_fusion_key
-    from sonomesh import live
     from sonomesh.dashboard import Dashboard
     from sonomesh.dashboard.playground import Playground
-    from sonomesh.new_files import refuse_existing
-    from sonomesh.recording import Recorder
-    from sonomesh.scoring import TruthFeed
-    from sonomesh.station import Station
-    from sonomesh.streams import streams
+    from sonomesh.files.new import refuse_existing
+    from sonomesh.live import loop
+    from sonomesh.live.recording import Recorder
+    from sonomesh.live.scoring import TruthFeed
+    from sonomesh.live.station import Station
+    from sonomesh.live.streams import streams
 
     refuse_existing(record, csv)
     simulator = None if truth is None else host_and_port(truth, "--truth")
     station = Station(site, bind, simulator and TruthFeed(*simulator))
     playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, station)
     with ExitStack() as stack:
-        output = stack.enter_context(live.standard_output(as_json=json))
+        output = stack.enter_context(loop.standard_output(as_json=json))
         stack.enter_context(station)
         link: str | None = None
 
-        def print_record(update: live.Update) -> None:
+        def print_record(update: loop.Update) -> None:
             # Only here, as the link may hold a token.
             output.put(update.record if update.estimate else update.record | {"dashboard": link})
 
-        watchers: list[live.Watcher] = [print_record]
+        watchers: list[loop.Watcher] = [print_record]
         if http != options.OFF:
             dashboard = Dashboard(http, playground, secret=load_fusion_key(site))
             link = stack.enter_context(dashboard).url
@@ -77,7 +77,7 @@ def fusion(
         if link:
             log.info("%s%s", options.LINK_LABEL, link)
         stop.start_clock()
-        live.follow(
+        loop.follow(
             station,
             watchers,
             lambda: stop.is_due() or output.error is not None,

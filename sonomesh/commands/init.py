@@ -57,7 +57,7 @@ def init(
     Example: sonomesh init --room 7x6x3 --host 192.168.1.20
     """
     from protocol.site import SITE_FILE, TOKEN_FOLDER, create_site
-    from sonomesh.advice import advise
+    from sonomesh.commands.advice import advise
     from sonomesh.presets import PRESETS, resolve_preset
 
     layout = _layout(mics, room, height, scene, nodes)
@@ -84,7 +84,7 @@ def _layout(
     if not mics and not simulated:
         return Layout((), np.empty((0, 3)), options.room_size(room), height)
     if mics and not simulated:
-        from sonomesh.microphone_table import read_layout
+        from sonomesh.files.microphone_table import read_layout
 
         return read_layout(mics, options.room_size(room), height)
     if simulated and not mics and room is None:

@@ -44,7 +44,7 @@ def invite(
     """
     from protocol.site import held_token, load_site, site_file
     from protocol.site_edits import editing
-    from sonomesh.advice import advise
+    from sonomesh.commands.advice import advise
 
     if name is None and (at is not None or (height is None and host is None)):
         raise InputError("Name the node: for example, `sonomesh invite door --at 0.2,3,1.9`.")

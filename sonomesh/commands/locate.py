@@ -48,8 +48,8 @@ def locate(
 
     Example: sonomesh locate take.wav --mics mics.csv --room 7x6x3 --plot map.png
     """
-    from sonomesh.audio_files import channels_of, open_recording
-    from sonomesh.microphone_table import read_layout
+    from sonomesh.files.audio import channels_of, open_recording
+    from sonomesh.files.microphone_table import read_layout
     from sonomesh.pipeline import locate_blocks
     from sonomesh.presets import resolve_preset
     from sonomesh.recorders import Recorders
@@ -91,7 +91,7 @@ def locate(
     else:
         print(*_report(result, layout.names, run.clocks), sep="\n", flush=True)
     if plot:  # last, so that a full disk costs the picture and not the result
-        from sonomesh.plots import result_figure, save_figure
+        from sonomesh.plots.maps import result_figure, save_figure
 
         save_figure(result_figure(result.map, result.spectrum, layout, result.sources), plot)
 

@@ -46,13 +46,13 @@ def replay(
 
     from threadpoolctl import threadpool_limits
 
-    from sonomesh import live
-    from sonomesh.new_files import refuse_existing
-    from sonomesh.outlet import reopen
+    from sonomesh.files.new import refuse_existing
+    from sonomesh.live import loop
+    from sonomesh.live.outlet import reopen
+    from sonomesh.live.replay import Replay
+    from sonomesh.live.streams import streams
+    from sonomesh.live.views import view_for
     from sonomesh.presets import resolve_preset
-    from sonomesh.replay import Replay
-    from sonomesh.streams import streams
-    from sonomesh.views import view_for
 
     refuse_existing(csv)
     solvers = None if preset is None else resolve_preset(preset)
@@ -64,7 +64,7 @@ def replay(
             raise InputError(f"Cannot read {file} ({error.strerror}): check the path.") from None
         run = Replay(recording, file, solvers, speed or (1 if http else None))
         view = view_for(reopen(sys.stdout), as_json=json, paced=bool(speed or http))
-        watchers: list[live.Watcher] = [lambda update: view.show(update.record)]
+        watchers: list[loop.Watcher] = [lambda update: view.show(update.record)]
         if http:
             from sonomesh.dashboard import Dashboard
 
@@ -72,6 +72,6 @@ def replay(
             log.info("Dashboard: %s", dashboard.url)
             watchers.append(dashboard.show)
         watchers += stack.enter_context(streams(csv, publish))
-        live.follow(run, watchers, lambda: run.is_over or stop.is_due())
+        loop.follow(run, watchers, lambda: run.is_over or stop.is_due())
         while http and not stop.is_due():
             time.sleep(WATCH_INTERVAL_S)

@@ -19,7 +19,7 @@ def revoke(
     Example: sonomesh revoke door
     """
     from protocol.site_edits import editing
-    from sonomesh.advice import advise
+    from sonomesh.commands.advice import advise
 
     with editing(site) as draft:
         draft.revoke(name)

@@ -50,8 +50,8 @@ def survey(
     """
     from threadpoolctl import threadpool_limits
 
-    from sonomesh.microphone_table import read_microphones
-    from sonomesh.new_files import refuse_existing
+    from sonomesh.files.microphone_table import read_microphones
+    from sonomesh.files.new import refuse_existing
 
     plot = plot or out.with_suffix(".png")
     refuse_existing(out, plot)
@@ -71,7 +71,7 @@ def survey(
 def _of_files(
     paths: Sequence[Path], rough: "Rough", room: "Point | None", temperature_c: float
 ) -> "Survey":
-    from sonomesh.audio_files import channels_of, names_of
+    from sonomesh.files.audio import channels_of, names_of
     from sonomesh.presets import PRESETS
     from sonomesh.surveying import check_survey, survey_channels
 
@@ -96,9 +96,9 @@ def _of_site(
 ) -> None:
     from protocol.site import load_site, site_file
     from protocol.site_edits import Draft
-    from sonomesh import live_survey
-    from sonomesh.errands import Errand, calling
-    from sonomesh.new_files import refuse_existing
+    from sonomesh.files.new import refuse_existing
+    from sonomesh.live import survey as live_survey
+    from sonomesh.live.errands import Errand, calling
     from sonomesh.surveying import check_survey
 
     path, settings = site_file(site), load_site(site)
@@ -129,10 +129,10 @@ def _keep(
     found: "Survey", rough: "Rough", room: "Point | None", out: Path, plot: Path, *, as_json: bool
 ) -> "Survey":
     """Frame the survey, save it and report it. A frame that fails costs no claps."""
-    from sonomesh.plots import save_figure
+    from sonomesh.files.spreadsheets import csv_line
+    from sonomesh.plots.maps import save_figure
+    from sonomesh.plots.survey import survey_figure
     from sonomesh.records import emit
-    from sonomesh.spreadsheets import csv_line
-    from sonomesh.survey_plots import survey_figure
 
     fault = None
     try:

@@ -5,9 +5,9 @@ from collections import deque
 from pydantic import BaseModel, ConfigDict, Field
 
 from protocol.simulation import Count, Point, Request, ask
+from sonomesh.live.report import Record
+from sonomesh.live.station import Station
 from sonomesh.presets import resolve_preset
-from sonomesh.report import Record
-from sonomesh.station import Station
 
 LONGEST_RT60_S = 1.0  # the echoes go by its cube, and a simulator must keep up with the clock
 PATIENCE_S = 10.0  # a simulator that has just started is still computing its room

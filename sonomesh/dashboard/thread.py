@@ -7,7 +7,7 @@ from typing import Self
 from sonomesh.dashboard.address import Access, listen
 from sonomesh.dashboard.board import Board
 from sonomesh.dashboard.playground import Playground
-from sonomesh.live import Update
+from sonomesh.live.loop import Update
 
 SEND_BUFFER_BYTES = 2**15  # a few frames: a slow reader should skip, and not fall behind
 STOP_WAIT_S = 3.0

@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 from protocol.arrays import Floats
 from protocol.layout import Layout
 from sonomesh.pipeline import Result
-from sonomesh.plots import draw_map
+from sonomesh.plots.maps import draw_map
 from sonomesh.studies.report import Row
 
 SWEEPS = {  # the column that each sweep varies, and its label

@@ -11,8 +11,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from protocol.errors import InputError
-from sonomesh.plots import save_figure
-from sonomesh.spreadsheets import csv_line
+from sonomesh.files.spreadsheets import csv_line
+from sonomesh.plots.maps import save_figure
 
 Cell = str | float | None
 Row = Mapping[str, Cell]

@@ -17,7 +17,7 @@ from fusion_center.stages import Source
 from protocol.head import SPEED_OF_SOUND, Head, load_head
 from simulator.offline import Simulation, simulate
 from sonomesh.api import locate
-from sonomesh.robot_plots import table_figure
+from sonomesh.plots.robot import table_figure
 from sonomesh.robot_world import HEIGHT_M, REFLECTIONS, ROOM, World, drive, split_sounds, train
 from sonomesh.studies.cluster import run_trials
 from sonomesh.studies.report import Report, Row

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from fusion_center.survey.arrivals import Arrivals
 from fusion_center.survey.descent import Guesses, Normal, Problem
 from fusion_center.survey.frames import fitted
-from fusion_center.survey.solver import NotEnoughError, find_clocks, find_microphones
+from fusion_center.survey.judge import NotEnoughError
+from fusion_center.survey.microphones import find_microphones
+from fusion_center.survey.offsets import find_clocks
 
 SPEED = LAYOUT.speed_of_sound
 OFFSETS_S = np.linspace(-0.01, 0.01, 8)

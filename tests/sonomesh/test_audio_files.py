@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 from protocol.errors import InputError
-from sonomesh.audio_files import BLOCK_SAMPLES, open_recording
+from sonomesh.files.audio import BLOCK_SAMPLES, open_recording
 
 RATE = 44_100
 NAMES = ("mic1", "mic2", "mic10")

@@ -17,10 +17,10 @@ from fusion_center.status import NodeStatus, Status
 from fusion_center.traffic import Traffic
 from protocol.site import create_site
 from sonomesh.launcher import free_ports
-from sonomesh.outlet import CAPACITY, Outlet
-from sonomesh.report import Report
-from sonomesh.scoring import Scorer
-from sonomesh.views import LiveView, PlainView
+from sonomesh.live.outlet import CAPACITY, Outlet
+from sonomesh.live.report import Report
+from sonomesh.live.scoring import Scorer
+from sonomesh.live.views import LiveView, PlainView
 
 
 @pytest.fixture

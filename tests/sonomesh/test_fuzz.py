@@ -28,8 +28,8 @@ from protocol.errors import InputError, ProtocolError
 from protocol.keys import TOKEN_PREFIX, Token, public_key
 from protocol.packet import BLOCK_LIMIT, COUNT_LIMIT, SAMPLE_LIMIT, STAMP_BYTES, Packet, Stamp
 from protocol.site import load_site
+from sonomesh.live.station import _load_calibration
 from sonomesh.presets import PRESETS
-from sonomesh.station import _load_calibration
 
 BLOCK_S, BLOCK_SAMPLES = DEFAULT_ENCODING.block_s, DEFAULT_ENCODING.block_samples
 BLOCKS = 4

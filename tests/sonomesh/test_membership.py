@@ -16,7 +16,7 @@ from protocol.layout import Layout
 from protocol.packet import STAMP_BYTES, Packet
 from protocol.site import create_site, token_file
 from protocol.sockets import MAX_UPLINK_BYTES
-from sonomesh.station import Station
+from sonomesh.live.station import Station
 
 HIT_M = 0.2
 

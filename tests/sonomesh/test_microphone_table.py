@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocol.errors import InputError
-from sonomesh.microphone_table import read_layout, read_microphones
+from sonomesh.files.microphone_table import read_layout, read_microphones
 
 POSITIONS = [[0.5, 1.25, 2], [3, 4.5, 1]]
 SAME_TABLE = {

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from fusion_center.stages import PowerMap, Source, Spectrum
 from protocol.errors import InputError
 from protocol.layout import Layout
-from sonomesh.plots import COLOURS, draw_map, result_figure, save_figure
+from sonomesh.plots.maps import COLOURS, draw_map, result_figure, save_figure
 
 NAMES = ("$\\frac$", "b", "c", "d")  # mathtext would fail on the first
 LAYOUT = Layout(NAMES, np.array([[0, 0, 1], [7, 0, 2], [7, 6, 1], [0, 6, 2]]), (7, 6, 3))

@@ -22,11 +22,11 @@ from fusion_center.stages import Source
 from protocol.errors import InputError
 from protocol.site import create_site
 from sonomesh.launcher import LOOPBACK, free_ports
-from sonomesh.live import Update
+from sonomesh.live.loop import Update
+from sonomesh.live.recording import MAGIC, Recorder, read_recording
+from sonomesh.live.streams import streams
 from sonomesh.presets import PRESETS, resolve_preset
-from sonomesh.recording import MAGIC, Recorder, read_recording
 from sonomesh.records import estimate_record
-from sonomesh.streams import streams
 
 FIXTURE = Path(__file__).with_name("version1.rec")
 SUBSCRIBER = Path(__file__).parents[2] / "examples" / "subscriber.py"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocol.simulation import SourceTruth, Truth
-from sonomesh.scoring import RunningMedian, Scorer, pair_errors
+from sonomesh.live.scoring import RunningMedian, Scorer, pair_errors
 
 
 def truth(sample, *xs, run=0, sounding=True):

@@ -16,8 +16,8 @@ from fusion_center.survey.frames import fitted, motion
 from protocol.simulation import Request, ask
 from protocol.site import load_site, token_file
 from protocol.site_edits import editing
+from sonomesh.files.microphone_table import read_layout
 from sonomesh.launcher import LOOPBACK, free_ports
-from sonomesh.microphone_table import read_layout
 
 PLACES = np.random.default_rng(2).uniform((0.8, 0.8, 0.7), (5.2, 4.2, 2.1), (28, 3))
 ROUGH = MICROPHONES + np.random.default_rng(3).normal(0, 0.12, (8, 3))

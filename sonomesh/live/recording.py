@@ -20,7 +20,7 @@ from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.simulation import Point, Truth
 from protocol.sockets import MAX_DOWNLINK_BYTES
-from sonomesh.new_files import NewFile
+from sonomesh.files.new import NewFile
 from sonomesh.presets import PresetFile
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from fusion_center.survey.frames import fitted
-from fusion_center.survey.solver import DIFFERENT_M, NotEnoughError
+from fusion_center.survey.judge import DIFFERENT_M, NotEnoughError
 from protocol.errors import InputError
 from protocol.site import Site
 from protocol.site_edits import Draft, editing
-from sonomesh.errands import Caller, Errand
+from sonomesh.live.errands import Caller, Errand
 from sonomesh.surveying import Rough, Survey
 
 log = logging.getLogger(__name__)

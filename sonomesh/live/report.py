@@ -8,8 +8,8 @@ from typing import Any
 from fusion_center.follower import Estimate
 from fusion_center.status import NodeStatus, Status
 from fusion_center.traffic import Traffic
+from sonomesh.live.scoring import Scorer
 from sonomesh.records import estimate_record
-from sonomesh.scoring import Scorer
 
 Record = dict[str, Any]
 

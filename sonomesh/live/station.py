@@ -19,11 +19,11 @@ from fusion_center.status import Status
 from protocol.errors import InputError
 from protocol.files import Watch, replace_text
 from protocol.site import CALIBRATION_FILE, load_fusion_key, load_site, site_file
-from sonomesh import errands
-from sonomesh.errands import Errand, Progress
+from sonomesh.live import errands
+from sonomesh.live.errands import Errand, Progress
+from sonomesh.live.recording import Entry, Recorder, TruthSeen, WallClock
+from sonomesh.live.scoring import TruthFeed
 from sonomesh.presets import resolve_preset
-from sonomesh.recording import Entry, Recorder, TruthSeen, WallClock
-from sonomesh.scoring import TruthFeed
 
 log = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ from fusion_center.status import Status
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.simulation import Truth
-from sonomesh.outlet import Outlet, OutletHandler, reopen
-from sonomesh.recording import TruthSeen
-from sonomesh.report import Record, Report
-from sonomesh.scoring import Scorer
-from sonomesh.views import LiveView, view_for
+from sonomesh.live.outlet import Outlet, OutletHandler, reopen
+from sonomesh.live.recording import TruthSeen
+from sonomesh.live.report import Record, Report
+from sonomesh.live.scoring import Scorer
+from sonomesh.live.views import LiveView, view_for
 
 log = logging.getLogger(__name__)
 

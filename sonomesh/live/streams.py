@@ -10,9 +10,9 @@ import zmq
 
 from protocol.errors import InputError
 from protocol.sockets import host_and_port
-from sonomesh.live import Update, Watcher
-from sonomesh.new_files import NewFile
-from sonomesh.spreadsheets import csv_line
+from sonomesh.files.new import NewFile
+from sonomesh.files.spreadsheets import csv_line
+from sonomesh.live.loop import Update, Watcher
 
 SOURCE_COLUMNS = ("id", "x", "y", "z", "confidence", "error_m", "doubt")
 QUEUED_RECORDS = 256  # for each subscriber; one that reads no further loses the rest

@@ -14,8 +14,8 @@ from fusion_center.stages import Method
 from fusion_center.status import Status, status_of
 from fusion_center.traffic import Meter
 from protocol.errors import InputError
+from sonomesh.live.recording import Entry, TruthSeen, WallClock, read_recording
 from sonomesh.presets import Preset
-from sonomesh.recording import Entry, TruthSeen, WallClock, read_recording
 
 LONGEST_PAUSE_S = 0.05  # so that a paced replay stops promptly
 

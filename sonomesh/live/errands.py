@@ -117,7 +117,7 @@ def calling(site: Path, *, wait: bool, bind: str | None) -> Iterator[Caller]:
         if wait or any(caller.ask(hello) for _ in range(round(ANSWER_S / RENEW_S))):
             yield caller
         else:
-            from sonomesh.station import Station
+            from sonomesh.live.station import Station
 
             with Station(site, bind) as station:
                 caller.pause = station.step

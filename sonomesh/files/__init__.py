@@ -1,0 +1,1 @@
+"""The files that users bring, and those that we write for them."""

@@ -1,0 +1,1 @@
+"""Pictures. These load matplotlib, so import them late."""
