@@ -97,18 +97,17 @@ class Robot:
     def tell(self, position: ArrayLike, covariance: ArrayLike, confidence: float = 1.0) -> None:
         """Take a position from the microphone network, before the first step or at any other.
 
-        Estimates of a still source share their errors, so one that only repeats the last is skipped.
+        Estimates of a still source share their errors, so a mere repeat of the last is skipped.
         """
         fix = Belief(np.asarray(position, float)[:2], np.asarray(covariance, float)[:2, :2])
         _check("A part of the position", fix.position, -1e6, 1e6)
         _check("A variance", np.linalg.eigvalsh(np.nan_to_num(fix.covariance)), 1e-12, 1e6)
         _check("The confidence", [confidence], 0, 1)
         last = self._fix
-        if last and last.holds(fix.position):
-            if np.linalg.det(fix.covariance) > TIGHTER**2 * np.linalg.det(last.covariance):
-                return
-        self._fix = fix
-        self.localizer.learn(fix, min(confidence, SURE_FIX))
+        known = np.linalg.det(last.covariance) if last and last.holds(fix.position) else math.inf
+        if np.linalg.det(fix.covariance) < TIGHTER**2 * known:
+            self._fix = fix
+            self.localizer.learn(fix, min(confidence, SURE_FIX))
 
     def _outside_m(self, pose: Pose) -> float:
         sides = zip(pose[:2], self._room, strict=True)

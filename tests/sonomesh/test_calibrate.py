@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 from processes import running
 
-from fusion_center.clocks.timekeeper import DRIFTED, UNCALIBRATED
+from fusion_center.clocks.timekeeper import DRIFTED
 from protocol.site import CALIBRATION_FILE, create_site, token_file
 from protocol.site_edits import editing
 from simulator.scene import load_scene
@@ -55,7 +55,7 @@ def test_with_no_fusion_center_it_stands_in_and_a_later_one_goes_on_from_there(r
     fusion = room.start("fusion", "--site", room.site)
     # Either takes calibrated clocks. Which it is depends on how long the start took.
     fusion.until(lambda: "Source " in fusion.output or DRIFTED in fusion.output)
-    assert UNCALIBRATED not in fusion.output
+    assert "or run `sonomesh calibrate`" not in fusion.output
     assert "5 nodes give positions in 3-D." in fusion.errors
 
 
