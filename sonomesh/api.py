@@ -1,8 +1,10 @@
 """`sonomesh.locate`, `track` and `survey`: the pipeline on arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +12,8 @@ from numpy.typing import ArrayLike
 from fusion_center.follower import Estimate
 from protocol.arrays import Floats
 from protocol.errors import InputError
-from protocol.layout import MAX_MICROPHONES, Layout
+from protocol.layout import Layout
+from protocol.simulation import Point
 from sonomesh.pipeline import Result, check_rate, locate_blocks, resampled
 from sonomesh.presets import Preset, resolve_preset
 from sonomesh.surveying import Survey, check_survey, survey_channels
@@ -76,20 +79,27 @@ def survey(
     The channels of `audio`, `(channels, samples)`, need share no clock. The result's `microphones`
     hold up to a rigid motion and a mirror, unless `rough` gives a few channels' rough places.
     """
-    samples = np.asarray(audio)
+    with _as_numbers("the audio, the room and `rough`, a dict of places by channel,"):
+        samples, sides = np.asarray(audio), _sides(room)
+        given = {} if rough is None else dict(rough)
+        places = np.array([*given.values()], dtype=float)
     if samples.ndim != 2 or samples.dtype.kind not in "fiu" or not np.isfinite(samples).all():
         raise InputError("Give the audio as finite numbers, in the shape (channels, samples).")
+    if len(samples) > samples.shape[1]:
+        raise InputError(
+            f"The audio has the shape {samples.shape}: give it as (channels, samples)."
+        )
     check_rate(sample_rate)
-    names = [f"channel {channel}" for channel in range(min(len(samples), MAX_MICROPHONES))]
-    guesses = {f"channel {key}": np.asarray(place, float) for key, place in (rough or {}).items()}
-    check_survey(names, guesses, needs_frame=room is not None)
+    names = [f"channel {channel}" for channel in range(len(samples))]
+    guesses = {f"channel {key}": place for key, place in zip(given, places, strict=True)}
+    check_survey(names, guesses, sides)
 
     def channel(row: int) -> Iterator[Floats]:
         return (chunk[0] for chunk in resampled(_chunks(samples[row : row + 1]), sample_rate))
 
     channels = [partial(channel, row) for row in range(len(names))]
     found = survey_channels(channels, names, resolve_preset(preset, budget), guesses, temperature)
-    return found.framed(guesses, None if room is None else (room[0], room[1], room[2]))
+    return found.framed(guesses, sides)
 
 
 def _prepare(
@@ -99,21 +109,30 @@ def _prepare(
     height: float | None,
     temperature: float,
 ) -> tuple[Layout, Iterator[Floats]]:
-    try:
+    with _as_numbers("the audio, the microphones and the room"):
         samples, places = np.asarray(audio), np.array(microphones, dtype=float, ndmin=2)
-        sides = None if room is None else tuple(map(float, room))
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            "Give the audio, the microphones and the room as numbers, in rows of equal length."
-        ) from error
+        sides = _sides(room)
     names = tuple(f"channel {channel}" for channel in range(len(places)))
-    layout = Layout(names, places, sides, height, temperature).sufficient()  # type: ignore[arg-type]
+    layout = Layout(names, places, sides, height, temperature).sufficient()
     if samples.ndim != 2 or len(samples) != len(places) or samples.dtype.kind not in "fiu":
         raise InputError(
             f"The audio is {samples.dtype} of shape {samples.shape}, but there are {len(places)} "
             f"microphones: give real numbers as (channels, samples), here ({len(places)}, n)."
         )
     return layout, _chunks(samples)
+
+
+@contextmanager
+def _as_numbers(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Give {what} as numbers, in rows of equal length.") from error
+
+
+def _sides(room: Sequence[float] | None) -> Point | None:
+    """`Layout` checks that there are three."""
+    return None if room is None else cast(Point, tuple(map(float, room)))
 
 
 def _chunks(samples: Floats) -> Iterator[Floats]:

@@ -66,9 +66,10 @@ class Recorders:
         """The sounds so far and the rough clocks: after each `OLDEST_S`, and at the end."""
         starts_s, names = self._starts_s(MATCHED_S), self._layout.names
         if strangers := [name for channel, name in enumerate(names) if channel not in starts_s]:
+            whose = ", ".join(strangers) if len(starts_s) > 1 else "any microphone"
             raise InputError(
-                f"{', '.join(strangers)} share no sound with the others in their first "
-                f"{MATCHED_S:g} s: give recordings of one event, started within a minute."
+                f"In the first {MATCHED_S:g} s, no sound of {whose} matches the others': give "
+                "recordings of one event, started within a minute, and none silent or cut short."
             )
         lock, places, catcher = Lock(), Places(), Catcher()
         for channel, name in enumerate(names):

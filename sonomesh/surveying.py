@@ -109,7 +109,9 @@ class Survey:
         return replace(moved, microphones=moved.microphones.clip(0, room))
 
 
-def check_survey(names: Sequence[str], rough: Rough, *, needs_frame: bool) -> None:
+def check_survey(
+    names: Sequence[str], rough: Rough, room: Point | None, height: float | None = None
+) -> None:
     """Refuse, before anyone claps, what no claps could mend."""
     fewest, most = MICROPHONES
     if not fewest <= len(names) <= most:
@@ -118,7 +120,9 @@ def check_survey(names: Sequence[str], rough: Rough, *, needs_frame: bool) -> No
         )
     if strangers := [name for name in rough if name not in names]:
         raise InputError(f"There is no microphone {strangers[0]}: use the ids {', '.join(names)}.")
-    if (rough or needs_frame) and (
+    Layout((), np.empty((0, 3)), room)  # for its checks: a rough place may lie beyond a wall
+    Layout(tuple(rough), np.array([*rough.values()]))
+    if (rough or room or height) and (
         len(rough) < 3 or spreads_m(np.array([*rough.values()]))[1] < ROUGH_M
     ):
         raise InputError(

@@ -92,6 +92,10 @@ def point(text: str, option: str) -> tuple[float, float, float]:
 def check_plot_path(path: Path) -> None:
     if path.suffix.lower() not in PLOT_SUFFIXES:
         raise InputError(f"Cannot plot to {path}: end its name with {', '.join(PLOT_SUFFIXES)}.")
+    check_writable(path)
+
+
+def check_writable(path: Path) -> None:
     target = path if os.access(path, os.F_OK) else path.parent
     if not os.access(target, os.W_OK) or path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: name a file in a folder that exists and is yours.")

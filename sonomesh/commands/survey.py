@@ -1,6 +1,7 @@
 """`sonomesh survey`: the microphones' places, from claps."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -31,7 +32,9 @@ def survey(
         typer.Option(metavar="CSV", help="Rough places of four microphones, or of all: id,x,y,z."),
     ] = None,
     room: options.Room = None,
-    temperature: options.Temperature = 20.0,
+    temperature: Annotated[
+        float | None, typer.Option(metavar="C", help="Of the air, in °C.", show_default="20")
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="CSV", help="The new table.")] = Path("surveyed.csv"),
     plot: Annotated[
         Path | None, typer.Option(metavar="PNG", help="The new plot.", show_default="beside it")
@@ -50,26 +53,35 @@ def survey(
     """
     from threadpoolctl import threadpool_limits
 
-    from sonomesh.files.microphone_table import read_microphones
+    from sonomesh.files.microphone_table import read_rough_places
     from sonomesh.files.new import refuse_existing
 
+    options.check_writable(out)
     plot = plot or out.with_suffix(".png")
-    refuse_existing(out, plot)
+    if plot.resolve() == out.resolve():
+        raise InputError(f"The table and the plot would both be {out}: end --out with .csv.")
+    refuse_existing(out, plot, cure="move it away, or give another name with --out or --plot")
     options.check_plot_path(plot)
     threadpool_limits(1)
-    rough = dict(zip(*read_microphones(mics), strict=True)) if mics else {}
+    rough = read_rough_places(mics) if mics else {}
     if audio and apply:
         raise InputError("--apply is for a live survey: make a site from the table with `init`.")
+    if not audio and (room or temperature is not None):
+        raise InputError("A live survey takes the room and temperature from site.toml: edit them.")
     if audio:
         sides = options.room_size(room)
-        found = _of_files(audio, rough, sides, temperature)
+        found = _of_files(audio, mics, rough, sides, 20.0 if temperature is None else temperature)
         _keep(found, rough, sides, out, plot, as_json=json)
     else:
         _of_site(site, rough, out, plot, apply=apply, bind=bind, stop=Stop(timeout), as_json=json)
 
 
 def _of_files(
-    paths: Sequence[Path], rough: "Rough", room: "Point | None", temperature_c: float
+    paths: Sequence[Path],
+    table: Path | None,
+    rough: "Rough",
+    room: "Point | None",
+    temperature_c: float,
 ) -> "Survey":
     from sonomesh.files.audio import channels_of, names_of
     from sonomesh.presets import PRESETS
@@ -78,8 +90,8 @@ def _of_files(
     names = names_of(paths)
     if len(rough) == len(names):  # a whole table names the channels, as it does for `locate`
         names = list(rough)
-    check_survey(names, rough, needs_frame=room is not None)
-    channels = channels_of(paths, names, Path("the rough table"))
+    check_survey(names, rough, room)
+    channels = channels_of(paths, names, table or Path())
     return survey_channels(channels, names, PRESETS["default"], rough, temperature_c)
 
 
@@ -103,11 +115,11 @@ def _of_site(
 
     path, settings = site_file(site), load_site(site)
     other = path.with_name(f"before-{out.stem}.toml" if apply else f"{out.stem}.toml")
-    refuse_existing(other)
+    refuse_existing(other, cure="move it away, or give another name with --out")
     layout = settings.layout()
     placed = zip(layout.names, layout.microphones, strict=True)
     rough = {name: place for name, place in placed if name not in layout.unplaced} | dict(given)
-    check_survey(layout.names, rough, needs_frame=bool(layout.room or layout.height))
+    check_survey(layout.names, rough, layout.room, layout.height)
     stop.start_clock()
     with calling(path, wait=False, bind=bind) as caller:
         errand = Errand(survey=True)
@@ -118,7 +130,7 @@ def _of_site(
             live_survey.place(draft, found)
         _write(other, draft.document.as_string())
         if not apply:
-            log.info("To use these places, put %s in the place of %s.", other, path)
+            log.info("To use these places: %s", shlex.join(["mv", str(other), str(path)]))
         elif live_survey.apply(caller, errand, path, found):
             log.info("The site has these places, and its clocks are locked. It was: %s.", other)
         else:
@@ -156,7 +168,9 @@ def _keep(
         for row in rows:
             print("{id}: x {x:.3f}, y {y:.3f}, z {z:.3f} m, ±{error_m:.3f} m".format_map(row))
         print(f"From {len(found.places)} places. The table is {out}, and the plot {plot}.")
-    if not found.is_framed:
+    if found.is_framed:
+        log.info("The errors are within the shape; its frame is as good as the rough places.")
+    else:
         log.warning("The frame is arbitrary, and may be mirrored: fix it with rough places.")
     return found
 

@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,9 +49,21 @@ def read_layout(
     temperature_c: float = 20.0,
 ) -> Layout:
     """The table's microphones in a room; a fault in their places names the table."""
-    names, positions = read_microphones(path)
+    with _naming(path):
+        return Layout(*read_microphones(path), room, height, temperature_c).sufficient()
+
+
+def read_rough_places(path: str | Path) -> dict[str, Floats]:
+    """By id. There may be few, and a guess may lie just beyond a wall."""
+    with _naming(path):
+        layout = Layout(*read_microphones(path))
+    return dict(zip(layout.names, layout.microphones, strict=True))
+
+
+@contextmanager
+def _naming(path: str | Path) -> Iterator[None]:
     try:
-        return Layout(names, positions, room, height, temperature_c).sufficient()
+        yield
     except MicrophoneError as error:
         raise InputError(f"{path}: {error}") from error
 

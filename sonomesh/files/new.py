@@ -13,11 +13,11 @@ log = logging.getLogger(__name__)
 OWNER_ONLY = 0o600  # it tells who was where, and a recording partly what they said
 
 
-def refuse_existing(*paths: Path | None) -> None:
+def refuse_existing(*paths: Path | None, cure: str = "choose another name") -> None:
     """Before anything starts, so that no other file is begun in vain."""
     for path in paths:
         if path and os.path.lexists(path):
-            raise InputError(f"{path} exists already, and is kept: choose another name.")
+            raise InputError(f"{path} exists already, and is kept: {cure}.")
 
 
 class NewFile:

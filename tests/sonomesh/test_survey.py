@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from fusion_center.survey.frames import fitted, motion
 from protocol.simulation import Request, ask
 from protocol.site import load_site, token_file
 from protocol.site_edits import editing
+from sonomesh.commands.survey import survey as survey_command
 from sonomesh.files.microphone_table import read_layout
 from sonomesh.launcher import LOOPBACK, free_ports
 
@@ -69,6 +71,42 @@ def test_claps_give_the_shape_and_rough_places_the_frame(claps):
         )
     with pytest.raises(sonomesh.InputError, match="too few places"):
         sonomesh.survey(claps[:, :200_000], 48_000)
+
+
+@pytest.mark.parametrize(
+    ("audio", "options", "words"),
+    [
+        (np.zeros((9000, 8)), {}, r"\(9000, 8\).*\(channels, samples\)"),
+        ([[1], [1, 2]], {}, "rows of equal length"),
+        (np.ones((8, 10), np.int16), {}, "no sound of any microphone"),
+        (np.ones((8, 10)), {"rough": ROUGH}, "a dict of places"),
+        (np.ones((8, 10)), {"rough": dict(enumerate(ROUGH[:, :2]))}, "x, y and z"),
+        (np.ones((8, 10)), {"rough": dict(enumerate(ROUGH * np.nan))}, "NaN"),
+        (np.ones((8, 10)), {"rough": dict(enumerate(ROUGH)), "room": (6, 5)}, "three sides"),
+    ],
+)
+def test_bad_arrays_are_refused_before_the_sound_is_solved(audio, options, words):
+    with pytest.raises(sonomesh.InputError, match=words):
+        sonomesh.survey(audio, 48_000, **options)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"out": Path("both.png")}, "would both be"),
+        ({"out": Path("nowhere/new.csv"), "plot": Path("new.png")}, "Cannot write nowhere"),
+        ({"out": Path()}, "Cannot write"),
+        ({"mics": Path("twice.csv")}, "twice.csv: 2 microphones are called a"),
+        ({"mics": Path("cm.csv")}, "cm.csv: .* centimetres"),
+        ({"room": "6x5x3"}, "from site.toml"),
+    ],
+)
+def test_what_would_waste_the_claps_is_refused_first(arguments, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table(tmp_path / "twice.csv", ROUGH, [0, 1, 2, 0])
+    table(tmp_path / "cm.csv", 100 * ROUGH)
+    with pytest.raises(sonomesh.InputError, match=words):
+        survey_command(**arguments)
 
 
 def test_separate_files_give_a_table_that_locate_reads_and_nothing_is_overwritten(claps, tmp_path):
