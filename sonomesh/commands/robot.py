@@ -12,6 +12,8 @@ from sonomesh.commands import options
 
 log = logging.getLogger(__name__)
 
+LOST_M = 2.0  # a final belief as wide as this has hardly narrowed from the room's
+
 
 def robot(
     model: Annotated[str, typer.Option(help="`best`, or the poster's `AD` or `A`.")] = "best",
@@ -78,3 +80,5 @@ def robot(
         print(f"{ending} after {trip.duration_s:g} s.")
         print(f"The source's error: {final_m:.2f} m at the end, {mean_m:.2f} m on average.")
         print(f"The trip is drawn in {plot}.")
+    if trip.beliefs[-1].covariance.trace() > LOST_M**2:
+        log.warning("The robot has not found the source: it needs onsets, as of speech or claps.")

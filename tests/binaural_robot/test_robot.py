@@ -96,6 +96,13 @@ def test_the_command_draws_a_trip(tmp_path):
         assert run.wait() == 0, run.errors
     assert json.loads(run.output)["final_error_m"] < 0.6
     assert (tmp_path / "trip.png").stat().st_size > 10_000
+    assert "not found" not in run.errors
+
+
+def test_the_command_says_when_a_steady_sound_was_not_found(tmp_path):
+    with running(tmp_path, "robot", "--sound", "fan", "--rt60-ms", "0", cwd=tmp_path) as run:
+        assert run.wait() == 0, run.errors
+    assert "has not found the source" in run.errors
 
 
 def test_the_study_gives_a_row_over_the_rooms(tmp_path):
