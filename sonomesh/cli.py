@@ -1,5 +1,6 @@
 """The `sonomesh` command."""
 
+import io
 import logging
 import sys
 
@@ -47,6 +48,8 @@ app.command()(study)
 
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="sonomesh")
     except InputError as error:
