@@ -39,6 +39,15 @@ def is_readable(socket: Socket) -> bool:
     return bool(cast(int, socket.events) & zmq.POLLIN)
 
 
+def bind(socket: Socket, host: str, port: int, failure: str, cure: str) -> None:
+    """Bind the socket; or close it, and tell the user of the failure and its cure."""
+    try:
+        socket.bind(f"tcp://{gethostbyname(host)}:{port}")
+    except (zmq.ZMQError, OSError, UnicodeError) as error:
+        socket.close()
+        raise InputError(f"{failure} on {host}:{port} ({error}): {cure}.") from None
+
+
 def listen(
     context: Context, kind: int, host: str, port: int, secret_key: str, domain: str
 ) -> Socket:
@@ -56,14 +65,8 @@ def listen(
     socket.linger = 0
     if kind == zmq.ROUTER:
         socket.router_mandatory = True  # so that a send tells when its node has gone
-    try:
-        socket.bind(f"tcp://{gethostbyname(host)}:{port}")
-    except (zmq.ZMQError, OSError, UnicodeError) as error:
-        socket.close()
-        raise InputError(
-            f"Cannot listen on {host}:{port} ({error}); free that port or change the site's, or "
-            "give --bind an address of this machine."
-        ) from None
+    cure = "free that port or change the site's, or give --bind an address of this machine"
+    bind(socket, host, port, "Cannot listen", cure)
     return socket
 
 

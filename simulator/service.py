@@ -3,13 +3,11 @@
 import logging
 import math
 from collections.abc import Callable
-from socket import gethostbyname
 
 import zmq
 
 from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
-from protocol.errors import InputError
 from protocol.packet import new_clock_id
 from protocol.sample_clock import steady_s
 from protocol.simulation import (
@@ -19,6 +17,7 @@ from protocol.simulation import (
     Truth,
     audio_topic,
 )
+from protocol.sockets import Context, Socket, bind
 from simulator.cards import cards_of
 from simulator.control import Director
 from simulator.renderer import BLOCK_SAMPLES, Renderer
@@ -95,19 +94,10 @@ class SimulatorService:
                 return
 
 
-def _bind(
-    context: zmq.Context[zmq.Socket[bytes]], kind: int, host: str, port: int
-) -> zmq.Socket[bytes]:
+def _bind(context: Context, kind: int, host: str, port: int) -> Socket:
     socket = context.socket(kind)
     socket.hwm = QUEUED_BLOCKS
     socket.linger = LINGER_MS
     socket.maxmsgsize = LONGEST_REQUEST_BYTES
-    try:
-        socket.bind(f"tcp://{gethostbyname(host)}:{port}")
-    except (OSError, UnicodeError, zmq.ZMQError) as error:
-        socket.close()
-        raise InputError(
-            f"The simulator cannot listen on {host}:{port} ({error}): "
-            "choose another --bind or --port."
-        ) from error
+    bind(socket, host, port, "The simulator cannot listen", "choose another --bind or --port")
     return socket

@@ -4,12 +4,10 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from socket import gethostbyname
 
 import zmq
 
-from protocol.errors import InputError
-from protocol.sockets import host_and_port
+from protocol.sockets import bind, host_and_port
 from sonomesh.files.new import NewFile
 from sonomesh.files.spreadsheets import csv_line
 from sonomesh.live.loop import Update, Watcher
@@ -24,8 +22,12 @@ LINGER_MS = 200  # for the summary to leave
 def streams(csv: Path | None, publish: str | None) -> Iterator[list[Watcher]]:
     """A watcher for each of the two that the user asked for."""
     with ExitStack() as stack:
-        watchers = [stack.enter_context(_published(publish))] if publish else []
-        yield [*watchers, stack.enter_context(_tabled(csv))] if csv else watchers
+        watchers = []
+        if publish:
+            watchers.append(stack.enter_context(_published(publish)))
+        if csv:
+            watchers.append(stack.enter_context(_tabled(csv)))
+        yield watchers
 
 
 @contextmanager
@@ -50,10 +52,5 @@ def _published(address: str) -> Iterator[Watcher]:
     with zmq.Context() as context, context.socket(zmq.PUB) as socket:
         socket.sndhwm, socket.linger = QUEUED_RECORDS, LINGER_MS
         socket.maxmsgsize = LONGEST_SUBSCRIPTION_BYTES
-        try:
-            socket.bind(f"tcp://{gethostbyname(host)}:{port}")
-        except (OSError, UnicodeError, zmq.ZMQError) as error:
-            raise InputError(
-                f"Cannot publish on {address} ({error}): choose another port."
-            ) from None
+        bind(socket, host, port, "Cannot publish", "choose another port")
         yield lambda update: socket.send(json.dumps(update.record).encode())
