@@ -96,7 +96,8 @@ class Aligner:
         newest = int((now_s - lag_s - PATIENCE_S) // self._encoding.block_s) - 1
         if self._closed is None:
             self._closed = min([newest + 1, *self._blocks]) - 1
-        if len(links) == sum(link.stream is not None for link in self.links) > 1:
+        joined = sum(link.stream is not None for link in self.links)
+        if len(links) == joined > 1:  # a block that all have sent need not wait
             newest = max(newest, min(link.newest_block for link in links))
         if newest <= self._closed:
             return None
@@ -109,7 +110,7 @@ class Aligner:
         self._closed = block
         span = range(block + 1 - span_blocks, block + 1)
         window = make_window(self._encoding, self._blocks, span)
-        self._blocks = {n: block for n, block in self._blocks.items() if n > span.start}
+        self._blocks = {n: held for n, held in self._blocks.items() if n > span.start}
         return window
 
     def _decode(self, data: bytes) -> tuple[Packet, Tiles]:

@@ -38,7 +38,8 @@ class FusionCenter:
         self.journal(Changed(layout, method))
         known = dict(zip(self.layout.names, self.links, strict=True))
         links = [known.get(name) or Link() for name in layout.names]
-        self.epoch += method.encoding != self.method.encoding
+        if method.encoding != self.method.encoding:
+            self.epoch += 1
         self.layout, self.method = layout, method
         self._aligner = self._aligner.changed(method.encoding, links, self.epoch)
         self._follower.change(layout, method)
@@ -62,7 +63,7 @@ class FusionCenter:
     def calibrate(self, place: Sequence[float] | None) -> None:
         """Take claps to come from this place until enough agree; None gives that up."""
         self.journal(Calibrating(place))
-        self.timekeeper.locksmith.calibrate(place)
+        self.timekeeper.calibrate(place)
 
     def survey(self, begun: bool) -> None:
         """Gather arrivals anew for a survey, or end that."""

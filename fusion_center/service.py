@@ -24,7 +24,7 @@ from protocol.sample_clock import steady_s
 from protocol.site import Site
 from protocol.sockets import MAX_UPLINK_BYTES, Socket, is_readable, listen
 
-STEP_S = 0.02
+STEP_S = 0.02  # the longest wait for a message, and so the delay of a window that falls due
 MESSAGES_PER_NODE = 8  # in one step, on average; ZeroMQ takes from the nodes in turn
 PING_INTERVAL_S = 1.0
 URGENT_CUT_SAMPLES = 240  # a cut that is 5 ms off is not left until the next ping
@@ -139,10 +139,8 @@ class FusionService:
             return
         seat.heard_s = now_s
         self.center.receive(channel, frames[0], now_s)
-        if (
-            seat.cut is None
-            or abs(self.center.ping(channel, now_s).cut - seat.cut) > URGENT_CUT_SAMPLES
-        ):
+        cut = self.center.ping(channel, now_s).cut
+        if seat.cut is None or abs(cut - seat.cut) > URGENT_CUT_SAMPLES:
             seat.ping_due_s = now_s
 
     def _take_hello(self, key: str, frames: list[bytes], now_s: float) -> None:

@@ -9,3 +9,8 @@ Floats = NDArray[np.floating[Any]]
 Complexes = NDArray[np.complexfloating[Any, Any]]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+
+
+def centring(count: int) -> Floats:
+    """The matrix that takes the mean of so many values from each."""
+    return np.eye(count) - 1 / max(count, 1)

@@ -1,6 +1,7 @@
 """Where the microphones are, and where to search. A `Layout` that exists makes sense."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -59,6 +60,9 @@ class Layout:
                 f"Too few microphones ({count}): use at least 4, or 3 and give the source's height."
             )
         return self
+
+    def places_of(self, names: Iterable[str]) -> Floats:
+        return self.microphones[[self.names.index(name) for name in names]]
 
     @property
     def known_places(self) -> Floats:

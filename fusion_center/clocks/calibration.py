@@ -1,7 +1,6 @@
 """Three ways to a lock: claps at a known place, stored delays, or sound from many places."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from fusion_center.clocks.listening import FREE_S, NOISE_S, SAME_PLACE_M, explain_at
-from fusion_center.clocks.lock import MOST_CREDIT, TRUSTED, Lock
+from fusion_center.clocks.lock import TRUSTED, Lock
 from fusion_center.clocks.model import DRIFT
 from fusion_center.clocks.sounds import Sound
 from fusion_center.clocks.stored import KnownDelay
@@ -20,11 +19,13 @@ from protocol.layout import Layout
 
 CLAPS = 5  # that agree: enough to outvote an echo at any node, and to show the drifts
 MOST_CLAPS = 10  # then a node that heard too few is left to learn from later sound
+FEWEST_JUDGES = 3  # nodes that earlier claps have timed, to tell a stray sound from a clap
+AGREEING_SHARE = 2 / 3  # of those; the rest may have picked an echo
 CLAP_PLACE_M = 0.03  # how well a person can tell where their hands meet
 REOPENED_S = 100e-6  # how much a capture delay that counts as unchanged may differ
 TELLING_S = 0.25e-3  # with clocks known less well, wrong delays would fit by chance
 SPARE_EQUATIONS = 3  # over different places, before stored delays are believed
-STALE_MISFITS = 4
+STALE_MISFITS = 4  # sounds that fit no place, before stored delays are given up
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,30 +51,23 @@ def from_claps(lock: Lock, claps: Sequence[Sound], layout: Layout, place: Floats
 
 
 def _clapping(lock: Lock, claps: Sequence[Sound], layout: Layout, place: Floats) -> Clapping:
-    lock = Lock(lock.model.unlocked())
+    lock = lock.unlocked()
     count = 0
     for clap in claps:
         account = explain_at(lock.model, clap, layout, place, None if count else CLAP_PLACE_M)
         known = np.array([lock.credit[clock] > 0 for clock in clap.clocks])
-        if not count or (known.sum() > 2 and account.fits[known].mean() > 2 / 3):
+        agrees = known.sum() >= FEWEST_JUDGES and account.fits[known].mean() > AGREEING_SHARE
+        if agrees or not count:
             lock.accept(clap, account)
             count += 1
-    fixed = [name for name, clock in lock.model.clocks.items() if lock.credit[clock] >= TRUSTED]
-    return Clapping(count, fixed, lock)
+    return Clapping(count, list(lock.confirmed()), lock)
 
 
 def from_delays(
     lock: Lock, delays: Mapping[str, KnownDelay], sounds: Sequence[Sound], layout: Layout
 ) -> Lock | Literal["stale"] | None:
     """The lock that stored capture delays give, if these sounds bear it out; None till then."""
-    lock = Lock(lock.model.unlocked())
-    names, state = list(delays), lock.model.state
-    errors_s = np.hypot([delays[name].error_s for name in names], REOPENED_S)
-    values_s = np.array([delays[name].delay_s for name in names])
-    rows = state.rows([{("delay", name): 1.0} for name in names])
-    state.update(rows, values_s, np.diag(errors_s**2) + FREE_S**2)
-    names = lock.in_step(names, math.sqrt(2) * TELLING_S)
-    lock.credit.update(dict.fromkeys((lock.model.clocks[name] for name in names), MOST_CREDIT))
+    lock, names = _assuming(lock, delays)
     places: list[Floats] = []
     spare = misfits = fits = 0
     for sound in sounds:
@@ -93,15 +87,31 @@ def from_delays(
     return "stale" if misfits >= max(STALE_MISFITS, fits) else None
 
 
+def _assuming(lock: Lock, delays: Mapping[str, KnownDelay]) -> tuple[Lock, list[str]]:
+    """A copy that takes the delays on trust, and the nodes that they would bring into step."""
+    lock = lock.unlocked()
+    state = lock.model.state
+    errors_s = np.hypot([known.error_s for known in delays.values()], REOPENED_S)
+    values_s = np.array([known.delay_s for known in delays.values()])
+    rows = state.rows([{("delay", name): 1.0} for name in delays])
+    state.update(rows, values_s, np.diag(errors_s**2) + FREE_S**2)  # up to a common term
+    names = lock.in_step(list(delays), math.sqrt(2) * TELLING_S)
+    lock.vouch_for(lock.model.clocks[name] for name in names)
+    return lock, names
+
+
 def from_solution(lock: Lock, arrivals: Arrivals, solution: Solution) -> Lock:
     """The lock that the batch solver found, on arrivals that were taken with this model."""
-    model = lock.model.unlocked()
+    lock = lock.unlocked()
+    model = lock.model
     clocks = [model.clocks[name] for name in arrivals.names]
     sums = [model.offset_sum(clock, arrivals.time_s) for clock in clocks]
     sums += [{("drift", clock): 1.0} for clock in clocks]
     rows = model.state.rows(sums)
     values = rows @ model.state.mean + np.concatenate([solution.offsets_s, solution.drifts])
+    # Sound tells nothing of an offset or a drift that all the clocks share.
     common = np.kron(np.diag([FREE_S, DRIFT]) ** 2, np.ones((len(clocks),) * 2))
     floor = np.diag(np.repeat([NOISE_S, LEAST_DRIFT], len(clocks)) ** 2)
     model.state.update(rows, values, solution.clock_covariance + common + floor)
-    return Lock(model, Counter(dict.fromkeys(clocks, MOST_CREDIT)))
+    lock.vouch_for(clocks)
+    return lock

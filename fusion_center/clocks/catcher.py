@@ -53,18 +53,16 @@ class Catcher:
         self._rough_s = {clock: s for clock, s in self._rough_s.items() if clock in running}
         for clock, delay_s in delays_s.items():
             last_s, self._rough_s[clock] = self._rough_s.get(clock, math.inf), delay_s
-            if (
-                abs(delay_s - last_s) < LATE_S < abs(delay_s + last_s) / 2
-                and not lock.credit[clock]
-            ):
-                lock.model.nudge(clock, -(delay_s + last_s) / 2)
+            mean_s = (delay_s + last_s) / 2
+            twice_far_off = abs(delay_s - last_s) < LATE_S < abs(mean_s)
+            if twice_far_off and not lock.credit[clock]:
+                lock.model.nudge(clock, -mean_s)
                 del self._rough_s[clock]
 
 
 def _centre(lock: Lock, sound: Sound) -> None:
     """Move each cut towards the sound: in a frame that is cut early, echoes outweigh the rest."""
-    offsets_s = [lock.model.offset_s(clock, sound.time_s) for clock in sound.clocks]
-    arrivals_s = sound.choices_s[:, 0] + offsets_s
+    arrivals_s = sound.choices_s[:, 0] + lock.model.offsets_s(sound.clocks, sound.time_s)
     for clock, arrival_s in dict(zip(sound.clocks, arrivals_s, strict=True)).items():
         if not lock.credit[clock]:
             lock.model.nudge(clock, CENTRING * (median(arrivals_s) - arrival_s))
@@ -81,5 +79,6 @@ def _strays_s(
     delays_s = {c: s + late_s[c][-1] for c, s in rough_delays(window).items() if c in late_s}
     if len(delays_s) < FEWEST_ONSETS:
         return {}
-    usual_s = median(delays_s[channel] for channel in settled & delays_s.keys() or delays_s)
+    references = (settled & delays_s.keys()) or delays_s.keys()
+    usual_s = median(delays_s[channel] for channel in references)
     return {c: delay_s - usual_s for c, delay_s in delays_s.items() if c not in settled}

@@ -9,7 +9,8 @@ from protocol.arrays import Floats, Integers
 from protocol.encoding import SAMPLE_RATE
 
 STARTS = 3  # of the strongest pairs: any one may be two echoes that meet
-SWEEPS = 3
+SWEEPS = 3  # over all the channels, at most
+HELD_SHARE = 0.8  # of a pair's highest peak: a fit that reaches this has found that peak
 FLIP_GAIN = 1.15  # a negative peak must be this much higher: a true one has deep troughs beside it
 # In deviations of chance.
 HEARD = 5.5  # above the highest lag of a channel of noise
@@ -20,8 +21,9 @@ CHOICE_SHARE = 0.38  # a lower peak is still the direct one if the clocks say so
 ECHO_LAGS = round(0.012 * SAMPLE_RATE)  # the furthest that such echoes trail it
 RIPPLE_LAGS = round(0.0005 * SAMPLE_RATE)  # peaks this near a higher one are its own ripples
 SAME_S = 18e-6  # RMS between two looks at a still source
-CHOICES = 4
-FEWEST_CHANNELS = 3
+DIRECT_IN_BOTH = 0.6  # of the channels, for two looks to be compared
+CHOICES = 4  # peaks kept for each channel
+FEWEST_CHANNELS = 3  # with two, nothing checks their one delay
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,18 +41,15 @@ class Delays:
         gaps_s = self.choices_s[own, 0] - other.choices_s[others, 0]
         gaps_s = np.abs(gaps_s - np.median(gaps_s))
         direct = gaps_s < RIPPLE_LAGS / SAMPLE_RATE
-        return bool(direct.mean() > 0.6 and np.sqrt(np.mean(gaps_s[direct] ** 2)) < SAME_S)
+        return bool(
+            direct.mean() > DIRECT_IN_BOTH and np.sqrt(np.mean(gaps_s[direct] ** 2)) < SAME_S
+        )
 
 
 def find_delays(correlations: Correlations) -> Delays | None:
     """The delays that give the highest sum over the pairs, if that stands clear of chance."""
     table = _Table(correlations)
-    strongest = np.argsort(-np.abs(table.values).max(axis=1))[:STARTS]
-    fit = None
-    for pair in strongest:
-        if fit is None or not fit.holds(pair):
-            fit = max(filter(None, [fit, _Fit(table, pair)]), key=lambda each: each.peaks.sum())
-    assert fit is not None
+    fit = _best_fit(table)
     heard = np.flatnonzero(fit.peaks > HEARD)
     if np.median(fit.peaks) < CLEAR or len(heard) < FEWEST_CHANNELS:
         return None
@@ -104,7 +103,7 @@ class _Fit:
         """Whether the pair sits on its own highest peak, so that a start there tells no more."""
         table = self._table
         lag = self.lags[table.first[pair]] - self.lags[table.second[pair]]
-        return bool(abs(table.values[pair, lag]) > 0.8 * np.abs(table.values[pair]).max())
+        return bool(abs(table.values[pair, lag]) > HELD_SHARE * np.abs(table.values[pair]).max())
 
     def _improve(self, channel: int) -> bool:
         sums = self._sums[channel]
@@ -124,6 +123,15 @@ class _Fit:
         self.lags[channel], self._signs[channel] = lag, sign
 
 
+def _best_fit(table: _Table) -> _Fit:
+    strongest, *others = np.argsort(-np.abs(table.values).max(axis=1))[:STARTS]
+    best = _Fit(table, strongest)
+    for pair in others:
+        if not best.holds(pair):
+            best = max(best, _Fit(table, pair), key=lambda fit: fit.peaks.sum())
+    return best
+
+
 def _choices(response: Floats, top: int) -> Floats:
     """The lags of the high peaks up to the highest, between samples; the first repeats to fill."""
     start = top - ECHO_LAGS
@@ -135,9 +143,10 @@ def _choices(response: Floats, top: int) -> Floats:
         if all(abs(peak - higher) > RIPPLE_LAGS for higher in peaks):
             peaks.append(peak)
     peaks = peaks[:CHOICES] or [ECHO_LAGS]
-    direct = min(
-        [p for p in peaks if here[p] > max(DIRECT_SHARE * response[top], HEARD)] + peaks[:1]
-    )
-    at = np.array(([direct, *(p for p in peaks if p != direct)] + [direct] * CHOICES)[:CHOICES])
+    clear = [peak for peak in peaks if here[peak] > max(DIRECT_SHARE * response[top], HEARD)]
+    direct = min([peaks[0], *clear])
+    others = [peak for peak in peaks if peak != direct]
+    at = np.array([direct, *others] + [direct] * (CHOICES - len(peaks)))
+    # The top of the parabola through each peak and its two neighbours.
     bend = np.minimum(before[at] - 2 * here[at] + after[at], -1e-9)
     return np.asarray(start + at + (before[at] - after[at]) / (2 * bend), float)

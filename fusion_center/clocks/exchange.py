@@ -5,10 +5,10 @@ An offset here is the time at which a sample reaches the node's program, less it
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.packet import Stamp
 
@@ -29,6 +29,12 @@ class Reading:
     span_s: float
 
 
+class _Bound(NamedTuple):
+    time_s: float
+    offset_s: float
+    error_s: float
+
+
 class Exchange:
     """`jump_s` is how far the latest trips put the offset from where it was expected, or 0."""
 
@@ -43,6 +49,12 @@ class Exchange:
         self._round_s, self._age_s = SHORTEST_ROUND_S, 0.0
         self._ups: list[tuple[float, float]] = []  # each a time, and an offset that is too high
         self._downs: list[tuple[float, float]] = []  # and too low
+
+    def shift(self, seconds: float) -> None:
+        """The timeline has moved by this much, which explains as much of the jump."""
+        self.start_over()
+        left_s = self.jump_s - seconds
+        self.jump_s = left_s if abs(left_s) > JUMP_S else 0.0
 
     def add(self, stamp: Stamp, now_s: float, expected_s: float) -> None:
         """Take the stamp of a packet that came now, when the offset was expected to be this."""
@@ -60,7 +72,8 @@ class Exchange:
             self.fitted_s = now_s
             self._ups.append((now_s, high_s))
             if stamp.ping_age is not None:
-                self._downs.append(((stamp.sent - stamp.ping_age) / SAMPLE_RATE + low_s, low_s))
+                pinged_s = (stamp.sent - stamp.ping_age) / SAMPLE_RATE + low_s
+                self._downs.append((pinged_s, low_s))
 
     def note(self, miss_s: float, deviation_s: float) -> float:
         """Learn the scatter from how far a round fell from the expected; give the last one's miss.
@@ -81,8 +94,8 @@ class Exchange:
         if span_s < self._round_s:
             return None
         up, down = _bound(self._ups, drift, 1), _bound(self._downs, drift, -1)
-        time_s, offset_s = (up[:2] + down[:2]) / 2
-        error_s = math.hypot(up[2], down[2]) / 2
+        time_s, offset_s = (up.time_s + down.time_s) / 2, (up.offset_s + down.offset_s) / 2
+        error_s = math.hypot(up.error_s, down.error_s) / 2
         self._ups, self._downs = [], []
         self._age_s += span_s
         if error_s > FLOOR_S:
@@ -90,7 +103,7 @@ class Exchange:
         return Reading(time_s, offset_s, math.hypot(error_s, FLOOR_S), span_s)
 
 
-def _bound(trips: list[tuple[float, float]], drift: float, side: int) -> Floats:
+def _bound(trips: list[tuple[float, float]], drift: float, side: int) -> _Bound:
     """The promptest trip's time, its offset less the wait it likely had, and the error of that.
 
     The next promptest trips are spaced by about that wait.
@@ -101,4 +114,4 @@ def _bound(trips: list[tuple[float, float]], drift: float, side: int) -> Floats:
     ranks = np.array([FEWEST_TRIPS - 1, max(len(order) // 4, FEWEST_TRIPS - 1)])
     spacings_s = (waits_s[order[ranks]] - waits_s[order[0]]) / ranks
     error_s = spacings_s.max() * (1 + FEWEST_TRIPS / len(order))
-    return np.array([times_s[order[0]], offsets_s[order[0]] - side * spacings_s[1], error_s])
+    return _Bound(times_s[order[0]], offsets_s[order[0]] - side * spacings_s[1], error_s)

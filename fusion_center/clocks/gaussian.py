@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from protocol.arrays import Floats, Integers
+from protocol.arrays import Floats, Integers, centring
 
 Key = tuple[str, str | int]  # what a variable is, and whose
 
@@ -23,6 +23,12 @@ class Gaussian:
     def at(self, keys: Iterable[Key]) -> Integers:
         return np.array([self.keys[key] for key in keys], int)
 
+    def means(self, keys: Iterable[Key]) -> Floats:
+        return self.mean[self.at(keys)]
+
+    def copy(self) -> Self:
+        return self.only(list(self.keys))
+
     def only(self, keys: Sequence[Key]) -> Self:
         """The marginal of these variables, as a copy."""
         kept = self.at(keys)
@@ -31,8 +37,8 @@ class Gaussian:
 
     def about_mean(self, keys: Sequence[Key]) -> Floats:
         """The covariance of these variables, with their mean taken from each."""
-        centring = np.eye(len(keys)) - 1 / max(len(keys), 1)
-        return np.asarray(centring @ self.only(keys).covariance @ centring)
+        less_mean = centring(len(keys))
+        return np.asarray(less_mean @ self.only(keys).covariance @ less_mean)
 
     def reset(self, key: Key, mean: float, deviation: float) -> None:
         """Add a variable, or forget all that was known of it."""

@@ -24,7 +24,7 @@ WALKING_S = 18e-6  # at a new place, whose source may be passing through
 LEAN_S = 6e-6  # more, that stays with a place
 SWAY_M = 0.035  # of a seated talker's mouth: 2 cm, and more as it is slow
 CREEP_M = 0.002  # of the seat itself, from one sound to the next
-NEW_PLACE_M = 1.0
+NEW_PLACE_M = 1.0  # about its first fit: wide, so that the arrivals decide
 HEIGHT_M = 0.05  # about the height that a site gives
 SLOWNESS = 0.004  # of sound: 2.5 °C
 FREE_S = 0.1  # of what is not known at all: when the sound was made, or a wrong arrival
@@ -34,6 +34,7 @@ NEAR_MISS_S = 0.3e-3  # an outlier this near is no echo: it counts, but for less
 SAME_PLACE_M = 0.3  # further off, that is not worth trying
 OTHER_CHOICE_M = 0.06  # a later peak this near to the expected arrival is the direct sound
 PLACE: list[Key] = [("talker", axis) for axis in range(3)]
+SLOWNESS_KEY: Key = ("slowness", 0)
 AXES = "xyz"
 
 
@@ -49,19 +50,18 @@ class Account:
 
     @property
     def point(self) -> Floats:
-        return self.state.mean[self.state.at(PLACE)]
+        return self.state.means(PLACE)
 
 
 def explain(model: ClockModel, sound: Sound, layout: Layout, anchors: Collection[str]) -> Account:
     """The likelier account. The nodes in `anchors` have clocks good enough to find its place."""
     places, ranges_m = _ranges(model, sound, layout)
     anchored = np.array([name in anchors for name in sound.names])
-    seat = model.state.mean[model.state.at(PLACE)] if PLACE[0] in model.state.keys else None
+    seat = model.state.means(PLACE) if PLACE[0] in model.state.keys else None
     point = multilaterate(places[anchored], ranges_m[anchored, 0], layout, seat)
     accounts = [_account(model, sound, layout, anchored, point, NEW_PLACE_M)]
-    if seat is not None and (
-        math.dist(seat, point) < SAME_PLACE_M or anchored.sum() <= layout.nodes_needed + 1
-    ):
+    barely_fixed = anchored.sum() <= layout.nodes_needed + 1  # then the point may be far off
+    if seat is not None and (barely_fixed or math.dist(seat, point) < SAME_PLACE_M):
         accounts.append(_account(model, sound, layout, anchored, seat, None))
     return min(accounts, key=lambda account: account.cost)
 
@@ -74,9 +74,9 @@ def explain_at(
 
 
 def _ranges(model: ClockModel, sound: Sound, layout: Layout) -> tuple[Floats, Floats]:
-    places = layout.microphones[[layout.names.index(name) for name in sound.names]]
-    offsets_s = np.array([model.offset_s(clock, sound.time_s) for clock in sound.clocks])
-    return places, (sound.choices_s + offsets_s[:, None]) * layout.speed_of_sound
+    """The microphones' places, and each choice of arrival as a distance, up to a common term."""
+    times_s = sound.choices_s + model.offsets_s(sound.clocks, sound.time_s)[:, None]
+    return layout.places_of(sound.names), times_s * layout.speed_of_sound
 
 
 def _account(
@@ -89,29 +89,15 @@ def _account(
 ) -> Account:
     places, ranges_m = _ranges(model, sound, layout)
     rays, distances_m = directions(point, places)
-    misses_m = ranges_m - distances_m[:, None]
-    misses_m -= np.median(misses_m[anchored if anchored.any() else ~anchored, 0])
-    nearest = np.abs(misses_m).argmin(axis=1)
-    other = anchored & (np.abs(misses_m).min(axis=1) < OTHER_CHOICE_M)
-    misses_s = misses_m[np.arange(len(places)), nearest * other] / layout.speed_of_sound
+    misses_s = _chosen_misses_m(ranges_m - distances_m[:, None], anchored) / layout.speed_of_sound
+    slopes, flights_s = rays / layout.speed_of_sound, distances_m / layout.speed_of_sound
 
     state = _prior(model, layout, point, error_m)
-    slopes = rays / layout.speed_of_sound
-    rows = state.rows(
-        [
-            {key: -weight for key, weight in model.offset_sum(clock, sound.time_s).items()}
-            | dict(zip(PLACE, slope, strict=True))
-            | {(axis, name): -part for axis, part in zip(AXES, slope, strict=True)}
-            | {("lean", name): 1.0, ("slowness", 0): distance_m / layout.speed_of_sound}
-            for name, clock, slope, distance_m in zip(
-                sound.names, sound.clocks, slopes, distances_m, strict=True
-            )
-        ]
-    )
+    rows = state.rows(_arrival_sums(model, sound, slopes, flights_s))
     # The misses already hold the offsets and the point, but none of the small corrections.
     small = np.array([key[0] not in ("offset", "drift", "talker") for key in state.keys])
     misses_s -= rows[:, small] @ state.mean[small]
-    misses_s -= slopes @ (state.mean[state.at(PLACE)] - point)
+    misses_s -= slopes @ (state.means(PLACE) - point)
     own_s = NOISE_S if error_m is None or sound.is_clap else WALKING_S
     noise = own_s**2 * np.eye(len(rows)) + SWAY_M**2 * slopes @ slopes.T + FREE_S**2
     if error_m is not None:
@@ -121,6 +107,30 @@ def _account(
     doubts_s = np.where(np.abs(lone_s) < NEAR_MISS_S, lone_s / 2, FREE_S) * ~fits
     state.update(rows, misses_s + rows @ state.mean, noise + np.diag(doubts_s**2))
     return Account(state, fits, lone_s, error_m is not None, cost)
+
+
+def _chosen_misses_m(misses_m: Floats, anchored: Flags) -> Floats:
+    """Of each node's first choice; or, where its clock is good, of a choice that fits closely."""
+    references = anchored if anchored.any() else ~anchored
+    misses_m = misses_m - np.median(misses_m[references, 0])
+    fits_closely = anchored & (np.abs(misses_m).min(axis=1) < OTHER_CHOICE_M)
+    choices = np.where(fits_closely, np.abs(misses_m).argmin(axis=1), 0)
+    return np.asarray(misses_m[np.arange(len(misses_m)), choices])
+
+
+def _arrival_sums(
+    model: ClockModel, sound: Sound, slopes: Floats, flights_s: Floats
+) -> list[dict[Key, float]]:
+    """How each arrival moves with each state; `slopes` are by the talker's place, in s/m."""
+    sums = []
+    for name, clock, slope, flight_s in zip(
+        sound.names, sound.clocks, slopes, flights_s, strict=True
+    ):
+        offset = {key: -weight for key, weight in model.offset_sum(clock, sound.time_s).items()}
+        talker = dict(zip(PLACE, slope, strict=True))
+        microphone = {(axis, name): -part for axis, part in zip(AXES, slope, strict=True)}
+        sums.append(offset | talker | microphone | {("lean", name): 1.0, SLOWNESS_KEY: flight_s})
+    return sums
 
 
 def _allow_for_curvature(
@@ -137,9 +147,9 @@ def _allow_for_curvature(
 
 def _prior(model: ClockModel, layout: Layout, point: Floats, error_m: float | None) -> Gaussian:
     """A copy of the belief, with the talker at a new place or still at the last."""
-    state = model.state.only(list(model.state.keys))
-    if ("slowness", 0) not in state.keys:
-        state.reset(("slowness", 0), 0, SLOWNESS)
+    state = model.state.copy()
+    if SLOWNESS_KEY not in state.keys:
+        state.reset(SLOWNESS_KEY, 0, SLOWNESS)
     for name in model.clocks:
         if error_m is not None or ("lean", name) not in state.keys:
             state.reset(("lean", name), 0, LEAN_S)

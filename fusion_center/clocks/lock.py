@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ TRUSTED = 3
 MOST_CREDIT = 5
 MISFIT_COST = 2  # for the same miss again: two such set a node aside, and three reopen it
 SAME_MISS_S = 0.1e-3  # a wrong clock misses alike each time, and an echo does not
+FEWEST_PER_MISFIT = 3  # anchors; with more misfits than that, the place itself is in doubt
 IN_STEP_S = 0.6e-3  # the deviation between two clocks, past which their arrivals tell no place
 FOLLOWED_S = 5e-3  # up to this, a still source still tells their drifts, which brings them back
 
@@ -28,6 +30,32 @@ class Lock:
     credit: Counter[int] = field(default_factory=Counter)  # by clock
     _misses_s: dict[int, float] = field(default_factory=dict)  # of the clocks that missed last time
 
+    def unlocked(self) -> Self:
+        """A copy in which the sound has confirmed nothing."""
+        return type(self)(self.model.unlocked())
+
+    def vouch_for(self, clocks: Iterable[int]) -> None:
+        for clock in clocks:
+            self.credit[clock] = MOST_CREDIT
+
+    def discredit(self, clock: int) -> None:
+        del self.credit[clock]
+
+    def forget_stopped_clocks(self) -> None:
+        running = set(self.model.clocks.values())
+        for by_clock in (self.credit, self._misses_s):
+            for clock in by_clock.keys() - running:
+                del by_clock[clock]
+
+    def is_confirmed(self, clock: int) -> bool:
+        return self.credit[clock] >= TRUSTED
+
+    def confirmed(self) -> dict[str, int]:
+        """The nodes whose clocks the sound has confirmed, each with its clock."""
+        return {
+            name: clock for name, clock in self.model.clocks.items() if self.is_confirmed(clock)
+        }
+
     def trusted(self, names: Collection[str], layout: Layout) -> list[str]:
         """Those of these nodes whose clocks were confirmed, or are shared by enough of them."""
         clocks = self.model.clocks
@@ -35,7 +63,7 @@ class Lock:
         return [
             name
             for name in names
-            if self.credit[clocks[name]] >= TRUSTED or sharing[clocks[name]] >= layout.nodes_needed
+            if self.is_confirmed(clocks[name]) or sharing[clocks[name]] >= layout.nodes_needed
         ]
 
     def in_step(self, names: Sequence[str], within_s: float = IN_STEP_S) -> list[str]:
@@ -43,7 +71,8 @@ class Lock:
         if not names:
             return []
         covariance = self.model.relative_covariance(names)
-        near = covariance.diagonal() + covariance.diagonal()[:, None] - 2 * covariance < within_s**2
+        variances = covariance.diagonal()
+        near = variances + variances[:, None] - 2 * covariance < within_s**2
         return list(compress(names, near[near.sum(axis=1).argmax()]))
 
     def follow(self, sound: Sound, layout: Layout, anchors: Collection[str]) -> Account | None:
@@ -52,7 +81,7 @@ class Lock:
         fits = [fit for name, fit in zip(sound.names, account.fits, strict=True) if name in anchors]
         unknowns = layout.nodes_needed if account.is_new_place else 1
         wrong = len(fits) - sum(fits)
-        if wrong and (sum(fits) <= unknowns or 3 * wrong > len(fits)):
+        if wrong and (sum(fits) <= unknowns or FEWEST_PER_MISFIT * wrong > len(fits)):
             return None
         self.accept(sound, account)
         return account
@@ -61,14 +90,14 @@ class Lock:
         self.model.state = account.state
         clocks = np.array(sound.clocks)
         for clock in set(sound.clocks):
-            # One misplaced microphone says nothing against the clock that it shares.
             last_s = self._misses_s.pop(clock, math.inf)
+            # One misplaced microphone says nothing against the clock that it shares.
             if account.fits[clocks == clock].mean() >= 0.5:
                 self.credit[clock] = min(self.credit[clock] + 1, MOST_CREDIT)
                 continue
-            self._misses_s[clock] = float(np.median(account.misses_s[clocks == clock]))
-            if self.credit[clock] < TRUSTED or abs(self._misses_s[clock] - last_s) < SAME_MISS_S:
+            miss_s = self._misses_s[clock] = float(np.median(account.misses_s[clocks == clock]))
+            if not self.is_confirmed(clock) or abs(miss_s - last_s) < SAME_MISS_S:
                 self.credit[clock] -= MISFIT_COST
             if self.credit[clock] < 0:
                 self.model.reopen(clock)
-                del self.credit[clock]
+                self.discredit(clock)

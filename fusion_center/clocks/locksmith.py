@@ -36,7 +36,8 @@ class Locksmith:
         self._sounds: deque[Sound] = deque(maxlen=SOUNDS_KEPT)
         self._stale = False
         self._need = FIRST_NEED
-        self._solved_s, self._solved = -SOLVE_INTERVAL_S, 0
+        self._solved_s = -SOLVE_INTERVAL_S
+        self._solved_changes = 0  # of the places, when they were last solved
 
     def calibrate(self, place: Sequence[float] | None) -> None:
         self.clap_place = None if place is None else np.array(place, float)
@@ -47,7 +48,7 @@ class Locksmith:
         """The nodes or their places have changed, so what was tried is worth trying again."""
         self._claps.clear()
         self._sounds.clear()
-        self._solved = 0
+        self._solved_changes = 0
 
     def need(self, layout: Layout, up: Sequence[str], *, doubted: bool) -> str:
         """What would bring a lock."""
@@ -80,9 +81,10 @@ class Locksmith:
         self, lock: Lock, layout: Layout, up: Sequence[str], *, replacing: bool
     ) -> Lock | None:
         now_s = lock.model.time_s
-        if self.places.changes == self._solved or abs(now_s - self._solved_s) < SOLVE_INTERVAL_S:
+        nothing_new = self.places.changes == self._solved_changes
+        if nothing_new or abs(now_s - self._solved_s) < SOLVE_INTERVAL_S:
             return None
-        self._solved_s, self._solved = now_s, self.places.changes
+        self._solved_s, self._solved_changes = now_s, self.places.changes
         names = self.places.best_heard(lock.model, up)[:MOST_NODES]
         arrivals = self.places.arrivals(lock.model, names, MOST_PLACES)
         try:

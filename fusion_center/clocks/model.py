@@ -20,11 +20,13 @@ from protocol.packet import TIMELINE
 # Deviations, before anything is known.
 DRIFT = 100e-6  # cheap crystals
 DELAY_S = 0.03
+NEW_OFFSET_S = 1.0  # far wider than the first stamp, which then decides
 WANDER = 0.03e-6  # of a drift in √s, as a room's temperature changes
 DELAY_WANDER_S = 1e-6  # in √s: the two ways through a network do not stay alike
 DRIFT_STEP = 30e-6  # of a clock that was found wrong: a board that warmed up
 CUT_STEP = 48  # samples: a cut moves by whole milliseconds, and phases take the rest
 UNUSUAL = 3.0  # deviations: a reading further off counts as if it were this far
+KINDS = ("offset", "drift", "delay")  # of the states that the network tells of
 
 
 @dataclass(eq=False)
@@ -37,7 +39,7 @@ class ClockModel:
 
     def unlocked(self) -> Self:
         """A copy that keeps what the network has told, and doubts what the sound has."""
-        kept = [key for key in self.state.keys if key[0] in ("offset", "drift", "delay")]
+        kept = [key for key in self.state.keys if key[0] in KINDS]
         model = type(self)(self.state.only(kept), self.time_s, dict(self.clocks))
         for clock in set(self.clocks.values()):
             model.forget_delay(clock)
@@ -50,12 +52,22 @@ class ClockModel:
     def nodes_on(self, clock: int) -> list[str]:
         return [name for name, own in self.clocks.items() if own == clock]
 
+    def count_clocks(self, names: Iterable[str]) -> int:
+        """How many different clocks these nodes are known to count on."""
+        return len({self.clocks[name] for name in names if name in self.clocks})
+
+    def drift(self, clock: int) -> float:
+        return self.state["drift", clock]
+
+    def delay_s(self, name: str) -> float:
+        return self.state["delay", name]
+
     def attach(self, name: str, clock: int, offset_s: float, now_s: float) -> None:
         """A node counts on a clock that is new to it, with about this offset plus delay."""
         self.detach([name])
         self.advance(now_s)
         if not self.nodes_on(clock):
-            self.state.reset(("offset", clock), offset_s, 1.0)
+            self.state.reset(("offset", clock), offset_s, NEW_OFFSET_S)
             self.state.reset(("drift", clock), 0, DRIFT)
         self.clocks[name] = clock
         self.state.reset(("delay", name), 0, DELAY_S)
@@ -64,10 +76,11 @@ class ClockModel:
 
     def detach(self, names: Iterable[str]) -> None:
         """Forget these nodes, and any clock that was theirs alone."""
-        gone: set[str | int] = {name for name in names if name in self.clocks}
-        gone |= {self.clocks.pop(str(name)) for name in list(gone)} - set(self.clocks.values())
+        nodes = self.clocks.keys() & set(names)
+        clocks = {self.clocks.pop(name) for name in nodes} - set(self.clocks.values())
+        gone: set[str | int] = {*nodes, *clocks}
         if gone:
-            theirs = {(kind, who) for kind in ("offset", "drift", "delay") for who in gone}
+            theirs = {(kind, who) for kind in KINDS for who in gone}
             self.state = self.state.only([key for key in self.state.keys if key not in theirs])
 
     def advance(self, now_s: float) -> None:
@@ -80,6 +93,7 @@ class ClockModel:
         wander = WANDER**2 * abs(elapsed_s)
         offsets, drifts = (self._indices(kind) for kind in ("offset", "drift"))
         mean, covariance = self.state.mean, self.state.covariance
+        # The transition, in place, and then the noise of a drift that walks at random.
         mean[offsets] += elapsed_s * mean[drifts]
         covariance[offsets] += elapsed_s * covariance[drifts]
         covariance[:, offsets] += elapsed_s * covariance[:, drifts]
@@ -103,29 +117,44 @@ class ClockModel:
         self.state.mean[self.state.at(("delay", name) for name in self.nodes_on(clock))] -= seconds
 
     def forget_delay(self, clock: int) -> None:
+        """Doubt how offset and delay share their sum, which is all that the network tells."""
         delays: dict[Key, float] = {("delay", n): -DELAY_S for n in self.nodes_on(clock)}
         self.state.loosen({("offset", clock): DELAY_S, **delays})
 
     def reopen(self, clock: int) -> None:
         """Doubt all of a clock that the sound has shown to be wrong."""
         self.forget_delay(clock)
-        self.state.loosen({("offset", clock): DELAY_S})
-        self.state.loosen({("drift", clock): DRIFT_STEP})
+        self.allow_clock_step(clock, DELAY_S, DRIFT_STEP)
+
+    def allow_delay_step(self, name: str, step_s: float) -> None:
+        self.state.loosen({("delay", name): step_s})
+
+    def allow_clock_step(self, clock: int, step_s: float, drift_step: float) -> None:
+        self.state.loosen({("offset", clock): step_s})
+        self.state.loosen({("drift", clock): drift_step})
 
     def offset_sum(self, clock: int, time_s: float) -> dict[Key, float]:
+        """The weights of the states that add up to a clock's offset at this time."""
         return {("offset", clock): 1.0, ("drift", clock): time_s - self.time_s}
 
     def offset_s(self, clock: int, time_s: float) -> float:
-        return self.state["offset", clock] + self.state["drift", clock] * (time_s - self.time_s)
+        return self.state["offset", clock] + self.drift(clock) * (time_s - self.time_s)
+
+    def offsets_s(self, clocks: Iterable[int], time_s: float) -> Floats:
+        return np.array([self.offset_s(clock, time_s) for clock in clocks])
 
     def time_of(self, clock: int, count_s: float) -> float:
         """When the sample with this count, in seconds, was captured."""
         ahead_s = count_s + self.state["offset", clock] - self.time_s
-        return self.time_s + ahead_s / (1 - self.state["drift", clock])
+        return self.time_s + ahead_s / (1 - self.drift(clock))
 
     def relative_covariance(self, names: Sequence[str]) -> Floats:
         """Of these nodes' offsets, less their mean."""
         return self.state.about_mean([("offset", self.clocks[name]) for name in names])
+
+    def drift_covariance(self, names: Sequence[str]) -> Floats:
+        """Of these nodes' drifts, less their mean."""
+        return self.state.about_mean([("drift", self.clocks[name]) for name in names])
 
     def surprise(self, name: str, reading: Reading) -> tuple[float, float]:
         """How far a reading lies from what was expected, and the deviation of that."""

@@ -5,13 +5,14 @@ from dataclasses import replace
 from statistics import median_low
 
 from fusion_center.clocks.exchange import JUMP_S, Exchange, Reading
-from fusion_center.clocks.lock import TRUSTED, Lock
+from fusion_center.clocks.lock import Lock
 from fusion_center.links import DEAD_AFTER_S
 from protocol.encoding import SAMPLE_RATE
 from protocol.packet import TIMELINE, Stamp
 
 ADRIFT_S = 3.0  # a clock that jumped waits this long for the others to show the same jump
 WITNESSES = 2  # of a jump of the timeline: no node moves it on its word alone
+JUMP_SLACK = 0.25  # of a jump: by so much more, two nodes may differ and still show the same
 STEP_DEVIATIONS = 5.0  # a reading this far off, twice running, is a step and not the network
 LEAST_STEP_S = 1e-3  # a smaller step may be the machine's load, and is left for the sound to judge
 CONFIRMED_S = 4.0  # a clock that the sound bore out this lately is right, whatever the network says
@@ -19,11 +20,15 @@ CONFIRMED_S = 4.0  # a clock that the sound bore out this lately is right, whate
 
 class Network:
     def __init__(self) -> None:
-        self.confirmed_s: dict[str, float] = {}  # when each node's arrival last fitted
+        self._confirmed_s: dict[str, float] = {}  # when each node's arrival last fitted
         self._exchanges: dict[str, Exchange] = {}
 
+    def confirm(self, name: str, time_s: float) -> None:
+        """A sound at this time has borne out the node's clock."""
+        self._confirmed_s[name] = time_s
+
     def forget(self, name: str) -> None:
-        for known in (self._exchanges, self.confirmed_s):
+        for known in (self._exchanges, self._confirmed_s):
             known.pop(name, None)
 
     def is_adrift(self, lock: Lock, name: str) -> bool:
@@ -37,12 +42,11 @@ class Network:
         if clock == TIMELINE:
             return
         exchange = self._exchanges.setdefault(name, Exchange(now_s))
-        exchange.add(
-            stamp, now_s, model.time_of(clock, sent_s) + model.state["delay", name] - sent_s
-        )
+        expected_s = model.time_of(clock, sent_s) + model.delay_s(name) - sent_s
+        exchange.add(stamp, now_s, expected_s)
         if exchange.jump_s:
             self._follow_jump(lock, name, stamp, now_s)
-        elif reading := exchange.reading(model.state["drift", clock]):
+        elif reading := exchange.reading(model.drift(clock)):
             model.advance(now_s)
             self._read(lock, name, reading, now_s)
 
@@ -50,8 +54,7 @@ class Network:
         self.forget(name)
         offset_s = 0.0 if stamp.clock == TIMELINE else now_s - stamp.sent / SAMPLE_RATE
         lock.model.attach(name, stamp.clock, offset_s, now_s)
-        for clock in lock.credit.keys() - lock.model.clocks.values():
-            del lock.credit[clock]
+        lock.forget_stopped_clocks()
 
     def _jump_s(self, names: list[str], fewest: int = 1) -> float:
         """The jump that more than half of these nodes show, of those heard lately; else 0."""
@@ -59,24 +62,23 @@ class Network:
         latest_s = max((exchange.heard_s for exchange in exchanges), default=0)
         jumps_s = [e.jump_s for e in exchanges if e.heard_s > latest_s - DEAD_AFTER_S]
         middle_s = median_low(jumps_s or [0.0])
-        agreeing = sum(abs(jump_s - middle_s) < JUMP_S + abs(middle_s) / 4 for jump_s in jumps_s)
+        slack_s = JUMP_S + JUMP_SLACK * abs(middle_s)
+        agreeing = sum(abs(jump_s - middle_s) < slack_s for jump_s in jumps_s)
         return middle_s if 2 * agreeing > len(jumps_s) and agreeing >= fewest else 0.0
 
     def _follow_jump(self, lock: Lock, name: str, stamp: Stamp, now_s: float) -> None:
-        model = lock.model
-        trusted = [node for node, clock in model.clocks.items() if lock.credit[clock] >= TRUSTED]
+        """If most of the confirmed clocks jumped alike it was the timeline, and else this clock."""
+        model, trusted = lock.model, list(lock.confirmed())
         if name in trusted and (jump_s := self._jump_s(trusted, WITNESSES)):
             model.shift(jump_s, now_s)
             for exchange in self._exchanges.values():
-                exchange.start_over()
-                exchange.jump_s -= jump_s
-                exchange.jump_s *= abs(exchange.jump_s) > JUMP_S
+                exchange.shift(jump_s)
             return
         waited = now_s - self._exchanges[name].fitted_s > ADRIFT_S
         if self.is_adrift(lock, name) and (waited or name not in trusted):
             sharing = model.nodes_on(stamp.clock)
             model.detach(sharing)
-            del lock.credit[stamp.clock]
+            lock.discredit(stamp.clock)
             for each in (name, *sharing):
                 self._attach(lock, each, stamp, now_s)
 
@@ -88,14 +90,13 @@ class Network:
         last_s = exchange.note(miss_s, deviation_s)
         if abs(miss_s) > STEP_DEVIATIONS * deviation_s:
             exchange.start_over()
-            if last_s / miss_s < 1 / STEP_DEVIATIONS:
+            if last_s / miss_s < 1 / STEP_DEVIATIONS:  # the last reading showed nothing like it
                 return
-            lately = now_s - self.confirmed_s.get(name, -CONFIRMED_S) < CONFIRMED_S
+            lately = now_s - self._confirmed_s.get(name, -CONFIRMED_S) < CONFIRMED_S
             if lately or len(model.nodes_on(clock)) > 1:
-                model.state.loosen({("delay", name): 2 * miss_s})
+                model.allow_delay_step(name, 2 * miss_s)
             elif abs(miss_s) > LEAST_STEP_S:
-                model.state.loosen({("offset", clock): 2 * miss_s})
-                model.state.loosen({("drift", clock): (miss_s - last_s) / reading.span_s})
+                model.allow_clock_step(clock, 2 * miss_s, (miss_s - last_s) / reading.span_s)
             else:
                 return
         model.read(name, reading)

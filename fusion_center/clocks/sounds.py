@@ -13,6 +13,8 @@ from protocol.encoding import SAMPLE_RATE
 from protocol.tiles import CLEAR_RISE, LEVELS
 
 INSTANT_FRAMES = 3  # that hold one instant
+PEAK_FRAMES = 2  # on each side of a match, that belong to it
+LEAST_RISE = float(LEVELS["onsets"][1])
 CLAP_BANDS = 0.55  # of the bands rise at once in a clap; in 99 blocks of speech in 100, fewer do
 MOST_SHIFT_S = 0.28  # between two sound cards' delays; under half the time between quick claps
 RHYTHM = 1.6  # a match no better than this against another shift may be the next beat
@@ -55,7 +57,7 @@ def rough_delays(window: Window) -> dict[int, float]:
 
     Phases tell a delay only within a frame; this tells which frame.
     """
-    rises = _rises(window, float(LEVELS["onsets"][1]))
+    rises = _rises(window, LEAST_RISE)
     if not rises:
         return {}
     hop_s = window.encoding.hop_samples / SAMPLE_RATE
@@ -66,8 +68,9 @@ def rough_delays(window: Window) -> dict[int, float]:
     delays_s = {}
     for channel, own in rises.items():
         shared = np.einsum("sbt,tb->s", shifted, own)
-        top = int(shared[1:-1].argmax()) + 1
-        rival = np.delete(shared, range(max(top - 2, 0), min(top + 3, len(shared)))).max()
+        top = _top(shared)
+        own_peak = range(max(top - PEAK_FRAMES, 0), min(top + PEAK_FRAMES + 1, len(shared)))
+        rival = np.delete(shared, own_peak).max()
         if shared[top] > max(ALIKE * _most_shared(own, busiest), RHYTHM * rival):
             delays_s[channel] = (top - reach + _lean(shared, top)) * hop_s
     return delays_s
@@ -75,7 +78,7 @@ def rough_delays(window: Window) -> dict[int, float]:
 
 def rough_starts(window: Window) -> dict[int, float]:
     """When each channel began against the busiest, however far apart, where its onsets tell."""
-    rises = _rises(window, float(LEVELS["onsets"][1]))
+    rises = _rises(window, LEAST_RISE)
     if not rises:
         return {}
     size, hop_s = 2 * window.frames, window.encoding.hop_samples / SAMPLE_RATE
@@ -85,17 +88,19 @@ def rough_starts(window: Window) -> dict[int, float]:
     for channel, own in rises.items():
         spectra = np.fft.rfft(own - own.mean(axis=0), size, axis=0)
         shared = np.fft.fftshift(np.fft.irfft(np.sum(reference * spectra.conj(), axis=1), size))
-        top, together = (
-            int(shared[1:-1].argmax()) + 1,
-            shared[window.frames - 2 : window.frames + 3],
-        )
+        top, unshifted = _top(shared), window.frames - PEAK_FRAMES
+        together = shared[unshifted : unshifted + 2 * PEAK_FRAMES + 1]
         if together.max() > TOGETHER * shared[top]:
-            top = window.frames - 2 + int(together.argmax())
-        if shared[top] > max(
-            MATCH_DEVIATIONS * shared.std(), SOME_ALIKE * _most_shared(own, busiest)
-        ):
+            top = unshifted + int(together.argmax())
+        least = max(MATCH_DEVIATIONS * shared.std(), SOME_ALIKE * _most_shared(own, busiest))
+        if shared[top] > least:
             starts_s[channel] = (top - window.frames + _lean(shared, top)) * hop_s
     return starts_s
+
+
+def _top(shared: Floats) -> int:
+    """The best shift that has a neighbour on each side."""
+    return int(shared[1:-1].argmax()) + 1
 
 
 def _most_shared(one: Floats, other: Floats) -> float:

@@ -1,6 +1,5 @@
 """What a site keeps of its clocks between two runs of the fusion center."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, Self
 
@@ -8,8 +7,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
 from fusion_center.clocks.gaussian import Gaussian, Key
-from fusion_center.clocks.lock import MOST_CREDIT, TRUSTED, Lock
+from fusion_center.clocks.lock import Lock
 from fusion_center.clocks.model import ClockModel
+from protocol.arrays import Floats
 from protocol.layout import Layout
 from protocol.packet import CLOCK_ID_BITS, TIMELINE
 
@@ -17,6 +17,7 @@ from protocol.packet import CLOCK_ID_BITS, TIMELINE
 LONGEST_S = 2e10
 MOST_DRIFT = 0.1
 MOST_VARIANCE = 1e6
+ROUNDING = 1e-12  # by which a true covariance's least eigenvalue may fall below 0
 
 
 class KnownDelay(BaseModel):
@@ -49,12 +50,7 @@ class Calibration(BaseModel):
         for (kind, _), mean in zip(_keys(self._clocks), self.mean, strict=True):
             if abs(mean) > (MOST_DRIFT if kind == "drift" else LONGEST_S):
                 raise ValueError("the state is that of no clock")
-        matrix = np.array(self.covariance)
-        if size and (
-            np.abs(matrix).max() > MOST_VARIANCE
-            or not np.allclose(matrix, matrix.T)
-            or np.linalg.eigvalsh(matrix)[0] < -1e-12
-        ):
+        if size and not _is_covariance(np.array(self.covariance)):
             raise ValueError("the covariance is not one")
         return self
 
@@ -62,23 +58,19 @@ class Calibration(BaseModel):
     def of(cls, lock: Lock, layout: Layout, earlier: Mapping[str, KnownDelay]) -> Self:
         """The confirmed clocks, on a timeline that starts now; for other nodes, what was known."""
         model = lock.model
-        clocks = {
-            name: clock
-            for name, clock in model.clocks.items()
-            if clock != TIMELINE and lock.credit[clock] >= TRUSTED
-        }
+        clocks = {name: clock for name, clock in lock.confirmed().items() if clock != TIMELINE}
         nodes = {name: known.model_copy(update={"clock": None}) for name, known in earlier.items()}
         if not clocks:
             return cls(nodes=nodes)
         delays = model.state.only([("delay", name) for name in clocks])
         errors_s = np.sqrt(np.abs(delays.about_mean(list(delays.keys)).diagonal()))
-        for (name, clock), delay_s, error_s in zip(
-            clocks.items(), delays.mean, errors_s, strict=True
+        places = layout.places_of(clocks).tolist()
+        for name, place, delay_s, error_s in zip(
+            clocks, places, delays.mean, errors_s, strict=True
         ):
-            position = layout.microphones[layout.names.index(name)].tolist()
             nodes.pop(name, None)  # so that the order is that of the state
             nodes[name] = KnownDelay(
-                position=position, delay_s=delay_s, error_s=error_s, clock=clock
+                position=place, delay_s=delay_s, error_s=error_s, clock=clocks[name]
             )
         state = model.state.only(_keys(clocks))
         state.mean[state.at({("offset", clock) for clock in clocks.values()})] -= model.time_s
@@ -87,8 +79,9 @@ class Calibration(BaseModel):
     def lock(self) -> Lock:
         keys = {key: index for index, key in enumerate(_keys(self._clocks))}
         covariance = np.array(self.covariance).reshape(len(keys), len(keys))
-        model = ClockModel(Gaussian(keys, np.array(self.mean), covariance), 0.0, self._clocks)
-        return Lock(model, Counter(dict.fromkeys(self._clocks.values(), MOST_CREDIT)))
+        lock = Lock(ClockModel(Gaussian(keys, np.array(self.mean), covariance), 0.0, self._clocks))
+        lock.vouch_for(self._clocks.values())
+        return lock
 
     @property
     def _clocks(self) -> dict[str, int]:
@@ -96,7 +89,13 @@ class Calibration(BaseModel):
 
 
 def _keys(clocks: Mapping[str, int]) -> list[Key]:
-    own = [
-        (kind, clock) for clock in dict.fromkeys(clocks.values()) for kind in ("offset", "drift")
-    ]
-    return [*own, *(("delay", name) for name in clocks)]
+    keys: list[Key] = []
+    for clock in dict.fromkeys(clocks.values()):
+        keys += [("offset", clock), ("drift", clock)]
+    return [*keys, *(("delay", name) for name in clocks)]
+
+
+def _is_covariance(matrix: Floats) -> bool:
+    if np.abs(matrix).max() > MOST_VARIANCE or not np.allclose(matrix, matrix.T):
+        return False
+    return bool(np.linalg.eigvalsh(matrix)[0] >= -ROUNDING)

@@ -3,35 +3,32 @@
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from statistics import median
 
 import numpy as np
 
+from fusion_center.clocks.blur import blurred
+from fusion_center.clocks.calibration import Clapping
 from fusion_center.clocks.catcher import Catcher
-from fusion_center.clocks.lock import FOLLOWED_S, IN_STEP_S, TRUSTED, Lock
+from fusion_center.clocks.lock import FOLLOWED_S, IN_STEP_S, Lock
 from fusion_center.clocks.locksmith import Locksmith
-from fusion_center.clocks.multilateration import directions
 from fusion_center.clocks.network import Network
 from fusion_center.clocks.sounds import Sound
 from fusion_center.clocks.stored import Calibration
 from fusion_center.clocks.timing import LATE_S, lateness_s, on_timeline
-from fusion_center.confidence import SURE, nearness
 from fusion_center.stages import FrequencySolver, Source, Spectra, Window
 from fusion_center.survey.arrivals import Arrivals
 from protocol.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.packet import TIMELINE, Stamp
 
-LOOSEST_M = 0.15  # of a position, from the clocks' errors alone
-GOOD_S = 150e-6  # with clocks better than this, such a position is the geometry's fault
 MOVED_M = 0.05  # a clock that was learned with its microphone further off has that error in it
 JUDGED_SOUNDS = 6
 DOUBTED_SOUNDS = 5  # of those fit no place: then it is the clocks, not a second talker
 
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
-LOOSE = "from here, the microphones magnify their clocks' errors: add one, or spread them out"
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Timekeeper:
         stored = stored or Calibration()
         self._layout = layout
         self.lock = stored.lock()
-        self.locksmith = Locksmith(stored.nodes)
+        self._locksmith = Locksmith(stored.nodes)
         self.is_surveying = False  # then it listens even to nodes on one clock
         self._places = {name: np.array(known.position) for name, known in stored.nodes.items()}
         self._network, self._catcher = Network(), Catcher()
@@ -67,17 +64,17 @@ class Timekeeper:
         }
         # A survey moves no microphone, and only tells where they are.
         if not self.is_surveying and not self._layout.unplaced:
-            self.locksmith.places.forget(gone | moved)
+            self._locksmith.places.forget(gone | moved)
         for name in moved & model.clocks.keys():
             if set(model.nodes_on(model.clocks[name])) <= moved:
                 model.forget_delay(model.clocks[name])
-                del self.lock.credit[model.clocks[name]]
+                self.lock.discredit(model.clocks[name])
         model.detach(gone)
         for name in gone:
             self._network.forget(name)
         for name in gone | moved:
-            self.locksmith.delays.pop(name, None)
-        self.locksmith.start_over()
+            self._locksmith.delays.pop(name, None)
+        self._locksmith.start_over()
         self._layout, self._places = layout, places
         self._up = [name for name in self._up if name not in gone]
         self._in_step = self._anchors(self._up)
@@ -86,23 +83,34 @@ class Timekeeper:
         """Begin with no sounds, as the microphones may have been moved; or end."""
         self.is_surveying = begun
         if begun:
-            self.locksmith.places.clear()
+            self._locksmith.places.clear()
+
+    def calibrate(self, place: Sequence[float] | None) -> None:
+        self._locksmith.calibrate(place)
+
+    @property
+    def clapping(self) -> Clapping | None:
+        """How far the latest calibration has come."""
+        return self._locksmith.clapping
+
+    def count_clocks(self, names: Sequence[str]) -> int:
+        return self.lock.model.count_clocks(names)
 
     @property
     def is_calibrating(self) -> bool:
-        return self.locksmith.clap_place is not None
+        return self._locksmith.clap_place is not None
 
     def arrivals(self) -> Arrivals:
         """Of the places so far, at the nodes that are up."""
-        return self.locksmith.places.arrivals(self.lock.model, self._up)
+        return self._locksmith.places.arrivals(self.lock.model, self._up)
 
     def stored(self) -> Calibration:
-        return Calibration.of(self.lock, self._layout, self.locksmith.delays)
+        return Calibration.of(self.lock, self._layout, self._locksmith.delays)
 
     def take(self, name: str, stamp: Stamp, now_s: float) -> None:
         before = self.lock.model.clocks.get(name, stamp.clock)
-        if before != stamp.clock and self.lock.credit[before] >= TRUSTED:
-            self.locksmith.delays = dict(self.stored().nodes)  # it may reopen with its old delay
+        if before != stamp.clock and self.lock.is_confirmed(before):
+            self._locksmith.delays = dict(self.stored().nodes)  # it may reopen with its old delay
         self._network.take(self.lock, name, stamp, now_s)
 
     def times_s(self, readings: Mapping[str, tuple[int, float]]) -> list[float]:
@@ -125,49 +133,30 @@ class Timekeeper:
         model.advance(window.frame_times_s[-1])
         self._up = [name for name in up if name in model.clocks]
         self._in_step = self._anchors(self._up)
-        free = len({model.clocks[name] for name in self._up}) > 1
+        free = model.count_clocks(self._up) > 1
         if not (free or self.is_surveying) or window.encoding.tiling != "onsets":
             return
         if sound := self._catcher.catch(self.lock, layout, window, recover, self._in_step):
-            self.locksmith.places.add(sound, model)
-        if free and layout.unplaced.isdisjoint(up):
-            lock = sound and self._learn(sound)
-            if not lock and self.trouble not in (None, DRIFTED) and not self.is_calibrating:
-                lock = self.locksmith.by_places(
-                    self.lock, layout, self._up, replacing=self._is_doubted
-                )
-            if lock:
-                self.lock = lock
-                self._fitted.clear()
+            self._locksmith.places.add(sound, model)
+        if free and layout.unplaced.isdisjoint(up) and (lock := self._new_lock(sound)):
+            self.lock = lock
+            self._fitted.clear()
         self._in_step = self._anchors(self._up)
 
     def aligned(self, window: Window, spectra: Spectra) -> Spectra:
         """The channels that are in step, on the timeline."""
         every_s, names = lateness_s(self.lock.model, self._layout, window), self._layout.names
-        late_s = {
-            channel: late for channel, late in every_s.items() if names[channel] in self._in_step
-        }
+        late_s = {c: late for c, late in every_s.items() if names[c] in self._in_step}
         usual_s = median([late[-1] for late in late_s.values()] or [0])
-        return on_timeline(
-            spectra, {c: late for c, late in late_s.items() if abs(late[-1] - usual_s) < LATE_S}
-        )
+        near_s = {c: late for c, late in late_s.items() if abs(late[-1] - usual_s) < LATE_S}
+        return on_timeline(spectra, near_s)
 
     def judged(self, source: Source) -> Source | None:
         """A source with the clocks' share of its error, or None if that is too large."""
-        layout, axes = self._layout, 3 if self._layout.height is None else 2
-        if len({self.lock.model.clocks[name] for name in self._in_step}) == 1:
+        if self.count_clocks(self._in_step) == 1:
             return source
-        places = np.array([self._places[name] for name in self._in_step])
-        rays = directions(np.array(source.position), places)[0][:, :axes]
-        gain = np.linalg.pinv(rays - rays.mean(axis=0)) * layout.speed_of_sound
         errors = self.lock.model.relative_covariance(self._in_step)
-        added = np.pad(gain @ errors @ gain.T, (0, 3 - axes))
-        if np.linalg.eigvalsh(added)[-1] > LOOSEST_M**2 and errors.diagonal().mean() > GOOD_S**2:
-            return None
-        covariance = source.covariance + added
-        confidence = source.confidence * nearness(covariance) / nearness(source.covariance)
-        doubt = source.doubt or (LOOSE if confidence < SURE else None)
-        return replace(source, covariance=covariance, confidence=confidence, doubt=doubt)
+        return blurred(source, self._layout.places_of(self._in_step), errors, self._layout)
 
     @property
     def trouble(self) -> str | None:
@@ -177,31 +166,46 @@ class Timekeeper:
             return None
         if not doubted and len(self.lock.trusted(self._up, layout)) >= layout.nodes_needed:
             return DRIFTED
-        return self.locksmith.need(layout, self._up, doubted=doubted)
+        return self._locksmith.need(layout, self._up, doubted=doubted)
 
     def clocks(self) -> dict[str, NodeClock]:
-        model, names = self.lock.model, [n for n in self._in_step if n in self.lock.model.clocks]
+        model = self.lock.model
+        names = [name for name in self._in_step if name in model.clocks]
         variances = np.abs(model.relative_covariance(names).diagonal())
         errors_us = dict(zip(names, (1e6 * np.sqrt(variances)).tolist(), strict=True))
         return {
-            name: NodeClock(-1e6 * model.state["drift", clock] + 0, errors_us.get(name))
+            name: NodeClock(0 - 1e6 * model.drift(clock), errors_us.get(name))  # never −0.0
             for name, clock in model.clocks.items()
         }
 
     @property
     def _is_doubted(self) -> bool:
-        several = len({self.lock.model.clocks.get(name) for name in self._up}) > 1
-        return several and self._fitted.count(False) >= DOUBTED_SOUNDS
+        return self.count_clocks(self._up) > 1 and self._fitted.count(False) >= DOUBTED_SOUNDS
+
+    @property
+    def _needs_lock(self) -> bool:
+        """Clocks that have only drifted come back by themselves."""
+        return self.trouble not in (None, DRIFTED)
 
     def _anchors(self, names: Sequence[str], within_s: float = IN_STEP_S) -> list[str]:
         steady = [name for name in names if not self._network.is_adrift(self.lock, name)]
         return self.lock.in_step(self.lock.trusted(steady, self._layout), within_s)
 
+    def _new_lock(self, sound: Sound | None) -> Lock | None:
+        """The lock that this sound completes, or failing that, one from all the places so far."""
+        if sound and (lock := self._learn(sound)):
+            return lock
+        if self.is_calibrating or not self._needs_lock:
+            return None
+        return self._locksmith.by_places(
+            self.lock, self._layout, self._up, replacing=self._is_doubted
+        )
+
     def _learn(self, sound: Sound) -> Lock | None:
         """Follow the clocks by this sound, or give the new lock that it completes."""
         layout = self._layout
         if self.is_calibrating and sound.is_clap:
-            return self.locksmith.by_claps(self.lock, layout, self._up, sound)
+            return self._locksmith.by_claps(self.lock, layout, self._up, sound)
         anchors = [name for name in self._in_step if name in sound.names]
         if len(anchors) <= layout.nodes_needed:
             anchors = [name for name in self._anchors(self._up, FOLLOWED_S) if name in sound.names]
@@ -209,7 +213,7 @@ class Timekeeper:
             account = self.lock.follow(sound, layout, anchors)
             self._fitted.append(account is not None)
             for name in compress(sound.names, account.fits if account else ()):
-                self._network.confirmed_s[name] = sound.time_s
-        elif self.trouble not in (None, DRIFTED):
-            return self.locksmith.by_delays(self.lock, layout, self._up, sound)
+                self._network.confirm(name, sound.time_s)
+        elif self._needs_lock:
+            return self._locksmith.by_delays(self.lock, layout, self._up, sound)
         return None

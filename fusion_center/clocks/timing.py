@@ -36,7 +36,7 @@ def _lateness_s(model: ClockModel, window: Window, channel: int) -> Floats:
         start_s = packet.block * encoding.block_s
         captured_s = model.time_of(packet.clock, packet.first_sample / SAMPLE_RATE)
         frames = slice(0 if packet is packets[0] else first, None)
-        drift = model.state["drift", packet.clock]
+        drift = model.drift(packet.clock)
         late_s[frames] = captured_s - start_s + drift * (frames_s[frames] - start_s)
     return late_s
 
@@ -63,7 +63,7 @@ def sound_in(model: ClockModel, window: Window, spectra: Spectra, layout: Layout
     if len(spectra.channels) < FEWEST_CHANNELS or not spectra.values.any():
         return None
     places = layout.microphones[spectra.channels]
-    if layout.unplaced:
+    if layout.unplaced:  # only the distances matter, so a simplex stands in
         places = np.eye(len(places)) * UNPLACED_M / np.sqrt(2)
     parts = spectra.values.view(spectra.values.real.dtype)
     power = np.einsum("ctf,ctf->t", parts, parts).astype(float)
@@ -82,6 +82,6 @@ def sound_in(model: ClockModel, window: Window, spectra: Spectra, layout: Layout
     time_s = float(np.average(window.frame_times_s[frames], weights=power[frames] ** 2))
     channels = spectra.channels[found.rows]
     clocks = tuple(window.packets[channel][-1].clock for channel in channels)
-    offsets_s = np.array([model.offset_s(clock, time_s) for clock in clocks])
+    offsets_s = model.offsets_s(clocks, time_s)
     names = tuple(layout.names[channel] for channel in channels)
     return Sound(time_s, names, clocks, found.choices_s - offsets_s[:, None])

@@ -3,8 +3,8 @@
 import warnings
 from collections import deque
 from collections.abc import Collection, Sequence
-from itertools import compress
-from typing import Self
+from itertools import compress, islice
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -13,11 +13,17 @@ from fusion_center.clocks.model import ClockModel
 from fusion_center.clocks.sounds import Sound
 from protocol.arrays import Floats
 
-MOST_PLACES = 100
+MOST_PLACES = 100  # bounds the memory, and the solver's time
 MOST_SOUNDS = 16  # of a place: its first, and its latest
 OLDEST_S = 480.0  # in longer, the crystals wander by centimetres
 SAME_PLACE_S = 0.25e-3  # between two sounds' arrivals: a head's sway, and not a step
 SAME_SHARE = 0.7  # of the nodes; the rest may have picked an echo
+MOST_SLACK_S = 3 * SAME_PLACE_S  # however long the clocks had to drift between the two
+DRIFT_SLACK = 1.5  # deviations
+FEWEST_SHARED = 3  # nodes, for two sounds to be compared
+TELLING_COUNTS = (2, 4, 8)  # of a place's sounds: at these, it is worth solving again
+POLISH_ROUNDS = 3
+DRIFT_REACHES_S = (8 * SAME_PLACE_S, 2 * SAME_PLACE_S, SAME_PLACE_S)  # past these lie echoes
 WALK_SHARE = 0.4  # of the places have a clap or several sounds; with fewer, it is a walk
 LEAD_SHARE = 0.2  # of a place's sounds show a true faint peak; a chance one does not come again
 LOOK_BACK = 3  # places: a cough from elsewhere does not end a stay
@@ -57,6 +63,21 @@ class Arrivals(BaseModel):
         return self.model_copy(update=lists | tables)
 
 
+class _Stay(NamedTuple):
+    """The sounds of one place: when each was made, and `(sounds, nodes)` when it arrived."""
+
+    times_s: Floats
+    table: Floats
+
+    def levelled(self, drifts: Floats) -> Floats:
+        """The table with these drifts taken out, and each row's unknown term by median polish."""
+        table = self.table + np.outer(self.times_s - self.times_s.mean(), drifts)
+        table -= _median(table, axis=1)
+        for _ in range(POLISH_ROUNDS):
+            table -= _median(table - _median(table, axis=0), axis=1)
+        return table
+
+
 class Places:
     def __init__(self) -> None:
         self.changes = 0  # grows when a place is new, or is heard again and so becomes sure
@@ -68,11 +89,12 @@ class Places:
     def add(self, sound: Sound, model: ClockModel) -> None:
         while self._places and self._places[0][-1].time_s < sound.time_s - OLDEST_S:
             self._places.popleft()
-        for place in list(self._places)[: -LOOK_BACK - 1 : -1]:
+        for place in islice(reversed(self._places), LOOK_BACK):
             if any(_is_same_place(sound, earlier, model) for earlier in place[-2:]):
                 place.append(sound)
-                self.changes += len(place) in (2, 4, 8)
-                del place[1 : 1 + (len(place) > MOST_SOUNDS)]
+                self.changes += len(place) in TELLING_COUNTS
+                if len(place) > MOST_SOUNDS:
+                    del place[1]
                 return
         self._places.append([sound])
         self.changes += 1
@@ -95,23 +117,19 @@ class Places:
         """The latest places, each summed up in one row, on the clocks as `model` has them."""
         sure = [place for place in self._places if len(place) > 1 or place[0].is_clap]
         is_walk = len(sure) < WALK_SHARE * len(self._places)
-        stays = (list(self._places) if is_walk else sure)[-most:]
-        places = [
-            (np.array([s.time_s for s in stay]), _table(stay, model, names)) for stay in stays
+        places = (list(self._places) if is_walk else sure)[-most:]
+        stays = [
+            _Stay(np.array([sound.time_s for sound in place]), _table(place, model, names))
+            for place in places
         ]
-        drifts, errors = _drifts(places, _drift_errors(model, names))
-        with warnings.catch_warnings(action="ignore"):  # of a node that never heard a place
-            rows = [
-                np.nanmedian(_centred(table + np.outer(times_s - times_s.mean(), drifts)), axis=0)
-                for times_s, table in places
-            ]
+        drifts, errors = _drifts(stays, _drift_errors(model, names))
         offsets_s = [model.offset_s(model.clocks[name], model.time_s) for name in names]
         return Arrivals(
             names=list(names),
             time_s=model.time_s,
-            times_s=[times_s.mean() for times_s, _ in places],
-            delays_s=[row.tolist() for row in rows],
-            leads_s=[[_lead_s(stay, name) for name in names] for stay in stays],
+            times_s=[stay.times_s.mean() for stay in stays],
+            delays_s=[_median(stay.levelled(drifts), axis=0)[0].tolist() for stay in stays],
+            leads_s=[[_lead_s(place, name) for name in names] for place in places],
             drifts=drifts.tolist(),
             drift_errors=errors.tolist(),
             one_clock_s=[offsets_s[0] - offset_s for offset_s in offsets_s],
@@ -130,9 +148,7 @@ def _table(sounds: Sequence[Sound], model: ClockModel, names: Sequence[str]) -> 
 
 def _lead_s(sounds: Sequence[Sound], name: str) -> float:
     """Of the earlier peak that recurs in these sounds at a node; 0 for none."""
-    choices_s = [
-        sound.choices_s[sound.names.index(name)] for sound in sounds if name in sound.names
-    ]
+    choices_s = [own.choices_s[own.names.index(name)] for own in sounds if name in own.names]
     leads_s = np.array([own[0] - each for own in choices_s for each in own if each < own[0]] or [0])
     alike = np.count_nonzero(np.abs(leads_s[:, None] - leads_s) < SWAY_S, axis=1)
     if alike.max() < max(LEAD_SHARE * len(choices_s), 1 if sounds[0].is_clap else 2):
@@ -141,40 +157,37 @@ def _lead_s(sounds: Sequence[Sound], name: str) -> float:
 
 
 def _drift_errors(model: ClockModel, names: Sequence[str]) -> Floats:
-    covariance = model.state.about_mean([("drift", model.clocks[name]) for name in names])
-    return np.sqrt(np.abs(covariance.diagonal()) + LEAST_DRIFT**2)
+    return np.sqrt(np.abs(model.drift_covariance(names).diagonal()) + LEAST_DRIFT**2)
 
 
 def _is_same_place(sound: Sound, earlier: Sound, model: ClockModel) -> bool:
     names = [name for name in sound.names if name in earlier.names]
     gaps_s = np.diff(_table([earlier, sound], model, names), axis=0)[0]
-    if np.count_nonzero(np.isfinite(gaps_s)) < 3:
+    if np.count_nonzero(np.isfinite(gaps_s)) < FEWEST_SHARED:
         return False
-    slack_s = SAME_PLACE_S + 1.5 * _drift_errors(model, names) * (sound.time_s - earlier.time_s)
-    near = np.abs(gaps_s - np.nanmedian(gaps_s)) < np.minimum(slack_s, 3 * SAME_PLACE_S)
+    drifted_s = DRIFT_SLACK * _drift_errors(model, names) * (sound.time_s - earlier.time_s)
+    slack_s = np.minimum(SAME_PLACE_S + drifted_s, MOST_SLACK_S)
+    near = np.abs(gaps_s - np.nanmedian(gaps_s)) < slack_s
     return bool(near.mean() > SAME_SHARE)
 
 
-def _centred(table: Floats) -> Floats:
-    """Each row less its own unknown term, by median polish."""
-    table = table - np.nanmedian(table, axis=1, keepdims=True)
-    for _ in range(3):
-        table -= np.nanmedian(table - np.nanmedian(table, axis=0), axis=1, keepdims=True)
-    return table
+def _median(table: Floats, axis: int) -> Floats:
+    with warnings.catch_warnings(action="ignore"):  # of a node that never heard a place
+        return np.asarray(np.nanmedian(table, axis=axis, keepdims=True))
 
 
-def _drifts(places: Sequence[tuple[Floats, Floats]], errors: Floats) -> tuple[Floats, Floats]:
+def _drifts(stays: Sequence[_Stay], errors: Floats) -> tuple[Floats, Floats]:
     """The drifts that make still sources stand still, and their deviations, from a prior of 0."""
     drifts, weights = np.zeros(len(errors)), errors**-2
-    stays = [(times_s, table) for times_s, table in places if len(times_s) > 2]
-    for reach_s in (8 * SAME_PLACE_S, 2 * SAME_PLACE_S, SAME_PLACE_S) if stays else ():
+    long_stays = [stay for stay in stays if len(stay.times_s) > 2]
+    for reach_s in DRIFT_REACHES_S:
         pulls, weights = np.zeros(len(errors)), errors**-2
-        for times_s, table in stays:
-            with warnings.catch_warnings(action="ignore"):
-                level = _centred(table + np.outer(times_s - times_s.mean(), drifts))
-                level -= np.nanmedian(level, axis=0)
+        for stay in long_stays:
+            level = stay.levelled(drifts)
+            level -= _median(level, axis=0)
             kept = np.abs(level) < reach_s
-            spans_s = (times_s[:, None] - times_s @ kept / np.maximum(kept.sum(axis=0), 1)) * kept
+            middles_s = stay.times_s @ kept / np.maximum(kept.sum(axis=0), 1)
+            spans_s = (stay.times_s[:, None] - middles_s) * kept
             own = np.sum(spans_s**2, axis=0) / SWAY_S**2
             pulls += own * drifts - np.sum(spans_s * np.nan_to_num(level), axis=0) / SWAY_S**2
             weights = weights + own

@@ -10,9 +10,8 @@ def motion(points: Floats, targets: Floats, hand: int | None = None) -> tuple[Fl
 
     `hand` is the turn's determinant: −1 mirrors, and None takes the better.
     """
-    left, _, right = np.linalg.svd(
-        (points - points.mean(axis=0)).T @ (targets - targets.mean(axis=0))
-    )
+    shared = (points - points.mean(axis=0)).T @ (targets - targets.mean(axis=0))
+    left, _, right = np.linalg.svd(shared)
     if hand is not None:
         left[:, -1] *= hand * np.sign(np.linalg.det(left @ right))
     turn = left @ right
@@ -22,6 +21,11 @@ def motion(points: Floats, targets: Floats, hand: int | None = None) -> tuple[Fl
 def fitted(points: Floats, targets: Floats) -> Floats:
     turn, shift = motion(points, targets)
     return np.asarray(points @ turn + shift)
+
+
+def largest_move_m(points: Floats, targets: Floats) -> float:
+    """How far two shapes differ at their worst point, however each stands."""
+    return float(np.linalg.norm(fitted(points, targets) - targets, axis=1).max())
 
 
 def without_rigid_motion(covariance: Floats, points: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Accepts the batch solver's best solution, or refuses and says what would help."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,10 +8,18 @@ from functools import cached_property
 import numpy as np
 
 from fusion_center.survey.arrivals import SAME_SHARE, Arrivals
-from fusion_center.survey.descent import FINAL_SCALE_M, Guesses, Normal, Problem
+from fusion_center.survey.descent import (
+    FINAL_SCALE_M,
+    NODE_VALUES,
+    OFFSET,
+    XYZ,
+    Guesses,
+    Normal,
+    Problem,
+)
 from fusion_center.survey.frames import without_rigid_motion
 from fusion_center.survey.problems import level_ranges, middle_s
-from protocol.arrays import Flags, Floats
+from protocol.arrays import Flags, Floats, centring
 
 FIT_M = 0.03  # an arrival this near to its foretold range fits
 REAL_PLACES = 0.75  # of the places must fit
@@ -61,7 +70,8 @@ class Judge:
 
     def __post_init__(self) -> None:
         if (spare := self._spare(self.problem.heard)) < self.bar.spare:
-            more = -((spare - self.bar.spare) // max(len(self.names) - self.per_place, 1))
+            spare_per_place = max(len(self.names) - self.per_place, 1)
+            more = math.ceil((self.bar.spare - spare) / spare_per_place)
             raise NotEnoughError(
                 f"too few places have been heard ({self._distinct.sum()}); speak or clap at "
                 f"{more} more at least"
@@ -77,7 +87,16 @@ class Judge:
         arrivals: Arrivals,
         speed_of_sound: float,
     ) -> Solution:
-        problem, fits, best = self.problem, self._fits(found), found.take([0])
+        """The best of ranked guesses, unless it fits badly or one that `differs` fits too."""
+        fits = self._checked_fits(found)
+        costs = self.problem.costs(found)
+        best, *rivals = found.nodes[costs < costs[0] + RIVAL_COST]
+        if any(differs(best, rival) for rival in rivals):
+            raise NotEnoughError(f"two solutions fit the sounds; {MORE}, high and low")
+        return self._solution(found.one(), fits, arrivals, speed_of_sound)
+
+    def _checked_fits(self, found: Guesses) -> Flags:
+        problem, fits = self.problem, self._fits(found)
         # A place with no spare equation fits whatever the nodes are; it may be two sounds mixed.
         real = fits.sum(axis=1, keepdims=True) > self.per_place
         fits, heard = fits & real, problem.heard & real
@@ -89,12 +108,7 @@ class Judge:
             raise NotEnoughError(f"the sounds so far fit no one solution; {MORE}", lame)
         if shares.min() < self.bar.fitting_at_a_node:
             raise NotEnoughError(f"{name} has heard too little that fits; go on nearer to it", name)
-        costs = problem.costs(found)
-        for rival in found.nodes[costs < costs[0] + RIVAL_COST][1:]:
-            if differs(best.nodes[0], rival):
-                raise NotEnoughError(f"two solutions fit the sounds; {MORE}, high and low")
-
-        return self._solution(best, fits, arrivals, speed_of_sound)
+        return np.asarray(fits)
 
     def _solution(
         self, best: Guesses, fits: Flags, arrivals: Arrivals, speed_of_sound: float
@@ -102,23 +116,29 @@ class Judge:
         problem = self.problem
         noise_m = np.sqrt(np.sum(problem.residuals(best)[0][0, fits] ** 2) / self._spare(fits))
         information = Normal(problem, best, FINAL_SCALE_M).information()[0]
-        covariance = np.linalg.inv(information).reshape(len(self.names), 5, len(self.names), 5)
         nodes = best.nodes[0]
-        shape = without_rigid_motion(covariance[:, :3, :, :3], nodes[:, :3])
-        errors_m = (
-            np.sqrt(np.einsum("nini->n", shape)) * max(noise_m, LEAST_NOISE_M) / (FINAL_SCALE_M / 2)
-        )
+        covariance = np.linalg.inv(information).reshape((len(nodes), NODE_VALUES) * 2)
+        shape = without_rigid_motion(covariance[:, XYZ, :, XYZ], nodes[:, XYZ])
+        # The weights assumed a deviation of half the scale; the residuals tell the true one.
+        assumed_errors_m = np.sqrt(np.einsum("nini->n", shape))
+        errors_m = assumed_errors_m * max(noise_m, LEAST_NOISE_M) / (FINAL_SCALE_M / 2)
+
+        # From metres at the middle of the sounds, to seconds at the arrivals' own time.
         onward = np.array([[1, arrivals.time_s - middle_s(arrivals)], [0, 1]]) / speed_of_sound
-        centred = np.kron(onward, np.eye(len(nodes)) - 1 / len(nodes))
-        clocks = covariance[:, 3:, :, 3:].transpose(1, 0, 3, 2).reshape(centred.shape)
-        offsets_s, drifts = (centred @ nodes[:, 3:].T.ravel()).reshape(2, -1)
-        places = best.places[0, fits.any(axis=1), :3]
+        centred = np.kron(onward, centring(len(nodes)))
+        clocks = covariance[:, OFFSET:, :, OFFSET:].transpose(1, 0, 3, 2).reshape(centred.shape)
+        offsets_s, drifts = (centred @ nodes[:, OFFSET:].T.ravel()).reshape(2, -1)
         return Solution(
-            nodes[:, :3], errors_m, offsets_s, drifts, centred @ clocks @ centred.T, places
+            microphones=nodes[:, XYZ],
+            errors_m=errors_m,
+            offsets_s=offsets_s,
+            drifts=drifts,
+            clock_covariance=centred @ clocks @ centred.T,
+            places=best.places[0, fits.any(axis=1), XYZ],
         )
 
     def _fits(self, found: Guesses) -> Flags:
-        misses_m = np.abs(self.problem.residuals(found.take([0]))[0][0])
+        misses_m = np.abs(self.problem.residuals(found.one())[0][0])
         return np.asarray((misses_m < FIT_M) & self.problem.heard)
 
     @cached_property
@@ -128,12 +148,11 @@ class Judge:
         for row in range(1, len(ranges_m)):
             gaps_m = ranges_m[:row][distinct[:row]] - ranges_m[row]
             agreeing = (np.abs(gaps_m[:, None] - gaps_m[..., None]) < DIFFERENT_M).sum(axis=2)
-            distinct[row] = np.all(
-                agreeing.max(axis=1) <= SAME_SHARE * np.isfinite(gaps_m).sum(axis=1)
-            )
+            shared = np.isfinite(gaps_m).sum(axis=1)
+            distinct[row] = np.all(agreeing.max(axis=1) <= SAME_SHARE * shared)
         return distinct
 
     def _spare(self, used: Flags) -> int:
-        return (
-            int(np.maximum(used.sum(axis=1) - self.per_place, 0) @ self._distinct) - self.unknowns
-        )
+        """How many more equations than unknowns these arrivals give."""
+        at_each_place = np.maximum(used.sum(axis=1) - self.per_place, 0)
+        return int(at_each_place @ self._distinct) - self.unknowns

@@ -6,8 +6,8 @@ import numpy as np
 
 from fusion_center.placement import spreads_m
 from fusion_center.survey.arrivals import Arrivals
-from fusion_center.survey.descent import Guesses, Problem
-from fusion_center.survey.frames import fitted
+from fusion_center.survey.descent import PLACE_VALUES, XYZ, Guesses, Problem
+from fusion_center.survey.frames import largest_move_m
 from fusion_center.survey.judge import (
     DIFFERENT_M,
     MORE,
@@ -19,17 +19,17 @@ from fusion_center.survey.judge import (
 )
 from fusion_center.survey.problems import STARTS, UNKNOWN_M, level_ranges, problem_of, starts_of
 from fusion_center.survey.search import solutions
-from protocol.arrays import Floats
+from protocol.arrays import Floats, centring
 
 SURVEY = Bar(spare=30, fitting=0.88, fitting_at_a_node=0.7, error_m=0.05)
-PER_PLACE = 4  # unknowns
+RIGID_MOTIONS = 6  # three shifts and three turns, which no sound tells
 ONE_CLOCK = np.array([0, 0, 0, 1e-4, 1e-6])  # deviations that hold an offset and a drift still
 SWING_DEVIATIONS = 3.2  # in the whole swing of a value that is spread evenly
 LEVEL_M = 0.07  # places that spread less than this across a plane are at one height
-FLAT_PLACES = {
-    (1, 0, 0): f"the places lie on one line; {MORE}",
-    (1, 1, 0): "the places are all at one height; go on, high and low",
-}
+
+ON_A_LINE = f"the places lie on one line; {MORE}"
+AT_ONE_HEIGHT = "the places are all at one height; go on, high and low"
+FLAT_PLACES = {(1, 0, 0): ON_A_LINE, (1, 1, 0): AT_ONE_HEIGHT}  # by the axes that are left free
 
 
 def find_microphones(
@@ -37,22 +37,23 @@ def find_microphones(
 ) -> Solution:
     """Up to a rigid motion and a mirror. `rough` places of them all serve as further starts."""
     count = len(arrivals.names)
-    if count <= PER_PLACE:
+    if count <= PLACE_VALUES:
         raise NotEnoughError(f"a survey needs five microphones or more, and {count} are heard")
-    problem = problem_of(arrivals, speed_of_sound, np.zeros((count, 3)), UNKNOWN_M, PER_PLACE)
-    judge = Judge(problem, arrivals.names, SURVEY, unknowns=4 * count - 7, per_place=PER_PLACE)
+    problem = problem_of(arrivals, speed_of_sound, np.zeros((count, 3)), UNKNOWN_M, PLACE_VALUES)
+    shape_unknowns, offset_unknowns = 3 * count - RIGID_MOTIONS, count - 1
+    judge = Judge(problem, arrivals.names, SURVEY, shape_unknowns + offset_unknowns, PLACE_VALUES)
     starts = _starts(problem, rough)
     found = solutions(problem, starts, mirror_nodes=True)
 
     # The channels of one recorder have no offsets, and the answer is the better for knowing it.
     prior = np.outer(arrivals.one_clock_s, [0, 0, 0, speed_of_sound, 0])
-    tied = replace(
-        problem, prior=prior, deviations=np.where(ONE_CLOCK, ONE_CLOCK, problem.deviations)
-    )
+    deviations = np.where(ONE_CLOCK, ONE_CLOCK, problem.deviations)
+    tied = replace(problem, prior=prior, deviations=deviations)
     tied_starts = replace(starts, nodes=np.where(ONE_CLOCK, prior, starts.nodes))
     one_clock = solutions(tied, tied_starts, mirror_nodes=True)
+    # Free offsets always fit somewhat better, so each must gain 2, as by Akaike.
     if tied.costs(one_clock)[0] < problem.costs(found)[0] + RIVAL_COST + 2 * count:
-        judge, found = replace(judge, problem=tied, unknowns=3 * count - 6), one_clock
+        judge, found = replace(judge, problem=tied, unknowns=shape_unknowns), one_clock
     try:
         return _sharp(judge.accept(found, _differs, arrivals, speed_of_sound), arrivals.names)
     except NotEnoughError as error:
@@ -75,19 +76,18 @@ def _rough_shape(problem: Problem) -> Floats:
     ranges_m = level_ranges(problem)
     gaps_m = np.ma.masked_invalid(ranges_m[:, :, None] - ranges_m[:, None])
     squares = (SWING_DEVIATIONS * gaps_m.std(axis=0).filled(0) / 2) ** 2
-    centring = np.eye(len(squares)) - 1 / len(squares)
-    variances, axes = np.linalg.eigh(-centring @ squares @ centring / 2)
+    less_mean = centring(len(squares))
+    variances, axes = np.linalg.eigh(-less_mean @ squares @ less_mean / 2)  # classical scaling
     return np.asarray(axes[:, :-4:-1] * np.sqrt(np.abs(variances[:-4:-1])))
 
 
 def _differs(one: Floats, other: Floats) -> bool:
-    moves_m = fitted(other[:, :3], one[:, :3]) - one[:, :3]
-    return bool(np.linalg.norm(moves_m, axis=1).max() > DIFFERENT_M)
+    return largest_move_m(other[:, XYZ], one[:, XYZ]) > DIFFERENT_M
 
 
 def _sharp(solution: Solution, names: list[str]) -> Solution:
     if spreads_m(solution.places)[-1] < LEVEL_M:
-        raise NotEnoughError(FLAT_PLACES[1, 1, 0])
+        raise NotEnoughError(AT_ONE_HEIGHT)
     if (error_m := solution.errors_m.max()) > SURVEY.error_m:
         name = names[solution.errors_m.argmax()]
         raise NotEnoughError(

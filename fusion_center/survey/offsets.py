@@ -7,6 +7,7 @@ import numpy as np
 from fusion_center.clocks.multilateration import BEYOND_M
 from fusion_center.correlation import PLACE_ERROR_M
 from fusion_center.survey.arrivals import Arrivals
+from fusion_center.survey.descent import OFFSET, XYZ
 from fusion_center.survey.judge import DIFFERENT_M, MORE, Bar, Judge, NotEnoughError, Solution
 from fusion_center.survey.problems import STARTS, problem_of, starts_of
 from fusion_center.survey.search import solutions
@@ -25,10 +26,9 @@ def find_clocks(
         raise NotEnoughError(
             f"sound alone cannot align fewer than {layout.nodes_needed + 1} nodes: add one"
         )
+    bar = REPLACING if replacing or arrivals.is_walk else CLOCKS
     try:
-        return arrivals, _clocks(
-            arrivals, layout, REPLACING if replacing or arrivals.is_walk else CLOCKS
-        )
+        return arrivals, _clocks(arrivals, layout, bar)
     except NotEnoughError as error:
         if error.misfit is None or len(arrivals.names) <= layout.nodes_needed + 2:
             raise
@@ -37,28 +37,25 @@ def find_clocks(
 
 
 def _clocks(arrivals: Arrivals, layout: Layout, bar: Bar) -> Solution:
-    places = layout.microphones[[layout.names.index(name) for name in arrivals.names]]
+    places, speed_of_sound = layout.places_of(arrivals.names), layout.speed_of_sound
     low, high = layout.bounds
     margin = BEYOND_M * (high > low)
-    problem = problem_of(
-        arrivals, layout.speed_of_sound, places, PLACE_ERROR_M, layout.nodes_needed
-    )
+    problem = problem_of(arrivals, speed_of_sound, places, PLACE_ERROR_M, layout.nodes_needed)
     problem = replace(problem, low=low - margin, high=high + margin)
-    judge = Judge(
-        problem, arrivals.names, bar, unknowns=len(places) - 1, per_place=layout.nodes_needed
-    )
+    judge = Judge(problem, arrivals.names, bar, len(places) - 1, per_place=layout.nodes_needed)
+
     random = np.random.default_rng(0)
-    starts = starts_of(
-        problem, np.tile(places, (STARTS, 1, 1)), random.uniform(low, high, (STARTS, 3)), random
-    )
-    starts.places[..., :3] = starts.places[..., :3].clip(low, high)
+    centres = random.uniform(low, high, (STARTS, 3))
+    starts = starts_of(problem, np.tile(places, (STARTS, 1, 1)), centres, random)
+    starts.places[..., XYZ] = starts.places[..., XYZ].clip(low, high)
     found = solutions(problem, starts, mirror_nodes=False)
 
-    def differs(one: Floats, other: Floats) -> bool:
-        return bool(np.std(one[:, 3] - other[:, 3]) > DIFFERENT_M)
-
-    solution = judge.accept(found, differs, arrivals, layout.speed_of_sound)
-    offsets_s = np.sqrt(solution.clock_covariance.diagonal()[: len(places)])
-    if offsets_s.max() * layout.speed_of_sound > bar.error_m:
+    solution = judge.accept(found, _differs, arrivals, speed_of_sound)
+    errors_s = np.sqrt(solution.clock_covariance.diagonal()[: len(places)])
+    if errors_s.max() * speed_of_sound > bar.error_m:
         raise NotEnoughError(f"the places so far are too alike to fix the clocks; {MORE}")
     return solution
+
+
+def _differs(one: Floats, other: Floats) -> bool:
+    return bool(np.std(one[:, OFFSET] - other[:, OFFSET]) > DIFFERENT_M)

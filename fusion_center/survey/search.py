@@ -4,27 +4,34 @@ from itertools import product
 
 import numpy as np
 
-from fusion_center.survey.descent import FINAL_SCALE_M, Guesses, Problem
+from fusion_center.survey.descent import FINAL_SCALE_M, XYZ, Guesses, Problem
 from protocol.arrays import Floats
 
-FROM_AFAR = np.concatenate([np.full(8, 1.5), np.geomspace(1.5, FINAL_SCALE_M, 24)])
+# Schedules of the loss's scale, one for each step.
+WIDEST_SCALE_M = 1.5  # as wide as a wrong start's misses, so that none counts as an echo
+NARROWING = np.geomspace(WIDEST_SCALE_M, FINAL_SCALE_M, 24)
+FROM_AFAR = np.concatenate([np.full(8, WIDEST_SCALE_M), NARROWING])
 FROM_NEAR = np.concatenate([np.geomspace(0.25, FINAL_SCALE_M, 9), np.full(3, FINAL_SCALE_M)])
 SETTLING = np.full(6, FINAL_SCALE_M)
+
 POLISHED = 3  # of the starts, the best so many
-MIRROR_ROUNDS = 4
+POLISHED_MIRRORS = 2
+POLISH_ROUNDS = 2
+MIRROR_ROUNDS = 4  # each turns at most one node over
+LEAST_GAIN = 1.0  # in χ², for another such round
 SHARES = np.array([*product((0.2, 0.8), (0.2, 0.8), (0.3, 0.7))])  # of a box: starts for a place
 
 
 def solutions(problem: Problem, starts: Guesses, *, mirror_nodes: bool) -> Guesses:
     """Local minima, the best first. With `mirror_nodes`, each node's mirror image is tried too."""
     found = _ranked(problem, problem.descend(starts, FROM_AFAR))
-    found = _ranked(problem, found, *(_polished(problem, found.take([n])) for n in range(POLISHED)))
+    found = _ranked(problem, found, *(_polished(problem, found.one(n)) for n in range(POLISHED)))
     for _ in range(MIRROR_ROUNDS if mirror_nodes else 0):
-        cost = problem.costs(found.take([0]))[0]
-        tried = _ranked(problem, problem.descend(_mirrored(found.take([0])), FROM_NEAR))
-        polished = (_polished(problem, tried.take([n])) for n in range(2))
+        cost = problem.costs(found.one())[0]
+        tried = _ranked(problem, problem.descend(_mirrored(found.one()), FROM_NEAR))
+        polished = (_polished(problem, tried.one(n)) for n in range(POLISHED_MIRRORS))
         found = _ranked(problem, found, tried, *polished)
-        if problem.costs(found.take([0]))[0] > cost - 1:
+        if problem.costs(found.one())[0] > cost - LEAST_GAIN:
             break
     return found
 
@@ -36,24 +43,18 @@ def _ranked(problem: Problem, *parts: Guesses) -> Guesses:
 
 def _polished(problem: Problem, guess: Guesses) -> Guesses:
     """Each place sought anew from all sides, with the nodes held; then all settle together."""
-    nodes = guess.nodes[0, :, :3]
-    low, high = (
-        np.minimum(nodes.min(axis=0), guess.places[0, :, :3].mean(axis=0)),
-        nodes.max(axis=0),
-    )
-    for _ in range(2):
-        starts = guess.take([0] * (len(SHARES) + 2))
-        starts.places[2:, :, :3] = (low + SHARES * (high - low))[:, None].clip(
-            problem.low, problem.high
-        )
-        starts.places[1, :, :3] = _reflected(guess.places[0, :, :3], nodes)
-        tried = Guesses.join(guess, problem.descend(starts, FROM_AFAR[8::2], places_only=True))
+    nodes, places = guess.nodes[0, :, XYZ], guess.places[0, :, XYZ]
+    low, high = np.minimum(nodes.min(axis=0), places.mean(axis=0)), nodes.max(axis=0)
+    corners = (low + SHARES * (high - low)).clip(problem.low, problem.high)
+    for _ in range(POLISH_ROUNDS):
+        starts = guess.take([0] * (2 + len(corners)))  # as it is, mirrored, and from each corner
+        starts.places[1, :, XYZ] = _reflected(guess.places[0, :, XYZ], nodes)
+        starts.places[2:, :, XYZ] = corners[:, None]
+        tried = Guesses.join(guess, problem.descend(starts, NARROWING[::2], places_only=True))
         best = problem.place_costs(tried).argmin(axis=0)
         chosen = Guesses(guess.nodes, tried.places[best, np.arange(len(best))][None])
-        options = Guesses.join(
-            *(problem.descend(chosen, scales) for scales in (SETTLING, FROM_NEAR))
-        )
-        guess = _ranked(problem, guess, options).take([0])
+        settled = (problem.descend(chosen, scales) for scales in (SETTLING, FROM_NEAR))
+        guess = _ranked(problem, guess, *settled).one()
     return guess
 
 
@@ -61,16 +62,15 @@ def _mirrored(guess: Guesses) -> Guesses:
     """Places lie near one plane, which leaves in doubt on which side of it each node is."""
     count = guess.nodes.shape[1]
     variants = guess.take([0] * count)
-    images = _reflected(guess.nodes[0, :, :3], guess.places[0, :, :3])
-    variants.nodes[range(count), range(count), :3] = images
+    images = _reflected(guess.nodes[0, :, XYZ], guess.places[0, :, XYZ])
+    variants.nodes[range(count), range(count), XYZ] = images
     return variants
 
 
 def _reflected(points: Floats, others: Floats) -> Floats:
     """In the plane that fits the others best."""
-    centre = np.median(others, axis=0)
-    near = others[
-        np.linalg.norm(others - centre, axis=1).argsort()[: max(len(others) * 9 // 10, 3)]
-    ]
+    distances_m = np.linalg.norm(others - np.median(others, axis=0), axis=1)
+    kept = max(len(others) * 9 // 10, 3)  # a few strays far off would tilt it
+    near = others[distances_m.argsort()[:kept]]
     normal = np.linalg.svd(near - near.mean(axis=0), full_matrices=False)[2][-1]
     return np.asarray(points - 2 * np.outer((points - near.mean(axis=0)) @ normal, normal))

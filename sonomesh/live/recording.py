@@ -1,9 +1,10 @@
 """The file of `fusion --record`: a header, then the fusion center's events as they came.
 
-docs/replay.md specifies it.
+docs/outputs.md specifies it.
 """
 
 import logging
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, Self
@@ -61,8 +62,14 @@ class Setup(BaseModel):
         return cls.model_validate({**plain, **lists, "preset": PresetFile.of(method)})
 
     def change(self, path: Path) -> Changed:
-        site = self.room, self.height, self.temperature_c, frozenset(self.unplaced)
-        layout = Layout(tuple(self.names), np.array(self.microphones), *site)
+        layout = Layout(
+            names=tuple(self.names),
+            microphones=np.array(self.microphones),
+            room=self.room,
+            height=self.height,
+            temperature_c=self.temperature_c,
+            unplaced=frozenset(self.unplaced),
+        )
         return Changed(layout, self.preset.preset(path))
 
 
@@ -97,9 +104,8 @@ class Recorder:
     """Make it before the center's first event."""
 
     def __init__(self, path: Path, center: FusionCenter) -> None:
-        header = Header(
-            setup=Setup.of(center.layout, center.method), calibration=center.calibration
-        )
+        setup = Setup.of(center.layout, center.method)
+        header = Header(setup=setup, calibration=center.calibration)
         self._file = NewFile(path)
         self._file.write(MAGIC + _packed(header))
 
@@ -143,6 +149,6 @@ def _entries(unpacker: msgpack.Unpacker, file: BinaryIO, path: Path) -> Iterator
             whole = unpacker.tell()
             yield entry
     except (ValueError, TypeError, msgpack.UnpackException):
-        pass
-    if left := file.seek(0, 2) - len(MAGIC) - whole:
+        pass  # the bytes that are left over tell of it
+    if left := file.seek(0, os.SEEK_END) - len(MAGIC) - whole:
         log.warning("%s is cut off or damaged: its last %d bytes are left out.", path, left)

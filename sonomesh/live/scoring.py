@@ -45,16 +45,16 @@ def pair_errors(found: Sequence[Point], true: Sequence[Point]) -> list[float | N
 
 
 class RunningMedian:
-    """The median of any number of distances, in bounded memory.
+    """The median of any number of errors, in bounded memory.
 
-    It counts values that are rounded to three digits and to 0.1 mm: at most 900 a decade.
+    It counts values that are rounded to three digits and four decimals: at most 900 a decade.
     """
 
     def __init__(self) -> None:
         self.counts: Counter[float] = Counter()
 
-    def add(self, distance_m: float) -> None:
-        self.counts[round(float(f"{distance_m:.3g}"), 4)] += 1
+    def add(self, value: float) -> None:
+        self.counts[round(float(f"{value:.3g}"), 4)] += 1
 
     def median(self) -> float | None:
         if not self.counts:

@@ -76,11 +76,10 @@ class LiveView:
 
     def _frame(self, status: Record) -> Group:
         link = f" Dashboard: {url}" if (url := status.get("dashboard")) else ""
+        title = f"sonomesh, {status['duration_s']:.0f} s. Ctrl-C ends the run."
         # The table comes last, as a short terminal cuts off the bottom.
         return Group(
-            Text.assemble(
-                (f"sonomesh, {status['duration_s']:.0f} s. Ctrl-C ends the run.", "dim"), link, "\n"
-            ),
+            Text.assemble((title, "dim"), link, "\n"),
             *(Text(sentence, "bold") for sentence in self._findings),
             Text(_accuracy(status)),
             Text(f"{_states(status)} {_traffic(status)}"),
@@ -90,13 +89,9 @@ class LiveView:
 
 
 def view_for(file: TextIO, *, as_json: bool, paced: bool = True) -> JsonView | PlainView | LiveView:
-    return (
-        JsonView(file)
-        if as_json
-        else LiveView(file)
-        if paced and file.isatty()
-        else PlainView(file)
-    )
+    if as_json:
+        return JsonView(file)
+    return LiveView(file) if paced and file.isatty() else PlainView(file)
 
 
 def _findings(estimate: Record) -> list[str]:

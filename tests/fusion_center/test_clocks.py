@@ -9,8 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fusion_center.clocks.gaussian import Gaussian
+from fusion_center.clocks.listening import Account
+from fusion_center.clocks.lock import Lock
 from fusion_center.clocks.multilateration import multilaterate
+from fusion_center.clocks.network import Network
+from fusion_center.clocks.sounds import Sound
 from fusion_center.clocks.stored import Calibration
+from protocol.packet import Stamp
 from simulator.cards import FreeCard
 from simulator.clocks import ClockFault, Clocks
 from sonomesh.presets import PRESETS
@@ -196,3 +201,13 @@ def test_sound_from_enough_places_locks_the_clocks_with_no_calibration():
         notes += [estimate.note for estimate in estimates]
     assert any("more at least" in note for note in filter(None, notes))
     assert_in_step(mesh, talk(mesh, 3))
+
+
+def test_cards_that_miss_and_then_reopen_leave_nothing_behind():
+    lock, network = Lock(), Network()
+    for clock in range(1, 50):
+        network.take(lock, "a", Stamp(clock), 0.0)
+        lock.vouch_for([clock])
+        sound = Sound(0.0, ("a",), (clock,), np.zeros((1, 1)))
+        lock.accept(sound, Account(lock.model.state, np.array([False]), np.ones(1), True, 0.0))
+    assert [list(kept) for kept in vars(lock).values() if isinstance(kept, dict)] == [[49], [49]]

@@ -28,7 +28,7 @@ from protocol.errors import InputError, ProtocolError
 from protocol.keys import TOKEN_PREFIX, Token, public_key
 from protocol.packet import BLOCK_LIMIT, COUNT_LIMIT, SAMPLE_LIMIT, STAMP_BYTES, Packet, Stamp
 from protocol.site import load_site
-from sonomesh.live.station import _load_calibration
+from sonomesh.live.site_folder import load_calibration
 from sonomesh.presets import PRESETS
 
 BLOCK_S, BLOCK_SAMPLES = DEFAULT_ENCODING.block_s, DEFAULT_ENCODING.block_samples
@@ -185,7 +185,7 @@ def test_calibration_files(file, part, data):
     trees = mutated({key: STORED[key] for key in part}, TEXTUAL)
     file.write_bytes(data.draw(damaged(trees.map(lambda t: json.dumps(STORED | t).encode()))))
     with suppress(InputError):
-        run(_load_calibration(file), blocks=1)
+        run(load_calibration(file), blocks=1)
 
 
 def test_deep_nesting_is_refused(file):
