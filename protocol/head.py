@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import soxr
 
-from protocol.arrays import Complexes, Floats
+from protocol.arrays import Complexes, Floats, Integers
 from protocol.errors import InputError
 
 EAR_RATE = 16_000
@@ -22,6 +22,12 @@ PINNA_DB = 5.0  # that the outer ear takes from sound behind it
 PINNA_HZ = 3500.0  # from about here up
 WIDEST_GAP_DEG = 30.0  # between two measured directions
 LEVEL_DEG = 10.0  # the furthest from horizontal that the nearest ring may be
+ONSET_SHARE = 0.05  # of the peak's energy
+FADE_TAPS = 8  # at the end, as a cut would ring
+SERIES_ORDERS = 30  # twice the sphere's circumference in wavelengths at 8 kHz, and some more
+FARTHEST_SHARE = 0.95  # of the largest distance in a file: the source should be far
+PAD_S = 0.002  # before a measured response, for the resampler's ringing
+LAG_STEPS = 8  # in a sample, of the delay between two measured directions
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +43,9 @@ class Head:
         energy = np.sum(responses**2, axis=(0, 1))
         loudest = int(energy.argmax())
         energy = np.roll(energy, TAPS - loudest)
-        onset = loudest - TAPS + int(np.argmax(energy > 0.05 * energy.max()))
+        onset = loudest - TAPS + int(np.argmax(energy > ONSET_SHARE * energy.max()))
         responses = responses.take(np.arange(TAPS) + onset - LEAD_TAPS, axis=2, mode="wrap")
-        responses[..., -8:] *= np.hanning(17)[8:-1]
+        responses[..., -FADE_TAPS:] *= np.hanning(2 * FADE_TAPS + 1)[FADE_TAPS:-1]
         gain = np.sqrt(np.sum(responses[0] ** 2) / 2)
         return cls((responses / gain).astype(np.float32))
 
@@ -52,7 +58,7 @@ class Head:
 @cache
 def load_head(path: Path | None = None) -> Head:
     """The horizontal plane of a SOFA file, or with none a sphere with simple outer ears."""
-    return _sphere() if path is None else _read_sofa(path)
+    return _sphere() if path is None else _measured(path)
 
 
 def _sphere() -> Head:
@@ -61,29 +67,42 @@ def _sphere() -> Head:
 
     hz = np.maximum(np.fft.rfftfreq(FFT_SIZE, 1 / EAR_RATE), 1.0)
     size = 2 * np.pi * hz * RADIUS_M / SPEED_OF_SOUND
-    orders = np.arange(30)[:, None]
-    slopes = special.spherical_jn(orders, size, True) - 1j * special.spherical_yn(
-        orders, size, True
-    )
+    orders = np.arange(SERIES_ORDERS)[:, None]
+    bessel = special.spherical_jn(orders, size, derivative=True)
+    neumann = special.spherical_yn(orders, size, derivative=True)
+    slopes = bessel - 1j * neumann
     terms = 1j ** (orders - 1) * (2 * orders + 1) / (slopes * size**2)
     azimuths = np.radians(np.arange(360))[:, None]
     cosines = np.cos(azimuths - [EAR_AZIMUTH, -EAR_AZIMUTH])
     spectra = special.eval_legendre(orders.T[None], cosines[..., None]) @ terms
     behind = (1 - np.cos(azimuths - np.radians([45, -45]))) / 2
     shadow_db = PINNA_DB * behind[..., None] * hz**4 / (hz**4 + PINNA_HZ**4)
-    return Head.of(spectra * 10 ** (-shadow_db / 20) * np.cos(np.pi / 2 * (hz / hz[-1]) ** 16))
+    roll_off = np.cos(np.pi / 2 * (hz / hz[-1]) ** 16)  # to nothing at half the rate
+    return Head.of(spectra * 10 ** (-shadow_db / 20) * roll_off)
 
 
-def _read_sofa(path: Path) -> Head:
+def _measured(path: Path) -> Head:
+    places, responses, delays, rate = _read_sofa(path)
+    ring, azimuths = _level_ring(places, path)
+    columns = responses[ring].reshape(2 * len(ring), -1).T
+    columns = np.ascontiguousarray(np.pad(columns, ((round(PAD_S * rate), 0), (0, 0))))
+    slow = soxr.resample(columns, rate, EAR_RATE).T
+    loudest = int(np.sum(slow**2, axis=0).argmax())
+    spectra = np.fft.rfft(slow[:, max(loudest - TAPS, 0) :], FFT_SIZE).reshape(len(ring), 2, -1)
+    delays = np.broadcast_to(delays, (len(places), 2))[ring, :, None] * EAR_RATE / rate
+    delayed = spectra * np.exp(-2j * np.pi * delays * np.fft.rfftfreq(FFT_SIZE))
+    return Head.of(_each_degree(delayed, azimuths))
+
+
+def _read_sofa(path: Path) -> tuple[Floats, Floats, Floats, float]:
+    """Places as (azimuth, elevation, distance), responses, delays in samples, and the rate."""
     import sofar
 
     try:
         with sofar.SofaStream(str(path)) as file:
             places, kind = np.array(file.SourcePosition[:], float), file.SourcePosition_Type
-            responses, delays = (
-                np.array(file.Data_IR[:], float),
-                np.array(file.Data_Delay[:], float),
-            )
+            responses = np.array(file.Data_IR[:], float)
+            delays = np.array(file.Data_Delay[:], float)
             rate = float(np.ravel(file.Data_SamplingRate[:])[0])
     except (OSError, AttributeError, ValueError, IndexError):
         raise InputError(
@@ -91,27 +110,27 @@ def _read_sofa(path: Path) -> Head:
         ) from None
     if responses.ndim != 3 or responses.shape[:2] != (len(places), 2):
         raise InputError(f"{path} is not a head: give responses of two ears for each direction.")
+    if not np.isfinite(responses).all() or not responses.any():
+        raise InputError(f"{path} holds silent or damaged responses: give another SOFA file.")
     if str(kind).lower() == "cartesian":
         x, y, z = places.T
         angles = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
         places = np.column_stack([*angles, np.linalg.norm(places, axis=1)])
+    return places, responses, delays, rate
+
+
+def _level_ring(places: Floats, path: Path) -> tuple[Integers, Floats]:
+    """The rows of the places that are most level and furthest off, and their rising azimuths."""
     tilts = np.abs(np.round(places[:, 1]))
     ring = np.flatnonzero(tilts == tilts.min())
-    ring = ring[places[ring, 2] > 0.95 * places[ring, 2].max()]
+    ring = ring[places[ring, 2] >= FARTHEST_SHARE * places[ring, 2].max()]
     azimuths, first = np.unique(np.round(places[ring, 0], 1) % 360, return_index=True)
     ring = ring[first]
     if tilts.min() > LEVEL_DEG or np.diff([*azimuths, azimuths[0] + 360]).max() > WIDEST_GAP_DEG:
         raise InputError(
             f"{path} lacks a horizontal ring: give one measured every {WIDEST_GAP_DEG:g}° or less."
         )
-    columns = np.pad(responses[ring].reshape(2 * len(ring), -1).T, ((round(rate / 500), 0), (0, 0)))
-    slow = soxr.resample(np.ascontiguousarray(columns), rate, EAR_RATE).T
-    loudest = int(np.sum(slow**2, axis=0).argmax())
-    spectra = np.fft.rfft(slow[:, max(loudest - TAPS, 0) :], FFT_SIZE).reshape(len(ring), 2, -1)
-    delays = np.broadcast_to(delays, (len(places), 2))[ring, :, None] * EAR_RATE / rate
-    return Head.of(
-        _each_degree(spectra * np.exp(-2j * np.pi * delays * np.fft.rfftfreq(FFT_SIZE)), azimuths)
-    )
+    return ring, azimuths
 
 
 def _each_degree(spectra: Complexes, azimuths: Floats) -> Complexes:
@@ -122,9 +141,9 @@ def _each_degree(spectra: Complexes, azimuths: Floats) -> Complexes:
     share = ((degrees - azimuths[before]) % 360) / ((azimuths[after] - azimuths[before]) % 360)
     share, first, second = share[:, None, None], spectra[before], spectra[after]
     magnitudes = (1 - share) * np.abs(first) + share * np.abs(second)
-    lags = np.argmax(np.fft.irfft(second * first.conj(), 8 * FFT_SIZE), axis=2)[..., None] / 8
-    ramp = (
-        -2 * np.pi * ((lags + FFT_SIZE / 2) % FFT_SIZE - FFT_SIZE / 2) * np.fft.rfftfreq(FFT_SIZE)
-    )
-    turns = ramp + np.angle(second * first.conj() * np.exp(-1j * ramp))
+    cross = second * first.conj()
+    lags = np.argmax(np.fft.irfft(cross, LAG_STEPS * FFT_SIZE), axis=2)[..., None] / LAG_STEPS
+    lags = (lags + FFT_SIZE / 2) % FFT_SIZE - FFT_SIZE / 2
+    ramp = -2 * np.pi * lags * np.fft.rfftfreq(FFT_SIZE)
+    turns = ramp + np.angle(cross * np.exp(-1j * ramp))  # unwrapped about the delay's own ramp
     return np.asarray(magnitudes * np.exp(1j * (np.angle(first) + share * turns)))

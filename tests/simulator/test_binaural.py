@@ -76,3 +76,18 @@ def test_a_sofa_file_gives_back_the_head_that_it_was_made_from(tmp_path, cartesi
         np.testing.assert_allclose(np.sum(ears**2, axis=1), np.sum(true**2, axis=1), rtol=0.15)
     with pytest.raises(InputError, match="horizontal ring"):
         load_head(written(np.arange(0, 180, 10)))
+
+
+def test_a_sofa_file_may_give_no_distance_but_must_hold_sound(tmp_path):
+    def head_of(responses, name):
+        file, azimuths = sofar.Sofa("SimpleFreeFieldHRIR"), np.arange(0, 360, 10)
+        file.Data_IR, file.Data_SamplingRate = responses[azimuths], EAR_RATE
+        file.SourcePosition = np.column_stack([azimuths, 0 * azimuths, 0 * azimuths])
+        sofar.write_sofa(str(tmp_path / name), file)
+        return load_head(tmp_path / name)
+
+    true = load_head().responses
+    ears = head_of(true, "far.sofa").responses[90]
+    assert itd_s(ears) == pytest.approx(itd_s(true[90]), abs=2e-5)
+    with pytest.raises(InputError, match="silent"):
+        head_of(0 * true, "silent.sofa")
