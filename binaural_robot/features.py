@@ -16,7 +16,11 @@ FFT_SIZE = 512
 BINS = 208  # to 6.5 kHz, past the highest band's skirt
 LAGS = np.arange(-16, 17)  # ±1 ms
 ABOVE_NOISE = 10.0  # 10 dB
-FEWEST_BANDS = 8
+FEWEST_BANDS = 8  # above the noise, for their mean to tell anything
+TINY = 1e-20  # keeps silence from dividing by zero
+# Glasberg and Moore's equivalent rectangular bandwidth is ERB_HZ · (1 + ERB_PER_HZ · f).
+ERB_HZ, ERB_PER_HZ = 24.7, 0.00437
+GAMMATONE_ERBS = 1.019  # the width of a fourth-order filter
 WINDOW = np.hanning(FRAME_SAMPLES).astype(np.float32)
 
 
@@ -34,10 +38,10 @@ def features(audio: Floats, noise_rms: float) -> Floats | None:
         return None
     correlations = (left * right.conj()).view(np.float32) @ to_lags
     correlations = correlations.reshape(*heard.shape, len(LAGS))[heard]
-    left_power, right_power = powers[:, heard] + 1e-20
+    left_power, right_power = powers[:, heard] + TINY
     tops = correlations[:, 1:-1].argmax(axis=1) + 1
     before, top, after = (correlations[np.arange(len(tops)), tops + step] for step in (-1, 0, 1))
-    lean = ((before - after) / np.minimum(2 * (before - 2 * top + after), -1e-20)).clip(-1, 1)
+    lean = ((before - after) / np.minimum(2 * (before - 2 * top + after), -TINY)).clip(-1, 1)
     itds_ms = (LAGS[tops] + lean) * 1000 / EAR_RATE
     coherences = top / np.sqrt(left_power * right_power)
     cues = itds_ms, 10 * np.log10(left_power / right_power), coherences
@@ -47,9 +51,9 @@ def features(audio: Floats, noise_rms: float) -> Floats | None:
 @cache
 def _filters() -> tuple[Floats, Floats]:
     """Fourth-order gammatones' power gains `(bins, bands)`, and the same turned to each lag."""
-    low, high = np.log(1 + 0.00437 * np.array(BAND_HZ))  # even steps on the ERB scale
-    centres_hz = (np.exp(np.linspace(low, high, BANDS)) - 1) / 0.00437
-    widths_hz = 1.019 * 24.7 * (1 + 0.00437 * centres_hz)
+    low, high = np.log(1 + ERB_PER_HZ * np.array(BAND_HZ))  # even steps on the ERB scale
+    centres_hz = (np.exp(np.linspace(low, high, BANDS)) - 1) / ERB_PER_HZ
+    widths_hz = GAMMATONE_ERBS * ERB_HZ * (1 + ERB_PER_HZ * centres_hz)
     hz = np.fft.rfftfreq(FFT_SIZE, 1 / EAR_RATE)[:BINS, None]
     gains = (1 + ((hz - centres_hz) / widths_hz) ** 2) ** -4
     phases = 2 * np.pi * hz * LAGS / EAR_RATE

@@ -34,18 +34,13 @@ class PosterLocalizer:
 
     def learn(self, fix: Belief, confidence: float) -> None:
         told = Mixture(np.ones(1), fix.position[None], fix.covariance[None])
-        points = np.vstack(
-            [self.samples(gmsppf.PARTICLES), told.samples(gmsppf.PARTICLES, self._random)]
-        )
+        own = self.samples(gmsppf.PARTICLES)
+        points = np.vstack([own, told.samples(gmsppf.PARTICLES, self._random)])
         before, near = (each.densities(points).sum(axis=0) for each in (self.mixture, told))
         likelihood = confidence * near + (1 - confidence) / np.prod(self._room)
-        weights = likelihood * before / (before + near)
+        weights = likelihood * before / (before + near)  # the points came from both
         # EM cannot find a peak this narrow by itself, so the lightest component starts on it.
-        start = Mixture(*(part.copy() for part in vars(self.mixture).values()))
-        lightest = start.weights.argmin()
-        start.weights[lightest], start.means[lightest] = 1, fix.position
-        start.covariances[lightest] = fix.covariance
-        self.mixture = start.refitted(points, weights)
+        self.mixture = self.mixture.with_peak(fix).refitted(points, weights)
 
     def expected_entropies(self, poses: Sequence[Pose]) -> Floats:
         """Algorithm 1's mean entropies, by reweighting one set of particles for each sample.

@@ -18,11 +18,16 @@ from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.head import EAR_RATE, load_head
 
-GOAL_M = 0.25
+GOAL_M = 0.25  # this near to the goal, the robot has arrived
 WALL_M = 0.5  # the robot keeps this far from the walls
+# The least and the most that are accepted.
 SIDES_M = (1.5, 30.0)
 STEP_LENGTHS_S = (0.05, 2.0)
 SAMPLE_RATES = (EAR_RATE, 384_000)
+ODOMETRY_ERRORS = (0.0, 0.2)
+COORDINATES = (-1e6, 1e6)
+VARIANCES_M2 = (1e-12, 1e6)
+
 SURE_FIX = 0.99  # no fix is trusted more, so that the ears can still overrule it
 TIGHTER = 0.5  # of a fix's area, for a later one at the same place to tell anything new
 
@@ -65,7 +70,7 @@ class Robot:
         for axis, value, side in zip("xy", self._goal, self._room, strict=True):
             _check(f"The goal's {axis}", [value], WALL_M - GOAL_M / 2, side - WALL_M + GOAL_M / 2)
         _check("The trade-off", [trade_off], 0, 1)
-        _check("The odometry error", [odometry_error], 0, 0.2)
+        _check("The odometry error", [odometry_error], *ODOMETRY_ERRORS)
         _check("The sample rate", [sample_rate], *SAMPLE_RATES)
         self._trade_off, self._sample_rate = trade_off, sample_rate
         self._fix: Belief | None = None
@@ -82,12 +87,9 @@ class Robot:
     def step(self, audio: ArrayLike, pose: Sequence[float]) -> Step:
         """Hear about 0.25 s, `(2, samples)` with the left ear first, at (x, y, heading)."""
         here = Pose(*map(float, pose))
-        _check("A part of the pose", here, -1e6, 1e6)
+        _check("A part of the pose", here, *COORDINATES)
         self.localizer.hear(self._checked(np.asarray(audio)), here)
-        outside = [self._outside_m(each) for each in here.neighbours()]
-        moves = [
-            each for each, m in zip(here.neighbours(), outside, strict=True) if m == min(outside)
-        ]
+        moves = self._allowed(here.neighbours())
         costs = self._trade_off * np.array([math.dist(each[:2], self._goal) for each in moves])
         if self._trade_off < 1:
             costs += (1 - self._trade_off) * self.localizer.expected_entropies(moves)
@@ -100,14 +102,21 @@ class Robot:
         Estimates of a still source share their errors, so a mere repeat of the last is skipped.
         """
         fix = Belief(np.asarray(position, float)[:2], np.asarray(covariance, float)[:2, :2])
-        _check("A part of the position", fix.position, -1e6, 1e6)
-        _check("A variance", np.linalg.eigvalsh(np.nan_to_num(fix.covariance)), 1e-12, 1e6)
+        _check("A part of the position", fix.position, *COORDINATES)
+        _check("A variance", np.linalg.eigvalsh(np.nan_to_num(fix.covariance)), *VARIANCES_M2)
         _check("The confidence", [confidence], 0, 1)
         last = self._fix
         known = np.linalg.det(last.covariance) if last and last.holds(fix.position) else math.inf
         if np.linalg.det(fix.covariance) < TIGHTER**2 * known:
             self._fix = fix
             self.localizer.learn(fix, min(confidence, SURE_FIX))
+
+    def _allowed(self, moves: Sequence[Pose]) -> list[Pose]:
+        """Those that keep off the walls; if none does, those that come nearest to it."""
+        outside_m = [self._outside_m(move) for move in moves]
+        return [
+            move for move, own_m in zip(moves, outside_m, strict=True) if own_m == min(outside_m)
+        ]
 
     def _outside_m(self, pose: Pose) -> float:
         sides = zip(pose[:2], self._room, strict=True)

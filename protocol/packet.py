@@ -3,7 +3,7 @@
 import math
 import secrets
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self, get_type_hints
 
 import msgpack
 
@@ -84,29 +84,26 @@ class Packet:
             case [int(version), *_] if version != PROTOCOL_VERSION:
                 raise ProtocolError(f"the packet has version {version}, not {PROTOCOL_VERSION}")
             # Further fields are left for extensions.
-            case [
-                int(),
-                int(),
-                int(),
-                int(),
-                int(),
-                int(),
-                bytes(),
-                int(),
-                int(),
-                bytes(),
-                *_,
-            ] as f:
-                packet = cls(*f[1:10])
-                counts = (packet.stream, packet.number, packet.epoch)
-                if (
-                    all(0 <= count < COUNT_LIMIT for count in counts)
-                    and abs(packet.block) < BLOCK_LIMIT
-                    and abs(packet.first_sample) < SAMPLE_LIMIT
-                    and len(packet.packed_stamp) == STAMP_BYTES
-                ):
+            case [int(), *fields] if _are_typed(own := fields[: len(FIELD_TYPES)]):
+                packet = cls(*own)
+                if packet._is_in_range():
                     return packet
         raise ProtocolError("the message is not a packet")
+
+    def _is_in_range(self) -> bool:
+        return (
+            all(0 <= count < COUNT_LIMIT for count in (self.stream, self.number, self.epoch))
+            and abs(self.block) < BLOCK_LIMIT
+            and abs(self.first_sample) < SAMPLE_LIMIT
+            and len(self.packed_stamp) == STAMP_BYTES
+        )
+
+
+FIELD_TYPES = tuple(get_type_hints(Packet).values())
+
+
+def _are_typed(fields: list[Any]) -> bool:
+    return len(fields) == len(FIELD_TYPES) and all(map(isinstance, fields, FIELD_TYPES))
 
 
 def new_clock_id() -> int:

@@ -27,8 +27,9 @@ class SampleClock:
 
     def __init__(self) -> None:
         self.id: int | None = None
-        self._origin_s = self._observed_s = self._prompt_s = 0.0
-        self._least_late_s = math.inf
+        self._origin_s = 0.0  # when the count was 0
+        self._observed_s = self._prompt_s = 0.0  # of the last reading, and the last prompt one
+        self._least_late_s = math.inf  # of the readings since then
         self._count = 0
 
     def observe(self, clock: int, count: int, now_s: float) -> float:

@@ -21,8 +21,9 @@ FAINTEST = 1e-3  # of the walls' loss alone: 60 dB
 PHASES = 8  # fractions of a sample
 SPREAD_TAPS = TAPS + 16  # room for the ringing of such a delay
 SECTORS = 24  # of direction, for the late images
-LATE_KEPT_M = 1.0
-LONGEST_S = 1.0
+LATE_KEPT_M = 1.0  # of the head's way
+LONGEST_S = 1.0  # of a response
+LOWEST_HZ = 20  # of the late images: all are positive, and so pile up at 0 Hz
 SAMPLES_PER_M = EAR_RATE / SPEED_OF_SOUND
 
 
@@ -63,9 +64,7 @@ class BinauralRoom:
         at = sectors * size + np.rint(delays[heard]).astype(int)
         trains = np.bincount(at, gains[heard], SECTORS * size).reshape(SECTORS, size)
         spectra = fft.rfft(trains.astype(np.float32))
-        spectra[:, : round(20 * size / EAR_RATE)] = (
-            0  # all images are positive, and pile up at 0 Hz
-        )
+        spectra[:, : round(LOWEST_HZ * size / EAR_RATE)] = 0
         ears = np.einsum("sf,sef->ef", spectra, _sector_spectra(self._head, size))
         return np.asarray(fft.irfft(ears, size)[:, : self.length])
 
@@ -102,9 +101,8 @@ class Ears:
         self._next += self._samples
         spectra = fft.rfft(self._room.response(x, y, heading), size) * fft.rfft(sound, size)
         heard = fft.irfft(spectra, size)[:, past : past + self._samples]
-        return np.asarray(
-            heard + self._noise_rms * self._random.standard_normal(heard.shape, np.float32)
-        )
+        noise = self._noise_rms * self._random.standard_normal(heard.shape, np.float32)
+        return np.asarray(heard + noise)
 
 
 @cache

@@ -37,9 +37,11 @@ class SharedCard:
 class FreeCard:
     """A crystal, a start and a capture delay of its own."""
 
-    def __init__(self, clocks: Clocks, faults: list[ClockFault], random: np.random.Generator):
+    def __init__(
+        self, clocks: Clocks, faults: list[ClockFault], random: np.random.Generator
+    ) -> None:
         self._clocks, self._random = clocks, random
-        self._faults = sorted(faults, key=lambda fault: -fault.at_s)
+        self._faults = sorted(faults, key=lambda fault: -fault.at_s)  # the next one last
         self._ppm = random.uniform(-clocks.drift_ppm, clocks.drift_ppm)
         self._tape = Tape(math.ceil(clocks.delay_s * SAMPLE_RATE) + TAPS)
         self._due = 0.0  # the room's sample at which the next one of ours is ready

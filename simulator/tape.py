@@ -5,7 +5,7 @@ import numpy as np
 from protocol.arrays import Floats
 
 TAPS = 16  # flat to 12 kHz, past all that a node sends
-PHASES = 512
+PHASES = 512  # fractions of a sample: 40 ns
 STRETCH = 1024  # samples read with one filter: at 100 ppm, its ends are off by a microsecond
 
 _OFFSETS = np.arange(TAPS) - (TAPS // 2 - 1) - np.arange(PHASES)[:, None] / PHASES

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import Self, get_args
 
 import numpy as np
@@ -17,7 +16,6 @@ from binaural_robot.regression import Kind, Regression
 from binaural_robot.robot import WALL_M, Robot
 from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
-from protocol.errors import InputError
 from protocol.head import EAR_RATE, Head
 from simulator.binaural import BinauralRoom, Ears
 from simulator.sounds import LEVEL, load_sound
@@ -28,11 +26,12 @@ HEIGHT_M = 1.4
 REFLECTIONS = {0: 0.0, 250: 0.603, 500: 0.763, 750: 0.831}
 MARGIN_M = 1.0  # of source, start and goal from the walls and from the source
 SHORTEST_TRIP_M = 2.0
-BUMPER_M = 0.4
+BUMPER_M = 0.4  # the source is a body, and blocks a move that would end this near
 NOISE_RMS = LEVEL / 100  # 40 dB under the direct sound at 1 m
-GAIN_DB = 6.0
-LONGEST_S = 60.0
+GAIN_DB = 6.0  # either way, so that loudness does not give the distance away
+LONGEST_S = 60.0  # of a trip
 SOUND_S = 8  # of a synthetic voice, before it repeats
+VOICES = 4  # synthetic ones to test on, and as many to train on
 TRAINING_SOURCES = 200
 TRAINING_POSES = 10  # for each
 
@@ -64,7 +63,7 @@ class World:
         x, y = self.source
         room = BinauralRoom(ROOM, REFLECTIONS[self.rt60_ms], self.head, (x, y, HEIGHT_M))
         gain = 10 ** (random.uniform(-GAIN_DB, GAIN_DB) / 20)
-        sound = np.float32(gain) * _sound(self.sound, 2 * (self.seed % 4) + voice)
+        sound = np.float32(gain) * _sound(self.sound, 2 * (self.seed % VOICES) + voice)
         return Ears(room, sound, round(STEP_S * EAR_RATE), NOISE_RMS, random)
 
 
@@ -121,31 +120,22 @@ def _carried_out(true: Pose, believed: Pose, move: Pose, errors: Floats) -> Pose
     turn = math.remainder(move.heading - believed.heading, math.tau)
     heading = true.heading + turn * (1 + errors[0])
     length_m = math.dist(move[:2], believed[:2]) * (1 + errors[1])
-    return Pose(
-        true.x + length_m * math.cos(heading), true.y + length_m * math.sin(heading), heading
-    )
+    x, y = true.x + length_m * math.cos(heading), true.y + length_m * math.sin(heading)
+    return Pose(x, y, heading)
 
 
 def train(rt60_ms: int, head: Head, sounds: Sequence[str], seed: int) -> dict[str, Regression]:
     """Both of the poster's models, from sound heard at random poses in this room."""
     random = np.random.default_rng([seed, rt60_ms])
+    low = np.array([WALL_M, WALL_M, -math.pi])
+    high = np.array([ROOM[0] - WALL_M, ROOM[1] - WALL_M, math.pi])
     examples = []
     for world_seed in random.integers(2**32, size=TRAINING_SOURCES).tolist():
         world = World.draw(world_seed, rt60_ms, head, sounds)
-        ears, low = world.ears(voice=1), np.array([WALL_M, WALL_M, -math.pi])
-        for pose in random.uniform(low, np.array([*ROOM[:2], 0]) - low, (TRAINING_POSES, 3)):
+        ears = world.ears(voice=1)
+        for pose in random.uniform(low, high, (TRAINING_POSES, 3)):
             azimuth, distance_m = seen_from(pose, world.source)
             if distance_m > BUMPER_M and (heard := features(ears(*pose), NOISE_RMS)) is not None:
                 examples.append([azimuth, distance_m, *heard])
     table, kinds = np.array(examples), get_args(Kind)
     return {k: Regression.fit(k, table[:, 0], table[:, 1], table[:, 2:], NOISE_RMS) for k in kinds}
-
-
-def split_sounds(folder: Path | None) -> tuple[list[str], list[str]]:
-    """A folder's speech clips, half to test on and half to train on; else synthetic voices."""
-    from sonomesh.studies.scenes import clips_in
-
-    clips = [str(path) for path in clips_in(folder) if path.name.startswith("speech")]
-    if folder and len(clips) < 2:
-        raise InputError(f"{folder} needs two clips named speech*: one to train on, one to test.")
-    return clips[::2] or ["voice"], clips[1::2] or ["voice"]

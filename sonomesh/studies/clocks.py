@@ -13,14 +13,12 @@ import numpy as np
 
 from fusion_center.confidence import HIT_M
 from fusion_center.follower import Estimate
-from fusion_center.stages import Finding, PowerMap, Spectra
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from protocol.layout import Layout
 from simulator.cards import cards_of
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies.figures import clocks_figure
-from sonomesh.studies.free_mesh import WIFI, WIRED, FreeMesh, Link
+from sonomesh.studies.free_mesh import WIFI, WIRED, FreeMesh, Link, no_positions
 from sonomesh.studies.meetings import Hits, Office, Stretch, Talker, hits_of
 from sonomesh.studies.report import Report, Row
 from sonomesh.studies.runner import Plan
@@ -123,13 +121,7 @@ def _meeting(
     # The clocks never depend on the positions, so none are worked out before they are scored.
     unscored = replace(preset, spatial_solver=no_positions)
     mesh = FreeMesh(layout, unscored, cards_of(scene, 1), case.link, seed)
-    error_m = np.random.default_rng([seed, 4]).normal(0, CLAP_ERROR_M, 3)
-    mesh.center.calibrate(office.seats[-1] + error_m)
-    for _ in _estimates(mesh, repeat(office.claps, MOST_CLAPPING_STRETCHES)):
-        if not mesh.center.timekeeper.is_calibrating:
-            break
-    calibration_s = mesh.now_s
-    mesh.center.calibrate(None)
+    calibration_s = _calibrate(mesh, office, seed)
     talk = office.talk(case.talker)
     _pass(mesh, chain([office.claps], talk), case.until_s)
     if case.outage:
@@ -143,17 +135,23 @@ def _meeting(
     for estimate in _estimates(mesh, scored):
         estimates.append(estimate)
         times_s = mesh.clock_times_s()
-        residuals_s.append(
-            float(np.std(times_s)) if len(times_s) >= layout.nodes_needed else math.inf
-        )
+        enough = len(times_s) >= layout.nodes_needed
+        residuals_s.append(float(np.std(times_s)) if enough else math.inf)
     hits = hits_of(estimates, scored, start_s - mesh.behind_s)
     rate = mesh.most_bytes_per_s
     in_step = len(mesh.clock_times_s()) / case.microphones
     return Outcome(1e6 * median(residuals_s), in_step, calibration_s, rate, hits, hits), scored
 
 
-def no_positions(_: Spectra, layout: Layout) -> Finding:
-    return Finding((), PowerMap.empty(layout))
+def _calibrate(mesh: FreeMesh, office: Office, seed: int) -> float:
+    """Clap until the clocks lock, or give up. Gives the time by then."""
+    error_m = np.random.default_rng([seed, 4]).normal(0, CLAP_ERROR_M, 3)
+    mesh.center.calibrate(office.seats[-1] + error_m)
+    for _ in _estimates(mesh, repeat(office.claps, MOST_CLAPPING_STRETCHES)):
+        if not mesh.center.timekeeper.is_calibrating:
+            break
+    mesh.center.calibrate(None)
+    return mesh.now_s
 
 
 def _estimates(mesh: FreeMesh, stretches: Iterable[Stretch]) -> Iterator[Estimate]:

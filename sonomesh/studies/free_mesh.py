@@ -12,6 +12,7 @@ import numpy as np
 from fusion_center.center import FusionCenter
 from fusion_center.follower import Estimate
 from fusion_center.service import PING_INTERVAL_S
+from fusion_center.stages import Finding, PowerMap, Spectra
 from node.inputs import Block
 from node.transmitter import Transmitter
 from protocol.arrays import Floats
@@ -24,7 +25,7 @@ from simulator.cards import Card
 from sonomesh.presets import Preset
 
 CHUNK_SAMPLES = 4096  # that a card hands over at a time
-LEAST_DELAY_S = 0.001
+LEAST_DELAY_S = 0.001  # of any message
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Link:
 
 WIRED = Link(0.0001)
 WIFI = Link(0.005, loss=0.02)
+
+
+def no_positions(_: Spectra, layout: Layout) -> Finding:
+    """A spatial solver that costs nothing, for stretches in which only the clocks are studied."""
+    return Finding((), PowerMap.empty(layout))
 
 
 class FreeMesh:
@@ -100,10 +106,10 @@ class FreeMesh:
     def _join(self) -> None:
         sample = round((self.now_s - self.behind_s) * SAMPLE_RATE)
         welcome = Welcome(encoding=self._preset.encoding, epoch=0, fingerprint=0, sample=sample)
-        for channel, card in enumerate(self._counts):
+        for channel, counter in enumerate(self._counts):
             fusion, stream = SampleClock(), int(self._random.integers(2**16))
             fusion.observe(stream, sample, self.now_s + self._delay_s())
-            self._nodes.append(Transmitter(welcome, stream, card, fusion, self._preset.encoder))
+            self._nodes.append(Transmitter(welcome, stream, counter, fusion, self._preset.encoder))
             self._at(self.now_s + self._random.random(), partial(self._ping, channel))
 
     def _capture(self, channel: int, samples: Floats) -> None:

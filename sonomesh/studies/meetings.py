@@ -33,6 +33,8 @@ SNR_DB = 20.0
 SWAY_M = 0.02  # of a mouth, along each axis
 SWAY_PERIODS_S = (2.0, 7.0)
 SWAY_SAMPLES = 64  # more than that sway delays any path
+CLAP_SAMPLES = SAMPLE_RATE * 2 // 5  # of a clip: one clap, and not the next
+RINGING_SAMPLES = 2 * SAMPLE_RATE  # of its echoes
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,7 @@ class Office:
         self._seat_samples = seat_samples
         self._sounds = sounds
         self._voices = choose_sounds("speech", sounds, seats, self._random)
-        self._stretches: dict[int | str, Stretch] = {}
+        self._sittings: dict[int, Stretch] = {}
         self.scene = load_scene(
             {
                 "seed": seed,
@@ -80,15 +82,8 @@ class Office:
 
     def talk(self, talker: Talker) -> Iterator[Stretch]:
         """Without end: one voice at one seat, a voice at each seat in turn, or one that walks."""
-        parts: Sequence[int | str] = {"still": [0], "seats": range(len(self._voices))}.get(
-            talker, ["walk"]
-        )
-        for part in cycle(parts):
-            if part not in self._stretches:
-                self._stretches[part] = (
-                    self._seated(part) if isinstance(part, int) else self._walk()
-                )
-            yield self._stretches[part]
+        for seat in cycle(range(len(self._voices)) if talker == "seats" else [0]):
+            yield self._walk if talker == "walk" else self._seated(seat)
 
     @cached_property
     def claps(self) -> Stretch:
@@ -124,17 +119,20 @@ class Office:
         audio = np.zeros((len(room.microphones), (count + 2) * SAMPLE_RATE), np.float32)
         for second in range(count):
             [place] = talker_places(1, OFFICE_ROOM, False, random)
-            clap = load_sound(clip, random, 1)[: SAMPLE_RATE * 2 // 5]
-            heard = signal.fftconvolve(room.response(place), clap[None], axes=1)[
-                :, : 2 * SAMPLE_RATE
-            ]
+            clap = load_sound(clip, random, 1)[:CLAP_SAMPLES]
+            heard = signal.fftconvolve(room.response(place), clap[None], axes=1)
+            heard = heard[:, :RINGING_SAMPLES]
             start = round((second + random.uniform(0.3, 0.5)) * SAMPLE_RATE)
             audio[:, start : start + heard.shape[1]] += heard
         return self._noisy(audio)
 
     def _seated(self, seat: int) -> Stretch:
-        return self.sitting(self._voices[seat], self.seats[seat], self._seat_samples)
+        if seat not in self._sittings:
+            voice, place = self._voices[seat], self.seats[seat]
+            self._sittings[seat] = self.sitting(voice, place, self._seat_samples)
+        return self._sittings[seat]
 
+    @cached_property
     def _walk(self) -> Stretch:
         """Once round four seats at 1 m/s, at one height."""
         route = np.column_stack([self.seats[:4, :2], np.full(4, self.seats[0, 2])])

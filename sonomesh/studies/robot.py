@@ -14,21 +14,22 @@ from binaural_robot.regression import Regression
 from binaural_robot.robot import Robot
 from fusion_center.confidence import HIT_M
 from fusion_center.stages import Source
+from protocol.errors import InputError
 from protocol.head import SPEED_OF_SOUND, Head, load_head
 from simulator.offline import Simulation, simulate
 from sonomesh.api import locate
 from sonomesh.plots.robot import table_figure
-from sonomesh.robot_world import HEIGHT_M, REFLECTIONS, ROOM, World, drive, split_sounds, train
+from sonomesh.robot_world import HEIGHT_M, REFLECTIONS, ROOM, World, drive, train
 from sonomesh.studies.cluster import run_trials
 from sonomesh.studies.report import Report, Row
 from sonomesh.studies.runner import Plan
-from sonomesh.studies.scenes import draw_microphones
+from sonomesh.studies.scenes import clips_in, draw_microphones
 
 log = logging.getLogger(__name__)
 
 RUNS = 10
-LARGER = 1.08
-ODOMETRY_ERROR = 0.02
+LARGER = 1.08  # than assumed, is the head of a rough row
+ODOMETRY_ERROR = 0.02  # of each move and turn in such a row
 FIX_STEPS = (0, 16)  # the network starts the belief, and updates it 4 s later
 FIX_S = 1.0  # of sound behind each
 NETWORK_SNR_DB = 20.0
@@ -80,7 +81,7 @@ class Outcome:
 def run(plan: Plan) -> Report:
     names = plan.chosen(CASES, on_request=ON_REQUEST)
     load_head(plan.head)  # a bad file is told at once
-    tested, trained = split_sounds(plan.sounds)
+    tested, trained = _split_sounds(plan.sounds)
     models: Sequence[Models] = [{} for _ in REFLECTIONS]
     if any(CASES[name].model != "best" for name in names):
         log.info("Fitting the poster's models in each room.")
@@ -93,6 +94,14 @@ def run(plan: Plan) -> Report:
     rooms = plan.repeat(trials, RUNS)
     rows = [_row(name, [[each[name] for each in room] for room in rooms]) for name in names]
     return Report(rows, {"robot": table_figure(rows)}, {"note": NOT_ALIKE})
+
+
+def _split_sounds(folder: Path | None) -> tuple[list[str], list[str]]:
+    """A folder's speech clips, half to test on and half to train on; else synthetic voices."""
+    clips = [str(path) for path in clips_in(folder) if path.name.startswith("speech")]
+    if folder and len(clips) < 2:
+        raise InputError(f"{folder} needs two clips named speech*: one to train on, one to test.")
+    return clips[::2] or ["voice"], clips[1::2] or ["voice"]
 
 
 def _train(rt60_ms: int, head: Path | None, sounds: Sequence[str], seed: int) -> Models:
@@ -128,7 +137,8 @@ def _trial(
             odometry_error=odometry_error,
             seed=seed,
         )
-        fixes = [network.fix(case.nodes, part) for part in range(len(FIX_STEPS) * bool(case.nodes))]
+        parts = range(len(FIX_STEPS)) if case.nodes else ()
+        fixes = [network.fix(case.nodes, part) for part in parts]
         tells = {
             step: partial(robot.tell, fix.position, fix.covariance, fix.confidence)
             for step, fix in zip(FIX_STEPS, fixes, strict=False)
@@ -156,9 +166,8 @@ class _Network:
     def _simulation(self) -> Simulation:
         world = self._world
         absorption = 1 - REFLECTIONS[world.rt60_ms] ** 2
-        sabine_s = (
-            24 * math.log(10) / (SPEED_OF_SOUND * absorption * 2 * np.sum(1 / np.array(ROOM)))
-        )
+        walls_per_volume = 2 * np.sum(1 / np.array(ROOM))
+        sabine_s = 24 * math.log(10) / (SPEED_OF_SOUND * absorption * walls_per_volume)
         source = {"sound": world.sound, "at": [*world.source, HEIGHT_M], "offset_s": world.seed % 3}
         return simulate(
             {
@@ -186,6 +195,7 @@ def _row(name: str, rooms: Sequence[Sequence[Outcome]]) -> Row:
     errors_m = [median(outcome.mean_error_m for outcome in room) for room in rooms]
     times_s = [outcome.time_to_goal_s for outcome in runs if outcome.time_to_goal_s]
     alone_m = [o.network_error_m for o in runs if o.network_error_m is not None]
+    poster_error_m, poster_time_s, poster_reached = case.poster
     return {
         "row": name,
         "model": case.model,
@@ -197,7 +207,7 @@ def _row(name: str, rooms: Sequence[Sequence[Outcome]]) -> Row:
         "goals_reached": round(len(times_s) / len(runs), 3),
         "covered": round(fmean(outcome.covered for outcome in runs), 3),
         "network_hits": round(fmean(m <= HIT_M for m in alone_m), 3) if alone_m else None,
-        **dict(
-            zip(("poster_error_m", "poster_time_s", "poster_reached"), case.poster, strict=True)
-        ),
+        "poster_error_m": poster_error_m,
+        "poster_time_s": poster_time_s,
+        "poster_reached": poster_reached,
     }

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fusion_center.confidence import HIT_M
-from fusion_center.survey.frames import fitted
+from fusion_center.survey.frames import largest_move_m
 from protocol.arrays import Floats
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError
@@ -20,17 +20,16 @@ from simulator.cards import Card, cards_of
 from sonomesh.api import survey
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.recorders import Recorders
-from sonomesh.studies.clocks import no_positions
 from sonomesh.studies.figures import survey_figure
-from sonomesh.studies.free_mesh import CHUNK_SAMPLES, WIFI, FreeMesh
-from sonomesh.studies.meetings import Office, hits_of
+from sonomesh.studies.free_mesh import CHUNK_SAMPLES, WIFI, FreeMesh, no_positions
+from sonomesh.studies.meetings import Hits, Office, hits_of
 from sonomesh.studies.report import Report, Row
 from sonomesh.studies.runner import Plan
 from sonomesh.tracking import TrackedRun
 
 RUNS = 3
 RT60S_S = (0.3, 0.6)
-SPEECH_SAMPLES = 5 * SAMPLE_RATE  # at each place, live
+LIVE_PLACES, SPEECH_SAMPLES = 8, 5 * SAMPLE_RATE
 RECORDED_PLACES, RECORDED_SAMPLES = 10, 15 * SAMPLE_RATE
 LATEST_START_S = 10
 CLAPS = 40
@@ -51,10 +50,10 @@ Scene = Callable[..., Office]
 
 
 def _locking(places: int, office_of: Scene, preset: Preset, seed: int) -> Outcome:
-    office = office_of(seats=8, seat_samples=SPEECH_SAMPLES)
-    layout, cards = office.scene.layout(), cards_of(office.scene.changed(clocks={}), 1)
+    office = office_of(seats=LIVE_PLACES, seat_samples=SPEECH_SAMPLES)
+    layout, cards = office.scene.layout(), _free_cards(office)
     mesh = FreeMesh(layout, replace(preset, spatial_solver=no_positions), cards, WIFI, seed)
-    for stretch in islice(office.talk("seats" if places > 1 else "still"), 8):
+    for stretch in islice(office.talk("seats" if places > 1 else "still"), LIVE_PLACES):
         for _ in mesh.play(stretch.audio):
             if times_s := mesh.clock_times_s():  # as the lock is made, before it improves
                 return Outcome(float(np.std(times_s)) * layout.speed_of_sound)
@@ -66,53 +65,48 @@ def _recorders(office_of: Scene, preset: Preset, seed: int) -> Outcome:
     stretches, layout = list(islice(office.talk("seats"), RECORDED_PLACES)), office.scene.layout()
     audio = np.hstack([stretch.audio for stretch in stretches])
     starts = np.random.default_rng(seed).integers(LATEST_START_S * SAMPLE_RATE, size=len(audio))
-    cards = cards_of(office.scene.changed(clocks={}), 1)
+    cards = _free_cards(office)
     firsts = [card.record(audio[0, :0])[0] for card in cards]
-    files = [
-        _recorded(card, row[start:]) for card, row, start in zip(cards, audio, starts, strict=True)
-    ]
+    files = map(_recorded, cards, (row[start:] for row, start in zip(audio, starts, strict=True)))
+    channels = [partial(_pieces, file) for file in files]
     run = TrackedRun(layout, preset)
     try:
-        estimates = list(
-            run.free_estimates(Recorders([partial(_pieces, f) for f in files], layout, preset))
-        )
+        estimates = list(run.free_estimates(Recorders(channels, layout, preset)))
     except InputError:
         return Outcome()
     # How far apart the reported clocks put the recording's middle.
     middle = audio.shape[1] // 2
-    counts = [
-        card.count_at(middle - start) - first
-        for card, start, first in zip(cards, starts, firsts, strict=True)
-    ]
-    times_s = [
-        c.offset_s + n / SAMPLE_RATE / (1 + c.drift_ppm / 1e6)
-        for c, n in zip(run.clocks.values(), counts, strict=True)
-    ]
+    times_s = []
+    for card, start, first, clock in zip(cards, starts, firsts, run.clocks.values(), strict=True):
+        count = card.count_at(middle - start) - first
+        times_s.append(clock.offset_s + count / SAMPLE_RATE / (1 + clock.drift_ppm / 1e6))
     shared = TrackedRun(layout, preset).estimates([audio], SAMPLE_RATE)
-    scored = slice(LATEST_START_S + 1, None)  # once all are recording
-    free_m, shared_m = (
-        hits_of(each, stretches, start_s).errors_m[scored]
-        for each, start_s in ((estimates, -starts[0] / SAMPLE_RATE), (shared, 0))
+    return Outcome(
+        error_m=float(np.std(times_s)) * layout.speed_of_sound,
+        hit_rate=_hit_rate(hits_of(estimates, stretches, -starts[0] / SAMPLE_RATE)),
+        hit_rate_shared_clock=_hit_rate(hits_of(shared, stretches, 0)),
     )
-    rates = (fmean(error_m <= HIT_M for error_m in errors_m) for errors_m in (free_m, shared_m))
-    return Outcome(float(np.std(times_s)) * layout.speed_of_sound, *rates)
+
+
+def _hit_rate(hits: Hits) -> float:
+    """Of the seconds in which all are recording."""
+    return fmean(error_m <= HIT_M for error_m in hits.errors_m[LATEST_START_S + 1 :])
 
 
 def _surveying(office_of: Scene, preset: Preset, _seed: int) -> Outcome:
     office = office_of()
-    cards = cards_of(office.scene.changed(clocks={}), 1)
+    cards = _free_cards(office)
     rows = [_recorded(card, row) for card, row in zip(cards, office.clapping(CLAPS), strict=True)]
     began_s, true = time.process_time(), office.scene.true_microphones()
     try:
         found = survey([row[: min(map(len, rows))] for row in rows], SAMPLE_RATE, preset=preset)
     except InputError:
         return Outcome()
-    error_m = np.linalg.norm(fitted(found.microphones, true) - true, axis=1).max()
-    return Outcome(float(error_m), cpu_s=time.process_time() - began_s)
+    return Outcome(largest_move_m(found.microphones, true), cpu_s=time.process_time() - began_s)
 
 
 KINDS: dict[str, Callable[[Scene, Preset, int], Outcome]] = {
-    "lock, 8 places": partial(_locking, 8),
+    "lock, 8 places": partial(_locking, LIVE_PLACES),
     "lock, 1 place": partial(_locking, 1),
     "recorders": _recorders,
     "survey": _surveying,
@@ -136,9 +130,15 @@ def _trial(
     def office(rt60_s: float, **more: Any) -> Office:
         return Office(seed, sounds=sounds, rt60_s=rt60_s, **more)
 
-    return {
-        name: KINDS[CASES[name][0]](partial(office, CASES[name][1]), preset, seed) for name in names
-    }
+    outcomes = {}
+    for name in names:
+        kind, rt60_s = CASES[name]
+        outcomes[name] = KINDS[kind](partial(office, rt60_s), preset, seed)
+    return outcomes
+
+
+def _free_cards(office: Office) -> list[Card]:
+    return cards_of(office.scene.changed(clocks={}), 1)
 
 
 def _recorded(card: Card, samples: Floats) -> Floats:
