@@ -72,7 +72,8 @@ class TrackedRun:
         return Result(sources, pictures.map, pictures.spectrum, self._faults, self._mesh.traffic)
 
     def _remember(self, estimate: Estimate) -> None:
-        self._faults = dict(estimate.faults)
+        if estimate.note is None:  # else nothing was judged, as when most recorders have stopped
+            self._faults = dict(estimate.faults)
         for source in estimate.sources:
             if source.id not in self._places and len(self._places) == MOST_SUMMED_UP:
                 least = min(self._weights, key=self._weights.__getitem__)

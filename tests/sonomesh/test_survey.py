@@ -20,6 +20,9 @@ from protocol.site_edits import editing
 from sonomesh.commands.survey import survey as survey_command
 from sonomesh.files.microphone_table import read_layout
 from sonomesh.launcher import LOOPBACK, free_ports
+from sonomesh.presets import PRESETS
+from sonomesh.recorders import Recorders
+from sonomesh.tracking import TrackedRun
 
 PLACES = np.random.default_rng(2).uniform((0.8, 0.8, 0.7), (5.2, 4.2, 2.1), (28, 3))
 ROUGH = MICROPHONES + np.random.default_rng(3).normal(0, 0.12, (8, 3))
@@ -125,9 +128,22 @@ def test_separate_files_give_a_table_that_locate_reads_and_nothing_is_overwritte
     assert "exists already" in run.errors
 
 
-def test_separate_recorders_are_aligned_with_the_flag_and_refused_without(tmp_path):
+@pytest.fixture(scope="module")
+def talk():
     gate = np.random.default_rng(0).random(8 * 40).repeat(4800).reshape(8, -1) < 0.6
-    talk = np.hstack([heard(bursts(4, n) * gate[n], place) for n, place in enumerate(PLACES[:8])])
+    return np.hstack([heard(bursts(4, n) * gate[n], place) for n, place in enumerate(PLACES[:8])])
+
+
+def test_a_fault_is_still_told_when_one_recorder_outlasts_the_others(talk):
+    rows = [np.tile(talk[0], 2)[: talk.shape[1] + 3 * 48_000], *talk[1:7], talk[7] / 20]
+    channels = [lambda row=row: iter([row.astype(np.float32)]) for row in rows]
+    run = TrackedRun(LAYOUT, PRESETS["default"])
+    *_, last = run.free_estimates(Recorders(channels, LAYOUT, PRESETS["default"]))
+    assert "Too few nodes" in last.note
+    assert "check its gain" in run.result.faults[7]
+
+
+def test_separate_recorders_are_aligned_with_the_flag_and_refused_without(talk, tmp_path):
     files, starts_s, drifts_ppm = recorded(tmp_path, talk)
     command = (
         "locate",
