@@ -65,6 +65,6 @@ class Attendant:
         if needs_timing and center.method.encoding.tiling == "frames":
             return UNTIMEABLE.format(self._service.site.preset)
         unplaced = sorted(center.layout.unplaced & set(up))
-        if unplaced and errand.claps_at and not errand.survey:
+        if unplaced and not errand.survey:
             return unplaced_note(unplaced)
         return None

@@ -69,8 +69,19 @@ class Caller:
         self.pause: Callable[[], object] = lambda: time.sleep(RENEW_S / 4)
         self._folder = folder
 
+    def is_answered(self) -> bool:
+        """Whether a fusion center runs on the site, whatever may stand in an errand's way."""
+        hello = Errand()
+        return any(self._renew(hello) for _ in range(round(ANSWER_S / RENEW_S)))
+
     def ask(self, errand: Errand) -> Progress | None:
         """Keep an errand alive, and give its progress if there is any yet."""
+        progress = self._renew(errand)
+        if progress and progress.obstacle:
+            raise InputError(progress.obstacle)
+        return progress
+
+    def _renew(self, errand: Errand) -> Progress | None:
         try:
             replace_text(self._folder / ERRAND_FILE, errand.model_dump_json())
         except OSError as error:
@@ -81,11 +92,7 @@ class Caller:
         while time.monotonic() < until_s:
             self.pause()
         progress = read(self._folder / PROGRESS_FILE, Progress)
-        if progress is None or progress.id != errand.id:
-            return None
-        if progress.obstacle:
-            raise InputError(progress.obstacle)
-        return progress
+        return progress if progress and progress.id == errand.id else None
 
     def gather(
         self, site: Site, should_stop: Callable[[], bool], errand: Errand | None = None
@@ -112,9 +119,9 @@ class Caller:
 @contextmanager
 def calling(site: Path, *, wait: bool, bind: str | None) -> Iterator[Caller]:
     """Reach the site's fusion center. If none answers, and we are not to `wait`, be one."""
-    caller, hello = Caller(site.parent), Errand()
+    caller = Caller(site.parent)
     try:
-        if wait or any(caller.ask(hello) for _ in range(round(ANSWER_S / RENEW_S))):
+        if wait or caller.is_answered():
             yield caller
         else:
             from sonomesh.live.station import Station
