@@ -17,7 +17,8 @@ from protocol.head import Head
 # A step's match is trusted fully, a little, or not at all: (probability, nats for each unit).
 TRUSTS = ((0.88, 0.15), (0.1, 0.05), (0.02, 0.0))
 SIZE_TRUST = 0.3  # echoes favour one size step after step, so its evidence is discounted
-BIAS_M = 0.025  # that the floor's and walls' echoes leave, however many steps are heard
+ALIKE = 1.3  # of the variance: neighbouring steps hear the same echoes, and so err alike
+BIAS_M = 0.03  # that the floor's and walls' echoes leave, however many steps are heard
 HORIZON = 14  # steps along a move, as a single one gives next to no parallax
 LOOKAHEAD_SOURCES = 48
 AHEAD_RAD = math.radians(2.0)  # a usual bearing's error
@@ -42,7 +43,7 @@ class BestLocalizer:
     def belief(self) -> Belief:
         own = self._grid.belief
         shared = self._drift.at(own.position) + BIAS_M**2 * np.eye(2)
-        return Belief(own.position, own.covariance + shared)
+        return Belief(own.position, ALIKE * own.covariance + shared)
 
     def samples(self, count: int) -> Floats:
         return self._grid.samples(count, self._random)

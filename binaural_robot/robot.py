@@ -29,6 +29,7 @@ COORDINATES = (-1e6, 1e6)
 VARIANCES_M2 = (1e-12, 1e6)
 
 SURE_FIX = 0.99  # no fix is trusted more, so that the ears can still overrule it
+SURER = 0.3  # a fix at the same place counts again if its confidence is this much higher
 TIGHTER = 0.5  # of a fix's area, for a later one at the same place to tell anything new
 
 
@@ -74,6 +75,7 @@ class Robot:
         _check("The sample rate", [sample_rate], *SAMPLE_RATES)
         self._trade_off, self._sample_rate = trade_off, sample_rate
         self._fix: Belief | None = None
+        self._confidence = 0.0  # of that fix
         random = np.random.default_rng(seed)
         self.localizer: Localizer
         if isinstance(model, Regression):
@@ -106,9 +108,10 @@ class Robot:
         _check("A variance", np.linalg.eigvalsh(np.nan_to_num(fix.covariance)), *VARIANCES_M2)
         _check("The confidence", [confidence], 0, 1)
         last = self._fix
-        known = np.linalg.det(last.covariance) if last and last.holds(fix.position) else math.inf
+        repeats = last and last.holds(fix.position) and confidence < self._confidence + SURER
+        known = np.linalg.det(last.covariance) if last and repeats else math.inf
         if np.linalg.det(fix.covariance) < TIGHTER**2 * known:
-            self._fix = fix
+            self._fix, self._confidence = fix, confidence
             self.localizer.learn(fix, min(confidence, SURE_FIX))
 
     def _allowed(self, moves: Sequence[Pose]) -> list[Pose]:

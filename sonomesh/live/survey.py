@@ -5,9 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
-from fusion_center.survey.frames import fitted
+from fusion_center.survey.frames import largest_move_m
 from fusion_center.survey.judge import DIFFERENT_M, NotEnoughError
 from protocol.errors import InputError
 from protocol.site import Site
@@ -45,7 +43,7 @@ def listen(
             last, need = None, str(error)
             log.info("%d places: %s.", len(arrivals.times_s), need)
             continue
-        if last and _largest_move_m(last, found) < DIFFERENT_M / 2:
+        if last and largest_move_m(last.microphones, found.microphones) < DIFFERENT_M / 2:
             log.info("%d places: that is enough.", len(arrivals.times_s))
             return found
         last, need = found, "a few more places would have confirmed it"
@@ -69,8 +67,3 @@ def place(draft: Draft, survey: Survey) -> None:
     for name, (x, y, z) in zip(survey.names, survey.microphones.round(3).tolist(), strict=True):
         if name in draft.names:
             draft.invite(name, (x, y, z))
-
-
-def _largest_move_m(one: Survey, other: Survey) -> float:
-    moves_m = fitted(one.microphones, other.microphones) - other.microphones
-    return float(np.linalg.norm(moves_m, axis=1).max())
