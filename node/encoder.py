@@ -17,6 +17,7 @@ from protocol.tiles import MOST_TILES, Tiles, pack_tiles, payload_bytes, tile_bi
 from protocol.wire import wire_bytes
 
 HEARTBEAT_S = 2.0  # a silent node sends an empty packet this often, to show that it lives
+MOST_OVERLAP = 2400  # samples that a new cut may repeat: more would crowd the budget's 10 s
 NEAR_PEAK = 0.8  # of the peak: low enough to take in a clipped top after resampling has rippled it
 FLAT_STEP = 0.01  # of the peak, to the next sample: that ripple, but not the crest of a high tone
 
@@ -78,7 +79,7 @@ class Encoder:
             self.next_sample += count
             if at + count == len(self._buffer):
                 packets += self._close_block()
-                self._open_block_at(self.next_sample + self._encoding.block_samples // 2)
+                self._open_block_at(self.next_sample + self._encoding.block_samples - MOST_OVERLAP)
         return packets
 
     def skip(self, count: int) -> list[bytes]:

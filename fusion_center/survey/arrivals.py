@@ -18,12 +18,14 @@ MOST_SOUNDS = 16  # of a place: its first, and its latest
 OLDEST_S = 480.0  # in longer, the crystals wander by centimetres
 SAME_PLACE_S = 0.25e-3  # between two sounds' arrivals: a head's sway, and not a step
 SAME_SHARE = 0.7  # of the nodes; the rest may have picked an echo
-MOST_SLACK_S = 3 * SAME_PLACE_S  # however long the clocks had to drift between the two
+SAME_CLAP_S = 0.05e-3  # for two claps: under 2 cm
+FEWEST_STILL = 4  # sounds, before a place tells the drifts: fewer may be neighbours by chance
+MOST_SLACK_S = 2 * SAME_PLACE_S  # however long the clocks had to drift between the two
 DRIFT_SLACK = 1.5  # deviations
 FEWEST_SHARED = 3  # nodes, for two sounds to be compared
 TELLING_COUNTS = (2, 4, 8)  # of a place's sounds: at these, it is worth solving again
 POLISH_ROUNDS = 3
-DRIFT_REACHES_S = (8 * SAME_PLACE_S, 2 * SAME_PLACE_S, SAME_PLACE_S)  # past these lie echoes
+SHORTEST_SPAN_S = 1.5  # between two sounds, for their slope to be more than sway
 WALK_SHARE = 0.4  # of the places have a clap or several sounds; with fewer, it is a walk
 LEAD_SHARE = 0.2  # of a place's sounds show a true faint peak; a chance one does not come again
 LOOK_BACK = 3  # places: a cough from elsewhere does not end a stay
@@ -117,7 +119,9 @@ class Places:
         """The latest places, each summed up in one row, on the clocks as `model` has them."""
         sure = [place for place in self._places if len(place) > 1 or place[0].is_clap]
         is_walk = len(sure) < WALK_SHARE * len(self._places)
-        places = (list(self._places) if is_walk else sure)[-most:]
+        # Between stays, a lone sound is often two places mixed.
+        is_seated = sum(len(place) > 1 for place in sure) >= WALK_SHARE * len(self._places)
+        places = (sure if is_seated else list(self._places))[-most:]
         stays = [
             _Stay(np.array([sound.time_s for sound in place]), _table(place, model, names))
             for place in places
@@ -167,6 +171,8 @@ def _is_same_place(sound: Sound, earlier: Sound, model: ClockModel) -> bool:
         return False
     drifted_s = DRIFT_SLACK * _drift_errors(model, names) * (sound.time_s - earlier.time_s)
     slack_s = np.minimum(SAME_PLACE_S + drifted_s, MOST_SLACK_S)
+    if sound.is_clap or earlier.is_clap:  # it is exact, and its neighbour may be a step away
+        slack_s = np.full(len(names), SAME_CLAP_S)
     near = np.abs(gaps_s - np.nanmedian(gaps_s)) < slack_s
     return bool(near.mean() > SAME_SHARE)
 
@@ -178,18 +184,21 @@ def _median(table: Floats, axis: int) -> Floats:
 
 def _drifts(stays: Sequence[_Stay], errors: Floats) -> tuple[Floats, Floats]:
     """The drifts that make still sources stand still, and their deviations, from a prior of 0."""
-    drifts, weights = np.zeros(len(errors)), errors**-2
-    long_stays = [stay for stay in stays if len(stay.times_s) > 2]
-    for reach_s in DRIFT_REACHES_S:
-        pulls, weights = np.zeros(len(errors)), errors**-2
-        for stay in long_stays:
-            level = stay.levelled(drifts)
-            level -= _median(level, axis=0)
-            kept = np.abs(level) < reach_s
-            middles_s = stay.times_s @ kept / np.maximum(kept.sum(axis=0), 1)
-            spans_s = (stay.times_s[:, None] - middles_s) * kept
-            own = np.sum(spans_s**2, axis=0) / SWAY_S**2
-            pulls += own * drifts - np.sum(spans_s * np.nan_to_num(level), axis=0) / SWAY_S**2
-            weights = weights + own
-        drifts = pulls / weights
-    return drifts, weights**-0.5
+    slopes, weights = [], np.zeros(len(errors))
+    for stay in stays:
+        if len(stay.times_s) >= FEWEST_STILL:
+            level, (first, second) = (
+                stay.levelled(0 * errors),
+                np.triu_indices(len(stay.times_s), 1),
+            )
+            spans_s = (stay.times_s[second] - stay.times_s[first])[:, None]
+            own = (level[second] - level[first]) / np.maximum(spans_s, SHORTEST_SPAN_S)
+            slopes.append(own[spans_s[:, 0] >= SHORTEST_SPAN_S])
+            # By the usual span, so that one late sound lends no false precision.
+            weights += np.isfinite(level).sum(axis=0) * (np.median(spans_s) / 2 / SWAY_S) ** 2
+    if not slopes:
+        return np.zeros(len(errors)), errors
+    # The median over all pairs of sounds: a stay may hold a neighbouring place, or an echo.
+    drifts = -_median(np.vstack(slopes), axis=0)[0]
+    weights *= np.isfinite(drifts)
+    return np.nan_to_num(drifts) * weights / (weights + errors**-2), (weights + errors**-2) ** -0.5

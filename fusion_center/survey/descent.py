@@ -93,7 +93,9 @@ class Problem:
 
     def _with_terms(self, guesses: Guesses) -> Guesses:
         places = guesses.places.copy()
-        places[..., TERM] += self.residuals(guesses)[0].sum(axis=2) / self.heard.sum(axis=1)
+        places[..., TERM] += self.residuals(guesses)[0].sum(axis=2) / np.maximum(
+            self.heard.sum(axis=-1), 1
+        )
         return Guesses(guesses.nodes, places)
 
 

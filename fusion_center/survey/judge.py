@@ -23,6 +23,7 @@ from protocol.arrays import Flags, Floats, centring
 
 FIT_M = 0.03  # an arrival this near to its foretold range fits
 REAL_PLACES = 0.75  # of the places must fit
+MISS_COST = 13.0  # in χ², of one arrival that does not fit
 RIVAL_COST = 15.0  # in χ²: any other solution must be this much worse
 DIFFERENT_M = 0.1  # two places or solutions nearer than this are one
 LEAST_NOISE_M = 0.004  # however well the arrivals fit
@@ -103,7 +104,9 @@ class Judge:
         shares = fits.sum(axis=0) / np.maximum(heard.sum(axis=0), self.per_place + 1)
         name = self.names[shares.argmin()]
         fitting = real.mean() >= REAL_PLACES and fits.sum() >= self.bar.fitting * heard.sum()
-        if not fitting or self._spare(fits) < self.bar.spare:
+        # Each arrival that is set aside is a choice, which may have made a wrong solution fit.
+        choices = problem.costs(found.one())[0] / MISS_COST
+        if not fitting or self._spare(fits) < self.bar.spare + int(choices):
             lame = name if shares.min() < self.bar.fitting_at_a_node else None
             raise NotEnoughError(f"the sounds so far fit no one solution; {MORE}", lame)
         if shares.min() < self.bar.fitting_at_a_node:

@@ -21,7 +21,7 @@ from fusion_center.survey.problems import STARTS, UNKNOWN_M, level_ranges, probl
 from fusion_center.survey.search import solutions
 from protocol.arrays import Floats, centring
 
-SURVEY = Bar(spare=30, fitting=0.88, fitting_at_a_node=0.7, error_m=0.05)
+SURVEY = Bar(spare=30, fitting=0.88, fitting_at_a_node=0.7, error_m=0.06)
 RIGID_MOTIONS = 6  # three shifts and three turns, which no sound tells
 ONE_CLOCK = np.array([0, 0, 0, 1e-4, 1e-6])  # deviations that hold an offset and a drift still
 SWING_DEVIATIONS = 3.2  # in the whole swing of a value that is spread evenly

@@ -1,5 +1,6 @@
 """Looks for the best solution of a problem that has many poor ones, and keeps its rivals."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -14,6 +15,7 @@ FROM_AFAR = np.concatenate([np.full(8, WIDEST_SCALE_M), NARROWING])
 FROM_NEAR = np.concatenate([np.geomspace(0.25, FINAL_SCALE_M, 9), np.full(3, FINAL_SCALE_M)])
 SETTLING = np.full(6, FINAL_SCALE_M)
 
+LEFT_OUT, LEFT_OUT_STEPS = 0.1, 5  # starts lack 0, 10%, ... 40% of the places
 POLISHED = 3  # of the starts, the best so many
 POLISHED_MIRRORS = 2
 POLISH_ROUNDS = 2
@@ -24,7 +26,7 @@ SHARES = np.array([*product((0.2, 0.8), (0.2, 0.8), (0.3, 0.7))])  # of a box: s
 
 def solutions(problem: Problem, starts: Guesses, *, mirror_nodes: bool) -> Guesses:
     """Local minima, the best first. With `mirror_nodes`, each node's mirror image is tried too."""
-    found = _ranked(problem, problem.descend(starts, FROM_AFAR))
+    found = _ranked(problem, _descended(problem, starts))
     found = _ranked(problem, found, *(_polished(problem, found.one(n)) for n in range(POLISHED)))
     for _ in range(MIRROR_ROUNDS if mirror_nodes else 0):
         cost = problem.costs(found.one())[0]
@@ -34,6 +36,15 @@ def solutions(problem: Problem, starts: Guesses, *, mirror_nodes: bool) -> Guess
         if problem.costs(found.one())[0] > cost - LEAST_GAIN:
             break
     return found
+
+
+def _descended(problem: Problem, starts: Guesses) -> Guesses:
+    """Each start at first lacks some places, as a few wrong ones would lead them all astray."""
+    count, places = starts.places.shape[:2]
+    order = np.random.default_rng(0).permuted(np.tile(np.arange(places), (count, 1)), axis=1)
+    used = order >= np.arange(count)[:, None] % LEFT_OUT_STEPS * LEFT_OUT * places
+    some = replace(problem, heard=problem.heard & used[..., None]).descend(starts, FROM_AFAR)
+    return problem.descend(problem.descend(some, NARROWING[::2], places_only=True), SETTLING)
 
 
 def _ranked(problem: Problem, *parts: Guesses) -> Guesses:

@@ -93,7 +93,7 @@ def test_blocks_start_at_the_cut_whatever_the_count():
         assert few <= all_
 
 
-@pytest.mark.parametrize("cut", [-5000, -3, 3, 5000])
+@pytest.mark.parametrize("cut", [-2000, -3, 3, 5000])
 def test_a_new_cut_counts_from_the_next_block_and_loses_no_block(cut):
     sound, encoder = bursts(5 * BLOCK / SAMPLE_RATE), Encoder(DEFAULT_ENCODING)
     packets = encoder.push(sound[: BLOCK + 100])
@@ -101,3 +101,10 @@ def test_a_new_cut_counts_from_the_next_block_and_loses_no_block(cut):
     packets += encoder.push(sound[BLOCK + 100 :])
     places = [(p.block, p.first_sample) for p in map(Packet.unpack, packets)]
     assert places[:4] == [(0, 0), (1, BLOCK), (2, 2 * BLOCK + cut), (3, 3 * BLOCK + cut)]
+
+
+def test_a_cut_far_back_skips_a_block_and_so_keeps_the_budget():
+    encoder = Encoder(DEFAULT_ENCODING)
+    encoder.cut = -10_000
+    packets = encoder.push(bursts(4 * BLOCK / SAMPLE_RATE))
+    assert [Packet.unpack(packet).block for packet in packets] == [0, 2, 3]
