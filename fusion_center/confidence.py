@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from fusion_center.correlation import PLACE_ERROR_M, coherence
+from fusion_center.correlation import PLACE_ERROR_M, TINY
 from fusion_center.hearing import Hearing
-from fusion_center.paths import gains, steering
+from fusion_center.paths import gains
 from fusion_center.placement import FLAT_M, shape_fault, spreads_m
 from fusion_center.search import Peak
 from fusion_center.stages import Source
@@ -20,25 +21,35 @@ LOOSEST_M = 2.0  # the deviation along a direction that the microphones cannot t
 PATH_ERROR_M = 1.2 * PLACE_ERROR_M  # and a little for echoes that lean on a peak
 SIDE_GAIN = 1.05  # over its mirror image: echoes that are not there give a peak less by chance
 FEW_LOOKS = 25.0  # independent frequencies: a held note has fewer, and speech several times more
-# The log odds that a peak is a source, by logistic regression on some 3,000 peaks from simulated
+AMPLE_LOOKS = 40.0  # with fewer, a room's colouring fits a wrong place more often than chance would
+TIED_LEAD = 0.05  # nepers over a rival for each unit of log odds: a real room bends scores so much
+CHANCE_LIKENESS = 0.12  # two voices reach this by sharing tiles; a sound and its echo reach 0.3
+# The log odds that a peak is a source, by logistic regression on some 10,000 peaks from simulated
 # rooms of every kind, with too few microphones, too few bytes and wrong sites among them; then
 # rounded towards doubt. `sonomesh study accuracy` checks them on other rooms.
 ODDS = {
-    "base": -5.7,
-    "evidence": 1.6,
-    "lead": 7.0,
-    "weakness": -6.0,
-    "independence": 9.0,
-    "fit": 2.5,
-    "echoes": 2.2,
-    "mended": -3.0,
-    "later": -2.5,
+    "base": -12.0,
+    "evidence": 4.1,
+    "narrowness": -2.7,
+    "lead": 6.2,
+    "weakness": -4.9,
+    "independence": 10.0,
+    "fit": 4.9,
+    "echoes": 4.7,
+    "mended": -2.0,
+    "later": -2.0,
+    "crowd": -5.0,
+    "likeness": -25.0,  # set by measured rooms, whose echoes are no mirror images
 }
 
 
 def nearness(covariance: Floats) -> float:
     """The probability that an error of this covariance is a hit, along its loosest direction."""
     return math.erf(HIT_M / math.sqrt(2 * np.linalg.eigvalsh(covariance)[-1] + 1e-12))
+
+
+def _probability(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
 
 
 def credible(ranked: list[Source]) -> list[Source]:
@@ -56,6 +67,8 @@ class Verdict:
     whole: Hearing
     rival_score: float
     mended: bool
+    sources: int  # in the model, with this one
+    stronger: tuple[Peak, ...]
 
     @property
     def features(self) -> dict[str, float]:
@@ -64,6 +77,7 @@ class Verdict:
         return {
             "base": 1,
             "evidence": math.log(max(self.hearing.correlations.evidence(score), 1)),
+            "narrowness": math.log(max(AMPLE_LOOKS / self.hearing.correlations.looks, 1)),
             "lead": math.log(score / max(self.rival_score, score / 2)),
             "weakness": math.log(max(self.whole.score / score, 1)),
             # Taking the others out uncovers a source, but weakens their ghost.
@@ -72,13 +86,18 @@ class Verdict:
             "echoes": self.peak.paths.count > 1,
             "mended": self.mended,
             "later": not self.peak.is_near(self.whole.peaks[0]),
+            "crowd": math.log(self.sources),  # each source leaves echoes that may add up to a ghost
+            "likeness": max(self._likeness() - CHANCE_LIKENESS, 0),
         }
 
     def source(self) -> Source:
         covariance = self._covariance()
         near = nearness(covariance)
-        log_odds = sum(ODDS[name] * value for name, value in self.features.items())
-        confidence = near / (1 + math.exp(-log_odds)) / (1 + self._has_twin())
+        features = self.features
+        right = _probability(sum(ODDS[name] * value for name, value in features.items()))
+        # However strong a peak is, a rival that ties with it is as likely.
+        unrivalled = 0.5 if self._has_twin() else _probability(features["lead"] / TIED_LEAD)
+        confidence = near * right * unrivalled
         x, y, z = self.peak.point.tolist()
         doubt = self._doubt(near) if confidence < SURE else None
         return Source(
@@ -89,6 +108,20 @@ class Verdict:
             score=self.peak.score,
             activity=self._activity(),
         )
+
+    @cached_property
+    def _tile_powers(self) -> Floats:
+        return self.hearing.tile_powers(self.peak)
+
+    def _likeness(self) -> float:
+        """How far its power lies in the very tiles of a stronger source's, as an echo's does."""
+        if not self.stronger:
+            return 0.0
+        powers = np.array([self._tile_powers, *map(self.whole.tile_powers, self.stronger)])
+        sent = self.whole.tile_deviations > 0
+        shapes = powers[:, sent] / self.whole.tile_deviations[sent]
+        own, *others = shapes / (np.linalg.norm(shapes, axis=1, keepdims=True) + TINY)
+        return max(float(own @ other) for other in others)
 
     def _has_twin(self) -> bool:
         """Whether the microphones are flat, and the point's image in them fits about as well."""
@@ -107,11 +140,7 @@ class Verdict:
         return self.peak.paths.count == 1 or self.peak.score < SIDE_GAIN * twin_score
 
     def _activity(self) -> Floats:
-        atom = steering(self.peak.lengths_m[..., 0], self.hearing.wavenumbers).T[:, None]
-        weights = atom.conj() * coherence(self.hearing.wavenumbers)
-        aligned = np.ascontiguousarray(self.hearing.values * weights)
-        parts, whole = aligned.view(np.float32), aligned.sum(axis=0).view(np.float32)
-        power = np.einsum("tf,tf->t", whole, whole) - np.einsum("mtf,mtf->t", parts, parts)
+        power = self._tile_powers.sum(axis=1)
         return np.asarray(power * self.peak.score / max(power.sum(), np.abs(power).max(), 1e-20))
 
     def _covariance(self) -> Floats:
@@ -140,6 +169,4 @@ class Verdict:
             return "the sound has few frequencies, like a held note, so other places fit it too"
         if len(places) == layout.nodes_needed:
             return f"{len(places)} microphones leave no spare equation to check it: add one"
-        return (
-            "the sound is faint beside the noise and echoes, and another place fits nearly as well"
-        )
+        return "among the noise and echoes, another place fits nearly as well"

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from fusion_center.correlation import TINY, Correlations
-from fusion_center.paths import Paths
+from fusion_center.correlation import TINY, Correlations, coherence
+from fusion_center.paths import Paths, steering
 from fusion_center.placement import CLOSE_M, FLAT_M, spreads_m
 from fusion_center.search import Cells, Peak, Search
 from fusion_center.stages import Spectra
@@ -89,6 +89,24 @@ class Hearing:
     def score_of(self, peak: Peak) -> float:
         """The score here of a peak from another look."""
         return float(self.correlations.steered(peak.lengths_m).item())
+
+    def tile_powers(self, peak: Peak) -> Floats:
+        """What the pairs of each tile `(frames, bands)` add to a peak's steered power."""
+        atom = steering(peak.lengths_m[..., 0], self.wavenumbers).T[:, None]
+        aligned = self.values * (atom.conj() * coherence(self.wavenumbers))
+        [together] = self._by_tile(aligned.sum(axis=0, keepdims=True))
+        return np.asarray(together - self._by_tile(aligned).sum(axis=0))
+
+    @cached_property
+    def tile_deviations(self) -> Floats:
+        """Of those powers by chance, up to a common factor."""
+        powers = self._by_tile(self.values)
+        return np.asarray(np.sqrt(abs(powers.sum(axis=0) ** 2 - np.sum(powers**2, axis=0))))
+
+    def _by_tile(self, values: Complexes) -> Floats:
+        parts = np.ascontiguousarray(values).view(np.float32)
+        parts = parts.reshape(*values.shape[:2], -1, self.spectra.encoding.columns)
+        return np.asarray(np.einsum("mtbc,mtbc->mtb", parts, parts))
 
     def fit_of(self, peak: Peak) -> float:
         """The share of the pairs' own highest peaks that a point's direct paths reach."""

@@ -19,7 +19,7 @@ LEAST_SUPPORT = 5.5  # deviations, for another account of a channel: above the b
 CLEAR_GAIN = 1.3  # of that account over the stated one
 SWAP_FAVOUR = 1.5  # deviations: one of a few places beats one of thousands of delays in a near tie
 SHARED_FRAMES_M = 7.0  # a channel this much further than most shares little of its frames with them
-LEAST_SLIP_M = 0.1  # a smaller error of place is no fault
+LEAST_SLIP_M = 0.06  # a smaller error of place is no fault: a tape measure gives half of it
 MOST_SLIP_M = 0.75  # how far from its stated place a microphone is looked for
 SLIP_STEP_M = 0.04  # about a peak's width
 

@@ -16,7 +16,7 @@ from protocol.arrays import Complexes, Floats, Integers
 
 FIRST_VARIANCE = 0.3  # of a source in a tile whose power is 1
 CLAIMED = 0.08  # a tile with more γ than this belongs to the sources found
-RINGING = 10.0  # the late reverberation that a source leaves in a tile, for each unit of its γ
+RINGING = 4.0  # the late reverberation that a source leaves in a tile, for each unit of its γ
 
 
 @dataclass(frozen=True, eq=False)

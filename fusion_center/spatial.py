@@ -23,7 +23,7 @@ from protocol.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 
 FIRST_EVIDENCE = 6.0  # deviations: above the best that noise finds in a whole room
-LATER_EVIDENCE = 7.0  # the echoes that a strong source leaves add to that
+LATER_EVIDENCE = 5.5  # enough to be judged: a later source is reported only if it is likely
 DEEP_EVIDENCE = 11.0  # under this, a first look may have missed a better place
 DEEP_SHARE = 0.15  # of the data must be unexplained for a later source to be worth a deep search
 LEAST_UNEXPLAINED_S = 0.05  # that share, times the window's length: less holds no further source
@@ -48,31 +48,37 @@ class SpatialSbl:
             whole, faults = mend(whole)
         if is_out_of_step(whole):
             return Finding((), whole.cells.map)
-        verdicts = sorted(self._verdicts(whole, bool(faults)), key=lambda v: -v.peak.score)
-        sources = credible([verdict.source() for verdict in verdicts])
+        sources = credible([verdict.source() for verdict in self._verdicts(whole, bool(faults))])
         return Finding(tuple(sources), _marked(whole.cells.map, sources), faults)
 
     def _verdicts(self, whole: Hearing, mended: bool) -> Iterator[Verdict]:
-        """Each source, looked at again with the others taken out."""
+        """Each source, looked at again with the others taken out; the strongest first."""
         looks, separation = self._enter(whole)
+        settled = []
         for index, look in enumerate(looks):
             if is_electrical(look):
                 continue
             others = [other for other in range(len(looks)) if other != index]
             alone = whole.again(separation.without(others)) if separation and others else whole
             peak, rival_score = _settle(alone, look.peaks, [looks[n].peaks[0] for n in others])
-            yield Verdict(peak, alone, whole, rival_score, mended)
+            settled.append((peak, alone, rival_score))
+        stronger: tuple[Peak, ...] = ()
+        for peak, alone, rival_score in sorted(settled, key=lambda found: -found[0].score):
+            yield Verdict(peak, alone, whole, rival_score, mended, len(looks), stronger)
+            stronger += (peak,)
 
     def _enter(self, whole: Hearing) -> tuple[list[Hearing], Separation | None]:
         """The look in which each source was the highest peak, and the model of them all."""
         encoding = whole.spectra.encoding
         window_s = whole.values.shape[1] * encoding.hop_samples / SAMPLE_RATE
         looks: list[Hearing] = []
-        look, separation = whole, None
-        while look.evidence >= (LATER_EVIDENCE if looks else FIRST_EVIDENCE):
+        look, separation, least_evidence = whole, None, FIRST_EVIDENCE
+        while look.evidence >= least_evidence:
             if any(look.peaks[0].is_near(earlier.peaks[0]) for earlier in looks):
                 break
             looks.append(look)
+            if not is_electrical(look):
+                least_evidence = LATER_EVIDENCE
             separation = Separation.of(
                 whole.values,
                 [_atom_lengths_m(found) for found in looks],

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import soundfile
+import soxr
 from scipy.signal import fftconvolve
 
 RATE = 44_100
@@ -100,14 +101,16 @@ def test_a_fault_is_one_line_before_any_work(folder, option, cause):
     assert cause in line
 
 
-def test_measured_rooms(shared_data, tmp_path):
+@pytest.mark.parametrize("clip", ["speech_male_2", "speech_female_1"])
+def test_measured_rooms(shared_data, tmp_path, clip):
     """dEchorate's impulse responses, convolved with speech, at an SNR of 30 dB."""
-    speech, rate = soundfile.read(shared_data / "clips" / "speech_male_2.flac")
+    recorded, clip_rate = soundfile.read(shared_data / "clips" / f"{clip}.flac")
     random = np.random.default_rng(0)
     errors_m = []
     for table in sorted(shared_data.glob("dechorate_*/truth.csv")):
         for case in csv.DictReader(table.read_text().splitlines()):
-            responses, _ = soundfile.read(table.with_name(case["file"]))
+            responses, rate = soundfile.read(table.with_name(case["file"]))
+            speech = soxr.resample(recorded, clip_rate, rate)
             audio = fftconvolve(speech[:, None], responses, axes=0)
             audio += random.normal(0, audio.std() * 10 ** (-30 / 20), audio.shape)
             soundfile.write(tmp_path / "take.wav", audio / np.abs(audio).max(), rate, "PCM_24")
@@ -126,6 +129,7 @@ def test_measured_rooms(shared_data, tmp_path):
             sent = summary["bytes_per_node_s"]
             print(f"{table.parent.name}/{case['file']}: {errors_m[-1]:.3f} m, {sent:.0f} B/s")
             assert sent <= 960
+            assert len(summary["sources"]) == 1
     assert len(errors_m) == 5
     assert max(errors_m) <= 0.2
     assert np.median(errors_m) <= 0.1
