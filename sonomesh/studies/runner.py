@@ -63,14 +63,14 @@ class Plan:
         """
         runs = self.runs or default_runs
         calls = [
-            partial(trial, self._seed_of(number, run), run)
+            partial(trial, self.seed_of(number, run), run)
             for number, trial in enumerate(trials)
             for run in range(runs)
         ]
         outcomes = run_trials(calls, self.scheduler)
         return [outcomes[start : start + runs] for start in range(0, len(calls), runs)]
 
-    def _seed_of(self, trial: int, run: int) -> int:
+    def seed_of(self, trial: int, run: int) -> int:
         return int(np.random.SeedSequence(self.seed, spawn_key=(trial, run)).generate_state(1)[0])
 
 

@@ -6,7 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -30,6 +30,9 @@ RUNS = 1
 LIVE_S = 8  # the shortest live run: long enough that its set-up is a small part
 PEAK = 2**14  # half of 16 bits' full scale
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+DIGITS = {"cpu_s": 4, "real_time_share": 4, "cpu_ratio": 3, "peak_mb": None, "memory_ratio": 2}
+
+Figures = dict[str, float]  # of one way in one run, by column
 
 
 @dataclass(frozen=True)
@@ -72,42 +75,53 @@ def run(plan: Plan) -> Report:
     rows: list[Row] = []
     for name in plan.chosen(sizes, on_request=[size.name for size in ON_REQUEST]):
         log.info("Timing %s", name)
-        with TemporaryDirectory() as folder:
-            rows += _rows(sizes[name], preset, plan, Path(folder))
+        runs = []
+        for number in range(plan.runs or RUNS):
+            job = _job(sizes[name], preset, plan.seed_of(0, number), plan.sounds)
+            with TemporaryDirectory() as folder:
+                runs.append(_figures(job, preset, Path(folder)))
+        rows += [_row(name, way, [figures[way] for figures in runs]) for way in runs[0]]
     return Report(rows, {"speed": speed_figure(rows)})
 
 
-def _rows(size: Size, preset: Preset, plan: Plan, folder: Path) -> Iterator[Row]:
-    job = _job(size, preset, plan)
+def _row(scene: str, way: str, runs: Sequence[Figures]) -> Row:
+    medians = {
+        column: round(median(figures[column] for figures in runs), digits)
+        for column, digits in DIGITS.items()
+    }
+    return {"scene": scene, "way": way, **medians}
+
+
+def _figures(job: Job, preset: Preset, folder: Path) -> dict[str, Figures]:
+    """Time every way once, back to back, so that a machine's slow spell cancels in a ratio."""
     path = folder / "job.pickle"
     path.write_bytes(pickle.dumps(job))
     commands = {way: ["sonomesh.studies.workloads", way, str(path)] for way in WAYS}
     if PRESETS.get(preset.name) is preset:  # the command can be given no object
         command = _locate_command(job, preset, folder)
         commands |= {"command": command, "command --track": [*command, "--track"]}
-    costs = {way: _median_cost(command, plan.runs or RUNS) for way, command in commands.items()}
-    baseline = costs["baseline"]
+    costs = {way: _measure(command) for way, command in commands.items()}
+    baseline, figures = costs["baseline"], {}
     for way, cost in costs.items():
         heard_s = len(job.packets[0]) * preset.encoding.block_s if way == "live" else job.duration_s
         if cost.work_s and baseline.work_s:
             cpu_s, baseline_s = cost.work_s, baseline.work_s
         else:
             cpu_s, baseline_s = cost.process_s, baseline.process_s
-        yield {
-            "scene": size.name,
-            "way": way,
-            "cpu_s": round(cpu_s, 4),
-            "real_time_share": round(cpu_s / heard_s, 4),
-            "cpu_ratio": round(cpu_s / heard_s / (baseline_s / job.duration_s), 3),
-            "peak_mb": round(cost.peak_bytes / 1e6),
-            "memory_ratio": round(cost.peak_bytes / baseline.peak_bytes, 2),
+        figures[way] = {
+            "cpu_s": cpu_s,
+            "real_time_share": cpu_s / heard_s,
+            "cpu_ratio": cpu_s / heard_s / (baseline_s / job.duration_s),
+            "peak_mb": cost.peak_bytes / 1e6,
+            "memory_ratio": cost.peak_bytes / baseline.peak_bytes,
         }
+    return figures
 
 
-def _job(size: Size, preset: Preset, plan: Plan) -> Job:
+def _job(size: Size, preset: Preset, seed: int, sounds: Path | None) -> Job:
     room, rt60_s = PLACES[size.place]
     scene = scenes.office(
-        plan.seed, room=room, rt60_s=rt60_s, microphones=size.microphones, sounds=plan.sounds
+        seed, room=room, rt60_s=rt60_s, microphones=size.microphones, sounds=sounds
     )
     second = (scene.audio * (PEAK / abs(scene.audio).max())).astype(np.int16)
     packets = []
@@ -128,13 +142,8 @@ def _locate_command(job: Job, preset: Preset, folder: Path) -> list[str]:
     return ["sonomesh", "locate", str(audio), *options]
 
 
-def _median_cost(command: Sequence[str], runs: int) -> Cost:
-    costs = [_measure(command) for _ in range(runs)]
-    return Cost(**{field: median(cost[field] for cost in costs) for field in costs[0]})
-
-
-def _measure(command: Sequence[str]) -> dict[str, float]:
-    """The fields of a `Cost`, for a module and its arguments."""
+def _measure(command: Sequence[str]) -> Cost:
+    """Run a module with its arguments."""
     python = [sys.executable, "-m"]
     done = subprocess.run(
         [*python, "sonomesh.studies.stopwatch", *python, *command],
@@ -144,4 +153,4 @@ def _measure(command: Sequence[str]) -> dict[str, float]:
     if done.returncode:
         raise InputError("A timed process failed: see its words above, or skip its row by --only.")
     *_, own, whole = map(json.loads, done.stdout.splitlines())
-    return dict(whole, work_s=own["work_s"]) if "work_s" in own else dict(whole)
+    return Cost(**whole, work_s=own.get("work_s"))
