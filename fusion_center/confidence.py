@@ -77,7 +77,7 @@ class Verdict:
         return {
             "base": 1,
             "evidence": math.log(max(self.hearing.correlations.evidence(score), 1)),
-            "narrowness": math.log(max(AMPLE_LOOKS / self.hearing.correlations.looks, 1)),
+            "narrowness": max(AMPLE_LOOKS / self.hearing.correlations.looks - 1, 0),
             "lead": math.log(score / max(self.rival_score, score / 2)),
             "weakness": math.log(max(self.whole.score / score, 1)),
             # Taking the others out uncovers a source, but weakens their ghost.
