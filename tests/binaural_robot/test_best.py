@@ -57,6 +57,7 @@ def test_bearing_of_speech_in_a_measured_stairway(shared_data, sofa):
         audio = fftconvolve(soxr.resample(response, rate, EAR_RATE).T, speech[None])
         folded = math.asin(math.sin(bearing(audio[:, : len(speech)], load_head(sofa))))
         errors.append(abs(math.degrees(folded) - float(row["azimuth_deg"])))
+    print(f"{sofa.stem if sofa else 'sphere'}: median {np.median(errors):.1f}°")
     assert len(errors) == 39
     assert np.median(errors) <= 10
 
