@@ -17,6 +17,7 @@ import soundfile
 
 from protocol.encoding import SAMPLE_RATE
 from protocol.errors import InputError
+from protocol.packet import Packet
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies import scenes
 from sonomesh.studies.figures import speed_figure
@@ -103,7 +104,7 @@ def _figures(job: Job, preset: Preset, folder: Path) -> dict[str, Figures]:
     costs = {way: _measure(command) for way, command in commands.items()}
     baseline, figures = costs["baseline"], {}
     for way, cost in costs.items():
-        heard_s = len(job.packets[0]) * preset.encoding.block_s if way == "live" else job.duration_s
+        heard_s = len(job.packets) * preset.encoding.block_s if way == "live" else job.duration_s
         if cost.work_s and baseline.work_s:
             cpu_s, baseline_s = cost.work_s, baseline.work_s
         else:
@@ -124,10 +125,12 @@ def _job(size: Size, preset: Preset, seed: int, sounds: Path | None) -> Job:
         seed, room=room, rt60_s=rt60_s, microphones=size.microphones, sounds=sounds
     )
     second = (scene.audio * (PEAK / abs(scene.audio).max())).astype(np.int16)
-    packets = []
+    length_s = max(size.duration_s, LIVE_S)
+    packets: list[dict[int, bytes]] = [{} for _ in range(int(length_s / preset.encoding.block_s))]
     for channel, samples in enumerate(scene.audio):
         encoder = preset.encoder(preset.encoding, stream=channel)
-        packets.append(encoder.push(np.tile(samples, max(size.duration_s, LIVE_S))))
+        for packet in encoder.push(np.tile(samples, length_s)):
+            packets[Packet.unpack(packet).block][channel] = packet
     return Job(second, size.duration_s, scene.layout, pickle.dumps(preset), packets)
 
 

@@ -8,7 +8,7 @@ import json
 import pickle
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,13 +24,13 @@ Work = Callable[[], object]
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A second of 16-bit audio to repeat, and the packets of a live run, by channel and block."""
+    """A second of 16-bit audio to repeat, and the packets of a live run, by block and channel."""
 
     second: Floats
     duration_s: int
     layout: Layout
     pickled_preset: bytes  # so that the baseline loads none of the solvers
-    packets: Sequence[Sequence[bytes]]
+    packets: Sequence[Mapping[int, bytes]]  # a node that has nothing to send skips a block
 
     @property
     def audio(self) -> Floats:
@@ -53,17 +53,18 @@ def _api(job: Job) -> Work:
 
 
 def _live(job: Job) -> Work:
+    from fusion_center.aligner import PATIENCE_S
     from fusion_center.center import FusionCenter
 
     preset = pickle.loads(job.pickled_preset)
 
     def serve() -> None:
         center = FusionCenter(job.layout, preset)
-        for block, packets in enumerate(zip(*job.packets, strict=True), start=1):
+        for block, packets in enumerate(job.packets, start=1):
             now_s = block * preset.encoding.block_s
-            for channel, packet in enumerate(packets):
+            for channel, packet in packets.items():
                 center.receive(channel, packet, now_s)
-            if center.poll(now_s) is None:
+            if center.poll(now_s + 1.1 * PATIENCE_S) is None:
                 raise RuntimeError(f"block {block} gave no estimate, so its time would mislead")
 
     return serve
