@@ -52,6 +52,9 @@ class Account:
     def point(self) -> Floats:
         return self.state.means(PLACE)
 
+    def is_near(self, place: Floats) -> bool:
+        return math.dist(self.point, place) < SAME_PLACE_M
+
 
 def explain(model: ClockModel, sound: Sound, layout: Layout, anchors: Collection[str]) -> Account:
     """The likelier account. The nodes in `anchors` have clocks good enough to find its place."""

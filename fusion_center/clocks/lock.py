@@ -12,6 +12,7 @@ import numpy as np
 from fusion_center.clocks.listening import Account, explain
 from fusion_center.clocks.model import ClockModel
 from fusion_center.clocks.sounds import Sound
+from protocol.arrays import Floats
 from protocol.layout import Layout
 
 # A clock gains one credit for each sound that fits it. Below none, it is learned anew.
@@ -20,6 +21,7 @@ MOST_CREDIT = 5
 MISFIT_COST = 2  # for the same miss again: two such set a node aside, and three reopen it
 SAME_MISS_S = 0.1e-3  # a wrong clock misses alike each time, and an echo does not
 FEWEST_PER_MISFIT = 3  # anchors; with more misfits than that, the place itself is in doubt
+SPARE_FOR_A_NEW_PLACE = 3  # equations; with fewer, a mix of echoes fits some place by chance
 IN_STEP_S = 0.6e-3  # the deviation between two clocks, past which their arrivals tell no place
 FOLLOWED_S = 5e-3  # up to this, a still source still tells their drifts, which brings them back
 
@@ -29,6 +31,7 @@ class Lock:
     model: ClockModel = field(default_factory=ClockModel)
     credit: Counter[int] = field(default_factory=Counter)  # by clock
     _misses_s: dict[int, float] = field(default_factory=dict)  # of the clocks that missed last time
+    _doubted_place: Floats | None = None  # of the last sound, if it may have fitted by chance
 
     def unlocked(self) -> Self:
         """A copy in which the sound has confirmed nothing."""
@@ -83,17 +86,22 @@ class Lock:
         wrong = len(fits) - sum(fits)
         if wrong and (sum(fits) <= unknowns or FEWEST_PER_MISFIT * wrong > len(fits)):
             return None
-        self.accept(sound, account)
+        spare = sum(fits) - unknowns - wrong  # choosing which to leave out costs an equation too
+        doubtful = account.is_new_place and wrong > 0 and spare < SPARE_FOR_A_NEW_PLACE
+        again = self._doubted_place is not None and account.is_near(self._doubted_place)
+        self._doubted_place = account.point if doubtful else None
+        self.accept(sound, account, learn=again or not doubtful)
         return account
 
-    def accept(self, sound: Sound, account: Account) -> None:
-        self.model.state = account.state
+    def accept(self, sound: Sound, account: Account, *, learn: bool = True) -> None:
+        if learn:
+            self.model.state = account.state
         clocks = np.array(sound.clocks)
         for clock in set(sound.clocks):
             last_s = self._misses_s.pop(clock, math.inf)
             # One misplaced microphone says nothing against the clock that it shares.
             if account.fits[clocks == clock].mean() >= 0.5:
-                self.credit[clock] = min(self.credit[clock] + 1, MOST_CREDIT)
+                self.credit[clock] = min(self.credit[clock] + learn, MOST_CREDIT)
                 continue
             miss_s = self._misses_s[clock] = float(np.median(account.misses_s[clocks == clock]))
             if not self.is_confirmed(clock) or abs(miss_s - last_s) < SAME_MISS_S:

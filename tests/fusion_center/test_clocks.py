@@ -211,3 +211,18 @@ def test_cards_that_miss_and_then_reopen_leave_nothing_behind():
         sound = Sound(0.0, ("a",), (clock,), np.zeros((1, 1)))
         lock.accept(sound, Account(lock.model.state, np.array([False]), np.ones(1), True, 0.0))
     assert [list(kept) for kept in vars(lock).values() if isinstance(kept, dict)] == [[49], [49]]
+
+
+def test_a_new_place_that_barely_fits_moves_no_clock_until_it_is_heard_again():
+    mesh = calibrated()
+    talk(mesh, 3)
+    lock, names = mesh.center.timekeeper.lock, LAYOUT.names[:7]
+    clocks, time_s = tuple(lock.model.clocks[name] for name in names), lock.model.time_s
+    arrivals_s = np.linalg.norm(MICROPHONES[:7] - ELSEWHERE, axis=1) / LAYOUT.speed_of_sound
+    arrivals_s[2] += 0.003  # an echo
+    before_s = lock.model.offsets_s(clocks, time_s)
+    sound = Sound(time_s, tuple(names), clocks, (arrivals_s - before_s)[:, None])
+    assert lock.follow(sound, LAYOUT, names).is_near(ELSEWHERE)
+    np.testing.assert_array_equal(lock.model.offsets_s(clocks, time_s), before_s)
+    assert lock.follow(sound, LAYOUT, names).is_new_place
+    assert not lock.follow(sound, LAYOUT, names).is_new_place
