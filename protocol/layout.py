@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import median
 from typing import Self
 
 import numpy as np
@@ -150,7 +151,8 @@ class Layout:
             return np.asarray(np.maximum(-places, places - room).max(axis=1))
 
         beyond_m = outside(self.known_places)
-        if np.median((self.known_places / room).max(axis=1)) > WRONG_UNIT_FACTOR:
+        # Not numpy's median, whose first call costs half a `locate` in imports.
+        if median((self.known_places / room).max(axis=1)) > WRONG_UNIT_FACTOR:
             for unit, per_metre in (("centimetres", 100), ("millimetres", 1000)):
                 if np.median(outside(self.known_places / per_metre)) <= SAME_PLACE_M:
                     raise MicrophoneError(
