@@ -54,6 +54,14 @@ class Gaussian:
         moved, step = self.at(direction), np.array(list(direction.values()))
         self.covariance[np.ix_(moved, moved)] += np.outer(step, step)
 
+    def fade(self, deviations: dict[Key, float], kept: float) -> None:
+        """Move these variables back towards a prior of zero and these deviations."""
+        faded = self.at(deviations)
+        self.mean[faded] *= kept
+        self.covariance[faded] *= kept
+        self.covariance[:, faded] *= kept
+        self.covariance[faded, faded] += (1 - kept**2) * np.square(list(deviations.values()))
+
     def rows(self, sums: Sequence[dict[Key, float]]) -> Floats:
         """The matrix H of these weighted sums of the variables."""
         matrix = np.zeros((len(sums), len(self.keys)))

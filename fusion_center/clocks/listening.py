@@ -76,6 +76,12 @@ def explain_at(
     return _account(model, sound, layout, np.zeros(len(sound.names), bool), point, error_m)
 
 
+def fade_geometry(model: ClockModel, kept: float) -> None:
+    """Forget a little of what sounds have told of the microphones' places and sound's speed."""
+    places: dict[Key, float] = {(a, name): PLACE_ERROR_M for a in AXES for name in model.clocks}
+    model.state.fade({**places, SLOWNESS_KEY: SLOWNESS}, kept)
+
+
 def _ranges(model: ClockModel, sound: Sound, layout: Layout) -> tuple[Floats, Floats]:
     """The microphones' places, and each choice of arrival as a distance, up to a common term."""
     times_s = sound.choices_s + model.offsets_s(sound.clocks, sound.time_s)[:, None]

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from fusion_center.clocks.listening import Account, explain
+from fusion_center.clocks.listening import Account, explain, fade_geometry
 from fusion_center.clocks.model import ClockModel
 from fusion_center.clocks.sounds import Sound
 from protocol.arrays import Floats
@@ -24,6 +24,8 @@ FEWEST_PER_MISFIT = 3  # anchors; with more misfits than that, the place itself 
 SPARE_FOR_A_NEW_PLACE = 3  # equations; with fewer, a mix of echoes fits some place by chance
 IN_STEP_S = 0.6e-3  # the deviation between two clocks, past which their arrivals tell no place
 FOLLOWED_S = 5e-3  # up to this, a still source still tells their drifts, which brings them back
+# A seat's echoes lean the same way at each visit. Summed for ever, that would pass for geometry.
+REMEMBERED_SOUNDS = 250
 
 
 @dataclass(eq=False)
@@ -32,6 +34,7 @@ class Lock:
     credit: Counter[int] = field(default_factory=Counter)  # by clock
     _misses_s: dict[int, float] = field(default_factory=dict)  # of the clocks that missed last time
     _doubted_place: Floats | None = None  # of the last sound, if it may have fitted by chance
+    _sounds: int = 0  # learned from
 
     def unlocked(self) -> Self:
         """A copy in which the sound has confirmed nothing."""
@@ -96,6 +99,9 @@ class Lock:
     def accept(self, sound: Sound, account: Account, *, learn: bool = True) -> None:
         if learn:
             self.model.state = account.state
+            self._sounds += 1
+            if self._sounds > REMEMBERED_SOUNDS:
+                fade_geometry(self.model, 1 - 1 / REMEMBERED_SOUNDS)
         clocks = np.array(sound.clocks)
         for clock in set(sound.clocks):
             last_s = self._misses_s.pop(clock, math.inf)

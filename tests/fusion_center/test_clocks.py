@@ -226,3 +226,13 @@ def test_a_new_place_that_barely_fits_moves_no_clock_until_it_is_heard_again():
     np.testing.assert_array_equal(lock.model.offsets_s(clocks, time_s), before_s)
     assert lock.follow(sound, LAYOUT, names).is_new_place
     assert not lock.follow(sound, LAYOUT, names).is_new_place
+
+
+def test_fading_is_a_step_of_a_process_that_returns_to_its_prior():
+    root, mean = np.random.default_rng(0).normal(size=(3, 3)), np.array([1.0, 2, 3])
+    state = Gaussian({("x", n): n for n in range(3)}, mean.copy(), root @ root.T)
+    state.fade({("x", 1): 2.0}, kept=0.6)
+    step = np.diag([1, 0.6, 1])
+    np.testing.assert_allclose(state.mean, step @ mean)
+    noise = np.diag([0, 4 * (1 - 0.6**2), 0])
+    np.testing.assert_allclose(state.covariance, step @ root @ root.T @ step + noise)
