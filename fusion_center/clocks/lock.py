@@ -26,6 +26,7 @@ IN_STEP_S = 0.6e-3  # the deviation between two clocks, past which their arrival
 FOLLOWED_S = 5e-3  # up to this, a still source still tells their drifts, which brings them back
 # A seat's echoes lean the same way at each visit. Summed for ever, that would pass for geometry.
 REMEMBERED_SOUNDS = 250
+TELLING_SOUNDS = 15  # from one place; later ones add no geometry, so none is forgotten for them
 
 
 @dataclass(eq=False)
@@ -35,6 +36,7 @@ class Lock:
     _misses_s: dict[int, float] = field(default_factory=dict)  # of the clocks that missed last time
     _doubted_place: Floats | None = None  # of the last sound, if it may have fitted by chance
     _sounds: int = 0  # learned from
+    _sounds_here: int = 0  # of those, since the last new place
 
     def unlocked(self) -> Self:
         """A copy in which the sound has confirmed nothing."""
@@ -98,10 +100,7 @@ class Lock:
 
     def accept(self, sound: Sound, account: Account, *, learn: bool = True) -> None:
         if learn:
-            self.model.state = account.state
-            self._sounds += 1
-            if self._sounds > REMEMBERED_SOUNDS:
-                fade_geometry(self.model, 1 - 1 / REMEMBERED_SOUNDS)
+            self._learn(account)
         clocks = np.array(sound.clocks)
         for clock in set(sound.clocks):
             last_s = self._misses_s.pop(clock, math.inf)
@@ -115,3 +114,10 @@ class Lock:
             if self.credit[clock] < 0:
                 self.model.reopen(clock)
                 self.discredit(clock)
+
+    def _learn(self, account: Account) -> None:
+        self.model.state = account.state
+        self._sounds += 1
+        self._sounds_here = 1 if account.is_new_place else self._sounds_here + 1
+        if self._sounds > REMEMBERED_SOUNDS and self._sounds_here <= TELLING_SOUNDS:
+            fade_geometry(self.model, 1 - 1 / REMEMBERED_SOUNDS)
