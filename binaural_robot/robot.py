@@ -10,10 +10,10 @@ import soxr
 from numpy.typing import ArrayLike
 
 from binaural_robot.belief import Belief, Localizer
-from binaural_robot.best import BestLocalizer
 from binaural_robot.geometry import Pose
-from binaural_robot.poster import PosterLocalizer
-from binaural_robot.regression import Regression
+from binaural_robot.grid_filter.model import BestLocalizer
+from binaural_robot.poster.model import PosterLocalizer
+from binaural_robot.poster.regression import Regression
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.head import EAR_RATE, load_head

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fusion_center.health import FaultTally, check
+from fusion_center.diagnostics import FaultTally, check
 from fusion_center.stages import FrequencySolver, PowerMap, Source, SpatialSolver, Spectrum, Window
-from fusion_center.tracking import Tracker
-from fusion_center.tracking_sightings import Sighting
-from protocol.encoding import SAMPLE_RATE, Encoding
+from fusion_center.tracking.detections import Detection
+from fusion_center.tracking.tracker import Tracker
+from protocol.codec.encoding import SAMPLE_RATE, Encoding
 from protocol.layout import Layout
 
 WINDOW_S = 1.0  # of sound for a source too faint for one block: a few syllables
@@ -59,12 +59,12 @@ class Follower:
         frames_s = block.frame_times_s
         sources, power_map, spectrum, faults = self._solve(block, window)
         self._tally.add({**faults, **check(window, self._layout)}, heard=bool(sources))
-        sightings = [Sighting.of(source, frames_s) for source in sources]
-        time_s = sightings[0].time_s if sightings else float(frames_s.mean())
+        detections = [Detection.of(source, frames_s) for source in sources]
+        time_s = detections[0].time_s if detections else float(frames_s.mean())
         return Estimate(
             time_s,
             nodes,
-            self._tracker.update(sightings, time_s),
+            self._tracker.update(detections, time_s),
             power_map,
             spectrum,
             faults=self._tally.faults,

@@ -12,10 +12,10 @@ from fusion_center.paper_frames import onset_frame
 from fusion_center.paper_grid import Grid, judge
 from fusion_center.stages import Finding, Spectra, Spectrum, Window
 from protocol.arrays import Complexes, Floats, Integers
-from protocol.encoding import Encoding
+from protocol.codec.encoding import Encoding
+from protocol.codec.matrix import sensing_matrices
 from protocol.errors import InputError
 from protocol.layout import Layout
-from protocol.matrix import sensing_matrices
 
 NOISE_AT_START = 0.1  # of the data's power; the paper gives no first value
 LEAST_NOISE = 1e-4  # of the data's power, so that Σ has an inverse in single precision

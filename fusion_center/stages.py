@@ -8,10 +8,10 @@ from typing import Protocol, Self
 import numpy as np
 
 from protocol.arrays import Complexes, Floats, Integers
-from protocol.encoding import SAMPLE_RATE, Encoding
+from protocol.codec.encoding import SAMPLE_RATE, Encoding
+from protocol.codec.tiles import Tiles
 from protocol.layout import Layout
-from protocol.packet import Packet
-from protocol.tiles import Tiles
+from protocol.messages.packet import Packet
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from node.analysis import Analysis, whole_frames
-from node.budget import Budget
-from node.onsets import Onsets
+from node.rate_limit import Budget
+from node.selection.analysis import Analysis, whole_frames
+from node.selection.onsets import Onsets
 from protocol.arrays import Floats, Integers
-from protocol.encoding import SAMPLE_RATE, Encoding
-from protocol.matrix import matrix_numbers, sensing_matrices
-from protocol.packet import SILENCE_DB, Packet
-from protocol.tiles import MOST_TILES, Tiles, pack_tiles, payload_bytes, tile_bits
+from protocol.codec.encoding import SAMPLE_RATE, Encoding
+from protocol.codec.matrix import matrix_numbers, sensing_matrices
+from protocol.codec.tiles import MOST_TILES, Tiles, pack_tiles, payload_bytes, tile_bits
+from protocol.messages.packet import SILENCE_DB, Packet
 from protocol.wire import wire_bytes
 
 HEARTBEAT_S = 2.0  # a silent node sends an empty packet this often, to show that it lives

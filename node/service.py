@@ -7,15 +7,15 @@ from contextlib import ExitStack, closing
 
 import zmq
 
-from node.feed import Feed
-from node.inputs import MAX_BACKLOG_S, WAIT_S, Block, Input
-from node.losses import Losses
-from node.transmitter import Transmitter
-from node.uplink import LinkLostError, Uplink
+from node.inputs.blocks import MAX_BACKLOG_S, WAIT_S, Block, Input
+from node.inputs.dropouts import Losses
+from node.inputs.thread import Feed
+from node.network.timestamping import Transmitter
+from node.network.uplink import LinkLostError, Uplink
 from protocol.arrays import Floats
-from protocol.control import Welcome
-from protocol.encoding import SAMPLE_RATE
-from protocol.keys import Token
+from protocol.codec.encoding import SAMPLE_RATE
+from protocol.messages.control import Welcome
+from protocol.messages.keys import Token
 from protocol.sample_clock import SampleClock, steady_s
 
 log = logging.getLogger(__name__)

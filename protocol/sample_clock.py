@@ -3,7 +3,7 @@
 import math
 import time
 
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 
 SLOWEST = 300e-6  # a crystal runs no slower than this against another
 STEP_S = 0.05  # readings that stay later than this are not held up: the count has lost samples

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from protocol.arrays import Floats
 from protocol.errors import ProtocolError
-from protocol.packet import CLOCK_ID_BITS
+from protocol.messages.packet import CLOCK_ID_BITS
 from protocol.wire import unpack
 
 SIMULATION_VERSION = 1

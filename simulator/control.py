@@ -1,10 +1,10 @@
 """Answers to the control socket's requests, with no I/O."""
 
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError, ProtocolError
 from protocol.simulation import Point, Reply, Request
-from simulator.renderer import Renderer
-from simulator.scene import BUILT_IN_SOUNDS, Scene
+from simulator.acoustics.renderer import Renderer
+from simulator.scene.config import BUILT_IN_SOUNDS, Scene
 
 LONGEST_CLAPPING_S = 60  # then the sources resume unasked: whoever asked may have been killed
 NEVER_S = 1e9

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from protocol.arrays import Floats
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.simulation import SourceTruth
-from simulator.renderer import BLOCK_SAMPLES, Renderer
-from simulator.scene import Scene, SceneLike, load_scene
-from simulator.waveforms import samples_in
+from simulator.acoustics.renderer import BLOCK_SAMPLES, Renderer
+from simulator.scene.config import Scene, SceneLike, load_scene
+from simulator.signals.waveforms import samples_in
 
 DEFAULT_DURATION_S = 5.0
 MOST_BYTES = 8 * 2**30  # 90 minutes of 8 channels

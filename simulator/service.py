@@ -7,8 +7,9 @@ from collections.abc import Callable
 import zmq
 
 from protocol.arrays import Floats
-from protocol.encoding import SAMPLE_RATE
-from protocol.packet import new_clock_id
+from protocol.codec.encoding import SAMPLE_RATE
+from protocol.messages.packet import new_clock_id
+from protocol.messages.sockets import Context, Socket, bind
 from protocol.sample_clock import steady_s
 from protocol.simulation import (
     CONTROL_PORT_OFFSET,
@@ -17,11 +18,10 @@ from protocol.simulation import (
     Truth,
     audio_topic,
 )
-from protocol.sockets import Context, Socket, bind
-from simulator.cards import cards_of
+from simulator.acoustics.renderer import BLOCK_SAMPLES, Renderer
 from simulator.control import Director
-from simulator.renderer import BLOCK_SAMPLES, Renderer
-from simulator.scene import Scene
+from simulator.scene.config import Scene
+from simulator.sound_cards import cards_of
 
 QUEUED_BLOCKS = 64  # 5 s for each subscriber; one that reads no further loses the rest
 LONGEST_CATCH_UP_S = 2.0  # further behind, as after a suspend, a burst would only flood the nodes

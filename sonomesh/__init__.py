@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from binaural_robot.robot import Robot as Robot
-    from protocol.encoding import Encoding as Encoding
+    from protocol.codec.encoding import Encoding as Encoding
     from protocol.errors import InputError as InputError
     from simulator import simulate as simulate
     from sonomesh.api import locate as locate
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # Imported on first use: a node runs this file too, and must stay small.
 _HOMES = {
-    "Encoding": "protocol.encoding",
+    "Encoding": "protocol.codec.encoding",
     "InputError": "protocol.errors",
     "Preset": "sonomesh.presets",
     "Robot": "binaural_robot.robot",

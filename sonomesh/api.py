@@ -14,10 +14,10 @@ from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.simulation import Point
-from sonomesh.pipeline import Result, check_rate, locate_blocks, resampled
+from sonomesh.offline.pipeline import Result, check_rate, locate_blocks, resampled
+from sonomesh.offline.surveying import Survey, check_survey, survey_channels
+from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import Preset, resolve_preset
-from sonomesh.surveying import Survey, check_survey, survey_channels
-from sonomesh.tracking import TrackedRun
 
 CHUNK_SAMPLES = 98_304  # converted at a time, so that no copy of a long recording is made
 

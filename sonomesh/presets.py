@@ -8,12 +8,12 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from fusion_center.frequency import TileSbl
+from fusion_center.localization.frequency_sbl import TileSbl
+from fusion_center.localization.localizer import SpatialSbl
 from fusion_center.paper import PaperFrequencySbl, PaperSpatialSbl
-from fusion_center.spatial import SpatialSbl
 from fusion_center.stages import FrequencySolver, Method, SpatialSolver
 from node.encoder import Encoder
-from protocol.encoding import DEFAULT_ENCODING, PAPER_ENCODING, Encoding
+from protocol.codec.encoding import DEFAULT_ENCODING, PAPER_ENCODING, Encoding
 from protocol.errors import InputError
 from protocol.toml_files import explain, read_toml
 

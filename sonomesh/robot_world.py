@@ -10,15 +10,15 @@ import numpy as np
 import soxr
 
 from binaural_robot.belief import Belief
-from binaural_robot.features import features
 from binaural_robot.geometry import STEP_S, Pose, seen_from
-from binaural_robot.regression import Kind, Regression
+from binaural_robot.poster.features import features
+from binaural_robot.poster.regression import Kind, Regression
 from binaural_robot.robot import WALL_M, Robot
 from protocol.arrays import Floats
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.head import EAR_RATE, Head
-from simulator.binaural import BinauralRoom, Ears
-from simulator.sounds import LEVEL, load_sound
+from simulator.acoustics.binaural import BinauralRoom, Ears
+from simulator.signals.sounds import LEVEL, load_sound
 
 ROOM = (10.0, 10.0, 3.0)
 HEIGHT_M = 1.4

@@ -1,1 +1,1 @@
-"""One batch solver: from arrivals at many places, the clocks and even the microphones' places."""
+"""Self-calibration: the microphones' positions from sounds at many positions."""

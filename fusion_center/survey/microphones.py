@@ -4,11 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion_center.placement import spreads_m
-from fusion_center.survey.arrivals import Arrivals
-from fusion_center.survey.descent import PLACE_VALUES, XYZ, Guesses, Problem
-from fusion_center.survey.frames import largest_move_m
-from fusion_center.survey.judge import (
+from fusion_center.localization.array_geometry import spreads_m
+from fusion_center.tdoa.acceptance import (
     DIFFERENT_M,
     MORE,
     RIVAL_COST,
@@ -17,8 +14,11 @@ from fusion_center.survey.judge import (
     NotEnoughError,
     Solution,
 )
-from fusion_center.survey.problems import STARTS, UNKNOWN_M, level_ranges, problem_of, starts_of
-from fusion_center.survey.search import solutions
+from fusion_center.tdoa.least_squares import PLACE_VALUES, XYZ, Guesses, Problem
+from fusion_center.tdoa.multistart import solutions
+from fusion_center.tdoa.observations import Arrivals
+from fusion_center.tdoa.problems import STARTS, UNKNOWN_M, level_ranges, problem_of, starts_of
+from fusion_center.tdoa.procrustes import largest_move_m
 from protocol.arrays import Floats, centring
 
 SURVEY = Bar(spare=30, fitting=0.88, fitting_at_a_node=0.7, error_m=0.06)

@@ -4,10 +4,10 @@ import logging
 import sys
 from pathlib import Path
 
-from fusion_center.placement import appraise, wants_height
+from fusion_center.localization.array_geometry import appraise, wants_height
 from protocol.errors import InputError
-from protocol.site import load_site
-from protocol.site_edits import editing
+from protocol.site.config import load_site
+from protocol.site.edits import editing
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from protocol.errors import InputError
-from protocol.sockets import host_and_port
+from protocol.messages.sockets import host_and_port
 from sonomesh.commands import options
 from sonomesh.stopping import Stop
 
 if TYPE_CHECKING:
     from protocol.simulation import Point
-    from protocol.site import Site
+    from protocol.site.config import Site
     from sonomesh.live.errands import Caller, Progress
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def calibrate(
     stop = Stop(timeout)
     stop.start_clock()
 
-    from protocol.site import CALIBRATION_FILE, load_site, site_file
+    from protocol.site.config import CALIBRATION_FILE, load_site, site_file
     from sonomesh.live.errands import calling
 
     settings = load_site(site)
@@ -124,7 +124,7 @@ def _report(progress: "Progress", site: "Site", path: Path, *, as_json: bool) ->
     done = progress.errors_us or dict.fromkeys(progress.up, 0.0)
     missing = [node.name for node in site.nodes if node.name not in done]
     if as_json:
-        from sonomesh.records import emit
+        from sonomesh.outputs.records import emit
 
         nodes = [{"name": name, "clock_error_us": round(us, 1)} for name, us in done.items()]
         emit({"type": "summary", "claps": progress.claps, "nodes": nodes, "missing": missing})

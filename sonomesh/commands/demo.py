@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from protocol.errors import InputError
-from protocol.keys import read_token, write_secret
 from protocol.layout import Layout
+from protocol.messages.keys import read_token, write_secret
 from sonomesh.commands import options
 from sonomesh.commands.relay import Delay, Jitter, Loss
 from sonomesh.launcher import LOOPBACK, WATCH_INTERVAL_S, Launcher, Role, free_ports
@@ -55,8 +55,8 @@ def demo(
     stop = Stop(duration)  # the fusion center keeps the time, so our clock is never started
 
     from protocol.simulation import TRUTH_PORT_OFFSET
-    from protocol.site import create_site, token_file
-    from simulator.relay import Impairment
+    from protocol.site.config import create_site, token_file
+    from simulator.network_emulator import Impairment
     from sonomesh.dashboard.address import listen
     from sonomesh.files.new import refuse_existing
     from sonomesh.presets import PRESETS, resolve_preset
@@ -119,7 +119,7 @@ def _redirected(token: Path, port: int) -> Path:
 
 def _checked_layout(name: str, nodes: int | None, sound: str | None) -> Layout:
     """The scene's layout. What the simulator would refuse is refused here, before it starts."""
-    from simulator.scene import BUILT_IN_SOUNDS, load_scene
+    from simulator.scene.config import BUILT_IN_SOUNDS, load_scene
 
     scene = load_scene(name)
     own = scene.layout()
@@ -133,7 +133,7 @@ def _checked_layout(name: str, nodes: int | None, sound: str | None) -> Layout:
         scene = scene.with_source(0, sound=sound)
     for source in scene.sources:
         if source.sound not in BUILT_IN_SOUNDS:
-            from simulator.sounds import read_sound
+            from simulator.signals.sounds import read_sound
 
             read_sound(Path(source.sound))
     return scene.with_microphone_count(nodes).layout()

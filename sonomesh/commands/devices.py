@@ -6,7 +6,7 @@ from protocol.errors import InputError
 from sonomesh.commands import options
 
 if TYPE_CHECKING:
-    from node.devices import Device
+    from node.inputs.devices import Device
 
 
 def devices(json: options.Json = False) -> None:
@@ -14,11 +14,11 @@ def devices(json: options.Json = False) -> None:
 
     Example: sonomesh devices
     """
-    from node.devices import list_devices
+    from node.inputs.devices import list_devices
 
     records = [_record(device) for device in list_devices()]
     if json:
-        from sonomesh.records import emit
+        from sonomesh.outputs.records import emit
 
         for record in [*records, {"type": "summary", "devices": len(records)}]:
             emit(record)
@@ -32,8 +32,8 @@ def devices(json: options.Json = False) -> None:
 
 
 def _record(device: "Device") -> dict[str, Any]:
-    from node.capture import CaptureError
-    from node.levels import measure
+    from node.inputs.capture import CaptureError
+    from node.inputs.levels import measure
 
     try:
         (rate, levels_db), fault = measure(device), None
@@ -54,7 +54,7 @@ def _show(records: list[dict[str, Any]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from protocol.packet import SILENCE_DB
+    from protocol.messages.packet import SILENCE_DB
 
     name = Column("input", overflow="fold")
     table = Table(name, "default", "channels", "rate (Hz)", "levels (dBFS)", box=None)

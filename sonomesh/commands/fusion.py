@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from protocol.sockets import host_and_port
+from protocol.messages.sockets import host_and_port
 from sonomesh.commands import options
 from sonomesh.stopping import Stop
 
@@ -40,7 +40,7 @@ def fusion(
     stop = Stop(duration)  # before the slow imports, so that an early Ctrl-C gives a summary too
 
     from protocol.simulation import TRUTH_PORT_OFFSET
-    from protocol.site import load_fusion_key
+    from protocol.site.config import load_fusion_key
     from sonomesh.dashboard import Dashboard
     from sonomesh.dashboard.playground import Playground
     from sonomesh.files.new import refuse_existing
@@ -48,7 +48,7 @@ def fusion(
     from sonomesh.live.recording import Recorder
     from sonomesh.live.scoring import TruthFeed
     from sonomesh.live.station import Station
-    from sonomesh.live.streams import streams
+    from sonomesh.outputs.streams import streams
 
     refuse_existing(record, csv)
     simulator = None if truth is None else host_and_port(truth, "--truth")

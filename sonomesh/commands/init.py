@@ -10,8 +10,8 @@ import numpy as np
 import typer
 
 from protocol.errors import InputError
-from protocol.keys import DEFAULT_HOST, DEFAULT_PORT
 from protocol.layout import Layout
+from protocol.messages.keys import DEFAULT_HOST, DEFAULT_PORT
 from sonomesh.commands import options
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def init(
 
     Example: sonomesh init --room 7x6x3 --host 192.168.1.20
     """
-    from protocol.site import SITE_FILE, TOKEN_FOLDER, create_site
+    from protocol.site.config import SITE_FILE, TOKEN_FOLDER, create_site
     from sonomesh.commands.advice import advise
     from sonomesh.presets import PRESETS, resolve_preset
 
@@ -88,7 +88,7 @@ def _layout(
 
         return read_layout(mics, options.room_size(room), height)
     if simulated and not mics and room is None:
-        from simulator.scene import load_scene
+        from simulator.scene.config import load_scene
 
         layout = load_scene(scene).with_microphone_count(nodes).layout()
         return layout if height is None else changed(layout, height=height)

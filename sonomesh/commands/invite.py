@@ -11,7 +11,7 @@ from sonomesh.commands import options
 from sonomesh.commands.node import TOKEN_VARIABLE
 
 if TYPE_CHECKING:
-    from protocol.site import Site
+    from protocol.site.config import Site
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ def invite(
 
     Example: sonomesh invite door --at 0.2,3,1.9
     """
-    from protocol.site import held_token, load_site, site_file
-    from protocol.site_edits import editing
+    from protocol.site.config import held_token, load_site, site_file
+    from protocol.site.edits import editing
     from sonomesh.commands.advice import advise
 
     if name is None and (at is not None or (height is None and host is None)):

@@ -14,9 +14,9 @@ from sonomesh.commands import options
 if TYPE_CHECKING:
     from fusion_center.follower import Estimate
     from fusion_center.stages import Source
-    from sonomesh.pipeline import Result
+    from sonomesh.offline.pipeline import Result
+    from sonomesh.offline.recorders import RecorderClock
     from sonomesh.presets import Preset
-    from sonomesh.recorders import RecorderClock
 
 
 def locate(
@@ -50,11 +50,11 @@ def locate(
     """
     from sonomesh.files.audio import channels_of, open_recording
     from sonomesh.files.microphone_table import read_layout
-    from sonomesh.pipeline import locate_blocks
+    from sonomesh.offline.pipeline import locate_blocks
+    from sonomesh.offline.recorders import Recorders
+    from sonomesh.offline.tracking import TrackedRun
+    from sonomesh.outputs.records import emit, estimate_record
     from sonomesh.presets import resolve_preset
-    from sonomesh.recorders import Recorders
-    from sonomesh.records import emit, estimate_record
-    from sonomesh.tracking import TrackedRun
 
     if free_clocks and not track:
         raise InputError("Separate recorders are aligned by a source that moves: add --track.")
@@ -99,7 +99,7 @@ def locate(
 def _summary(
     result: "Result", names: Sequence[str], clocks: "Mapping[str, RecorderClock]"
 ) -> dict[str, Any]:
-    from sonomesh.records import source_record
+    from sonomesh.outputs.records import source_record
 
     traffic = result.traffic
     return {

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from protocol.errors import InputError
-from protocol.keys import Token, read_token
+from protocol.messages.keys import Token, read_token
 from sonomesh.commands import options
 from sonomesh.stopping import Stop
 
 if TYPE_CHECKING:
-    from node.inputs import Input
+    from node.inputs.blocks import Input
 
 TOKEN_VARIABLE = "SONOMESH_TOKEN"  # not an option: other users can read a command line
 
@@ -80,7 +80,7 @@ def _tokens(files: list[Path], folder: Path | None) -> Iterator[list[Token]]:
             raise InputError("Two --token-file are the same node's; give each channel its own.")
         yield tokens
     elif folder and not files:
-        from node.claims import claim_token
+        from node.network.token_pool import claim_token
 
         with claim_token(folder) as token:
             yield [token]
@@ -114,15 +114,15 @@ def _input(
     if not channels and (device or len(tokens) > 1):
         channels = list(range(1, len(tokens) + 1))
     if device:
-        from node.device_input import DeviceInput
+        from node.inputs.sound_card import DeviceInput
 
         return DeviceInput(device, *channels)
     if file:
-        from node.file_input import FileInput
+        from node.inputs.file import FileInput
 
         return FileInput(file, *channels)
     if simulator and not channels:
-        from node.simulator_input import SimulatorInput
+        from node.inputs.simulator import SimulatorInput
 
         return SimulatorInput(simulator, tokens[0].name)
     raise InputError(

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from protocol.keys import DEFAULT_HOST, DEFAULT_PORT
-from protocol.sockets import host_and_port
+from protocol.messages.keys import DEFAULT_HOST, DEFAULT_PORT
+from protocol.messages.sockets import host_and_port
 from sonomesh.commands.options import Duration
 from sonomesh.stopping import Stop
 
@@ -45,7 +45,7 @@ def relay(
     """
     stop = Stop(duration)
 
-    from simulator.relay import Impairment, Relay
+    from simulator.network_emulator import Impairment, Relay
 
     impairment = Impairment(delay, jitter, loss)
     with closing(Relay((bind, port), host_and_port(to, "--to"), impairment, seed)) as link:

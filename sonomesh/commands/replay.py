@@ -48,10 +48,10 @@ def replay(
 
     from sonomesh.files.new import refuse_existing
     from sonomesh.live import loop
-    from sonomesh.live.outlet import reopen
     from sonomesh.live.replay import Replay
-    from sonomesh.live.streams import streams
-    from sonomesh.live.views import view_for
+    from sonomesh.outputs.outlet import reopen
+    from sonomesh.outputs.streams import streams
+    from sonomesh.outputs.views import view_for
     from sonomesh.presets import resolve_preset
 
     refuse_existing(csv)

@@ -18,7 +18,7 @@ def revoke(
 
     Example: sonomesh revoke door
     """
-    from protocol.site_edits import editing
+    from protocol.site.edits import editing
     from sonomesh.commands.advice import advise
 
     with editing(site) as draft:

@@ -38,9 +38,9 @@ def robot(
 
     from binaural_robot.robot import Robot
     from protocol.head import load_head
+    from sonomesh.outputs.records import emit
     from sonomesh.plots.maps import save_figure
     from sonomesh.plots.robot import trip_figure
-    from sonomesh.records import emit
     from sonomesh.robot_world import REFLECTIONS, ROOM, World, drive, train
 
     if rt60_ms not in REFLECTIONS:

@@ -48,7 +48,7 @@ def simulator(
 
     import zmq
 
-    from simulator.scene import load_scene
+    from simulator.scene.config import load_scene
 
     chosen = load_scene(scene).with_microphone_count(nodes)
     if sound is not None:

@@ -60,7 +60,7 @@ def study(
     """
     from rich.console import Console
 
-    from sonomesh.records import emit
+    from sonomesh.outputs.records import emit
     from sonomesh.studies.runner import run_study
 
     out = out or Path("results", name)

@@ -14,7 +14,7 @@ from sonomesh.stopping import Stop
 
 if TYPE_CHECKING:
     from protocol.simulation import Point
-    from sonomesh.surveying import Rough, Survey
+    from sonomesh.offline.surveying import Rough, Survey
 
 log = logging.getLogger(__name__)
 
@@ -84,8 +84,8 @@ def _of_files(
     temperature_c: float,
 ) -> "Survey":
     from sonomesh.files.audio import channels_of, names_of
+    from sonomesh.offline.surveying import check_survey, survey_channels
     from sonomesh.presets import PRESETS
-    from sonomesh.surveying import check_survey, survey_channels
 
     names = names_of(paths)
     if len(rough) == len(names):  # a whole table names the channels, as it does for `locate`
@@ -106,12 +106,12 @@ def _of_site(
     stop: Stop,
     as_json: bool,
 ) -> None:
-    from protocol.site import load_site, site_file
-    from protocol.site_edits import Draft
+    from protocol.site.config import load_site, site_file
+    from protocol.site.edits import Draft
     from sonomesh.files.new import refuse_existing
     from sonomesh.live import survey as live_survey
     from sonomesh.live.errands import Errand, calling
-    from sonomesh.surveying import check_survey
+    from sonomesh.offline.surveying import check_survey
 
     path, settings = site_file(site), load_site(site)
     other = path.with_name(f"before-{out.stem}.toml" if apply else f"{out.stem}.toml")
@@ -142,9 +142,9 @@ def _keep(
 ) -> "Survey":
     """Frame the survey, save it and report it. A frame that fails costs no claps."""
     from sonomesh.files.spreadsheets import csv_line
+    from sonomesh.outputs.records import emit
     from sonomesh.plots.maps import save_figure
     from sonomesh.plots.survey import survey_figure
-    from sonomesh.records import emit
 
     fault = None
     try:

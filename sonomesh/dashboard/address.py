@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from typing import Self
 
 from protocol.errors import InputError
-from protocol.sockets import host_and_port
+from protocol.messages.sockets import host_and_port
 from sonomesh.launcher import LOOPBACK
 
 AUTO = "auto"

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from sonomesh.dashboard.frames import frame_of
 from sonomesh.dashboard.playground import Playground
 from sonomesh.live.loop import Update
-from sonomesh.live.report import Record
+from sonomesh.outputs.report import Record
 
 POSTS_KEPT = 32  # about ten seconds; a program that is further behind loses the older ones
 HEARTBEAT_S = 2.0  # a slow or finished replay has no news, and a page would take it for lost

@@ -9,7 +9,7 @@ from protocol.arrays import Floats
 from protocol.layout import Layout
 from protocol.wire import RAW_BYTES_PER_S
 from sonomesh.live.loop import Update
-from sonomesh.live.report import Record
+from sonomesh.outputs.report import Record
 
 SPECTRUM_POINTS = 256  # at most, evenly spaced in pitch: about one to two pixels each
 QUIETEST = 1e-6  # of the spectrum's peak, and below what the page shows

@@ -5,8 +5,8 @@ from collections import deque
 from pydantic import BaseModel, ConfigDict, Field
 
 from protocol.simulation import Count, Point, Request, ask
-from sonomesh.live.report import Record
 from sonomesh.live.station import Station
+from sonomesh.outputs.report import Record
 from sonomesh.presets import resolve_preset
 
 LONGEST_RT60_S = 1.0  # the echoes go by its cube, and a simulator must keep up with the clock

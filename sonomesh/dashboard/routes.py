@@ -23,7 +23,7 @@ from sonomesh.dashboard.board import Board
 from sonomesh.dashboard.guard import PAGE_FILES, Guard
 from sonomesh.dashboard.metrics import StatusCollector
 from sonomesh.dashboard.playground import Change, Playground
-from sonomesh.live.report import Record
+from sonomesh.outputs.report import Record
 
 PAGE_FOLDER = Path(__file__).with_name("page")
 MOST_STREAMS = 32

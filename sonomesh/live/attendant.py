@@ -1,7 +1,7 @@
 """The fusion center's end of an errand: it listens as asked, and writes how far it has come."""
 
-from fusion_center.placement import unplaced_note
-from fusion_center.service import FusionService
+from fusion_center.localization.array_geometry import unplaced_note
+from fusion_center.network.service import FusionService
 from protocol.files import Watch
 from sonomesh.live.errands import ABANDONED_S, ERRAND_FILE, PROGRESS_FILE, Errand, Progress, read
 from sonomesh.live.site_folder import SiteFolder
@@ -34,11 +34,11 @@ class Attendant:
         self._errand = errand
         self._center.calibrate(errand.claps_at if errand else None)
         survey = errand is not None and errand.survey
-        if survey or self._center.timekeeper.is_surveying:
+        if survey or self._center.synchronizer.is_surveying:
             self._center.survey(survey)
 
     def _progress(self, errand: Errand) -> Progress:
-        keeper, nodes = self._center.timekeeper, self._service.status().nodes
+        keeper, nodes = self._center.synchronizer, self._service.status().nodes
         up = [node.name for node in nodes if node.state in ("live", "silent")]
         progress = Progress(
             id=errand.id,
@@ -61,7 +61,7 @@ class Attendant:
 
     def _obstacle(self, errand: Errand, up: list[str]) -> str | None:
         center = self._center
-        needs_timing = errand.survey or center.timekeeper.count_clocks(up) > 1
+        needs_timing = errand.survey or center.synchronizer.count_clocks(up) > 1
         if needs_timing and center.method.encoding.tiling == "frames":
             return UNTIMEABLE.format(self._service.site.preset)
         unplaced = sorted(center.layout.unplaced & set(up))

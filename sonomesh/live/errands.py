@@ -15,11 +15,11 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from fusion_center.survey.arrivals import Arrivals
+from fusion_center.tdoa.observations import Arrivals
 from protocol.errors import InputError
 from protocol.files import replace_text
 from protocol.simulation import Point
-from protocol.site import Site
+from protocol.site.config import Site
 
 log = logging.getLogger(__name__)
 

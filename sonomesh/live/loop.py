@@ -9,15 +9,15 @@ from typing import Protocol
 
 from fusion_center.center import FusionCenter
 from fusion_center.follower import Estimate
-from fusion_center.status import Status
+from fusion_center.network.status import Status
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.simulation import Truth
-from sonomesh.live.outlet import Outlet, OutletHandler, reopen
 from sonomesh.live.recording import TruthSeen
-from sonomesh.live.report import Record, Report
 from sonomesh.live.scoring import Scorer
-from sonomesh.live.views import LiveView, view_for
+from sonomesh.outputs.outlet import Outlet, OutletHandler, reopen
+from sonomesh.outputs.report import Record, Reporter
+from sonomesh.outputs.views import LiveView, view_for
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def follow(
 ) -> None:
     """Report until told to stop; the last record is the summary."""
     scorer = Scorer()
-    report = Report(scorer, started_s)
+    report = Reporter(scorer, started_s)
 
     def tell(record: Record, estimate: Estimate | None = None) -> None:
         update = Update(record, run.center.layout, estimate, scorer.latest)
@@ -78,7 +78,7 @@ def follow(
         estimate = run.step()
         now_s = run.now_s()
         if estimate:
-            scorer.score_clocks(run.center.timekeeper.times_s)
+            scorer.score_clocks(run.center.synchronizer.times_s)
             names = run.center.layout.names
             tell(report.estimate(estimate, names, run.origin_unix_s, now_s), estimate)
         if now_s >= status_due_s:

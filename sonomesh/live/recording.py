@@ -14,13 +14,13 @@ import numpy as np
 from pydantic import BaseModel, FiniteFloat, NonNegativeInt, TypeAdapter
 
 from fusion_center.center import FusionCenter
-from fusion_center.clocks.stored import Calibration
 from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.stages import Method
+from fusion_center.sync.storage import Calibration
 from protocol.errors import InputError
 from protocol.layout import Layout
+from protocol.messages.sockets import MAX_DOWNLINK_BYTES
 from protocol.simulation import Point, Truth
-from protocol.sockets import MAX_DOWNLINK_BYTES
 from sonomesh.files.new import NewFile
 from sonomesh.presets import PresetFile
 

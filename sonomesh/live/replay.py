@@ -10,9 +10,9 @@ from typing import BinaryIO
 from fusion_center.center import FusionCenter
 from fusion_center.follower import Estimate
 from fusion_center.journal import Calibrating, Changed, Received, Solved, Surveying
+from fusion_center.network.status import Status, status_of
+from fusion_center.network.traffic import Meter
 from fusion_center.stages import Method
-from fusion_center.status import Status, status_of
-from fusion_center.traffic import Meter
 from protocol.errors import InputError
 from sonomesh.live.recording import Entry, TruthSeen, WallClock, read_recording
 from sonomesh.presets import Preset

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import zmq
 
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import ProtocolError
 from protocol.sample_clock import SampleClock
 from protocol.simulation import Point, Readings, Truth

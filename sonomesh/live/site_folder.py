@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from fusion_center.clocks.stored import Calibration
+from fusion_center.sync.storage import Calibration
 from protocol.errors import InputError
 from protocol.files import replace_text
-from protocol.site import CALIBRATION_FILE
+from protocol.site.config import CALIBRATION_FILE
 
 log = logging.getLogger(__name__)
 

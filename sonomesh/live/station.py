@@ -11,12 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from fusion_center.center import FusionCenter
 from fusion_center.follower import Estimate
-from fusion_center.placement import appraise
-from fusion_center.service import FusionService
-from fusion_center.status import Status
+from fusion_center.localization.array_geometry import appraise
+from fusion_center.network.service import FusionService
+from fusion_center.network.status import Status
 from protocol.errors import InputError
 from protocol.files import Watch
-from protocol.site import load_fusion_key, load_site, site_file
+from protocol.site.config import load_fusion_key, load_site, site_file
 from sonomesh.live.attendant import Attendant
 from sonomesh.live.recording import Entry, Recorder, TruthSeen, WallClock
 from sonomesh.live.scoring import TruthFeed
@@ -122,4 +122,4 @@ class Station:
             log.info("%s", sentence)
 
     def _save(self) -> None:
-        self._folder.store(self.center.timekeeper.stored())
+        self._folder.store(self.center.synchronizer.stored())

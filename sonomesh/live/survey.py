@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from fusion_center.survey.frames import largest_move_m
-from fusion_center.survey.judge import DIFFERENT_M, NotEnoughError
+from fusion_center.tdoa.acceptance import DIFFERENT_M, NotEnoughError
+from fusion_center.tdoa.procrustes import largest_move_m
 from protocol.errors import InputError
-from protocol.site import Site
-from protocol.site_edits import Draft, editing
+from protocol.site.config import Site
+from protocol.site.edits import Draft, editing
 from sonomesh.live.errands import Caller, Errand
-from sonomesh.surveying import Rough, Survey
+from sonomesh.offline.surveying import Rough, Survey
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from binaural_robot.belief import ELLIPSE_95, Belief
 from binaural_robot.geometry import STEP_S
 from binaural_robot.robot import GOAL_M
 from sonomesh.robot_world import REFLECTIONS, ROOM, Trip
-from sonomesh.studies.report import Row
+from sonomesh.studies.harness.report import Row
 
 PATH_COLOUR, BELIEF_COLOUR, SOURCE_COLOUR = "#1f6fb2", "#d9730d", "#1a7f37"
 SHOWN_STEPS = (1, 4, 8, 16, 32)  # the belief shrinks fastest at first

@@ -6,7 +6,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Circle, Rectangle
 
 from protocol.simulation import Point
-from sonomesh.surveying import Survey
+from sonomesh.offline.surveying import Survey
 
 COLOUR = "#1f6fb2"
 DEVIATIONS = 2

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion_center.confidence import HIT_M
-from protocol.encoding import SAMPLE_RATE
+from fusion_center.localization.confidence import HIT_M
+from protocol.codec.encoding import SAMPLE_RATE
 from simulator.offline import Simulation
-from sonomesh.pipeline import locate_blocks
+from sonomesh.offline.pipeline import locate_blocks
+from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS, Preset, resolve_preset
-from sonomesh.studies.cases import Case, all_cases
-from sonomesh.studies.figures import accuracy_figure
-from sonomesh.studies.marks import Marks, mark_still, mark_tracks, summed
-from sonomesh.studies.mishaps import Take
-from sonomesh.studies.report import Report, Row
+from sonomesh.studies.harness.figures import accuracy_figure
+from sonomesh.studies.harness.report import Report, Row
+from sonomesh.studies.harness.scoring import Marks, mark_still, mark_tracks, summed
 from sonomesh.studies.runner import Plan
+from sonomesh.studies.scenarios.cases import Case, all_cases
+from sonomesh.studies.scenarios.faults import Take
 from sonomesh.studies.trials import baseline_error_m, stand_ins
-from sonomesh.tracking import TrackedRun
 
 RUNS = 10
 

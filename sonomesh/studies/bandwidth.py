@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from protocol.encoding import BLOCK_SAMPLES
+from protocol.codec.encoding import BLOCK_SAMPLES
 from protocol.wire import RAW_BYTES_PER_S
 from simulator.offline import Simulation
 from sonomesh.presets import PRESETS, Preset, resolve_preset
-from sonomesh.studies.figures import bandwidth_figure
-from sonomesh.studies.opus import through_opus
-from sonomesh.studies.report import Report, Row
+from sonomesh.studies.baselines.opus import through_opus
+from sonomesh.studies.harness.figures import bandwidth_figure
+from sonomesh.studies.harness.report import Report, Row
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenes import office
 from sonomesh.studies.trials import (

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from fusion_center.confidence import HIT_M
 from fusion_center.follower import Estimate
-from protocol.encoding import SAMPLE_RATE
+from fusion_center.localization.confidence import HIT_M
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from simulator.cards import cards_of
+from simulator.sound_cards import cards_of
+from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS, Preset
-from sonomesh.studies.figures import clocks_figure
-from sonomesh.studies.free_mesh import WIFI, WIRED, FreeMesh, Link, no_positions
-from sonomesh.studies.meetings import Hits, Office, Stretch, Talker, hits_of
-from sonomesh.studies.report import Report, Row
+from sonomesh.studies.harness.figures import clocks_figure
+from sonomesh.studies.harness.report import Report, Row
+from sonomesh.studies.harness.simulated_network import WIFI, WIRED, FreeMesh, Link, no_positions
 from sonomesh.studies.runner import Plan
-from sonomesh.tracking import TrackedRun
+from sonomesh.studies.scenarios.meetings import Hits, Office, Stretch, Talker, hits_of
 
 RUNS = 3
 CLAP_ERROR_M = 0.02  # of the stated place, along each axis
@@ -148,7 +148,7 @@ def _calibrate(mesh: FreeMesh, office: Office, seed: int) -> float:
     error_m = np.random.default_rng([seed, 4]).normal(0, CLAP_ERROR_M, 3)
     mesh.center.calibrate(office.seats[-1] + error_m)
     for _ in _estimates(mesh, repeat(office.claps, MOST_CLAPPING_STRETCHES)):
-        if not mesh.center.timekeeper.is_calibrating:
+        if not mesh.center.synchronizer.is_calibrating:
             break
     mesh.center.calibrate(None)
     return mesh.now_s

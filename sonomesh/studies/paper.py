@@ -9,11 +9,11 @@ from fusion_center.paper import PaperFrequencySbl
 from protocol.errors import InputError
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies import scenes
-from sonomesh.studies.paper_figures import Example, curves_figure, maps_figure
-from sonomesh.studies.report import Report, Row
+from sonomesh.studies.baselines.uncompressed import UNCOMPRESSED
+from sonomesh.studies.harness.paper_figures import Example, curves_figure, maps_figure
+from sonomesh.studies.harness.report import Report, Row
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.trials import Attempt, attempt, locate_in, scores
-from sonomesh.studies.uncompressed import UNCOMPRESSED
 
 RUNS = 50
 AS_PRINTED = replace(

@@ -10,9 +10,9 @@ from statistics import fmean, median
 
 import numpy as np
 
-from binaural_robot.regression import Regression
+from binaural_robot.poster.regression import Regression
 from binaural_robot.robot import Robot
-from fusion_center.confidence import HIT_M
+from fusion_center.localization.confidence import HIT_M
 from fusion_center.stages import Source
 from protocol.errors import InputError
 from protocol.head import SPEED_OF_SOUND, Head, load_head
@@ -20,8 +20,8 @@ from simulator.offline import Simulation, simulate
 from sonomesh.api import locate
 from sonomesh.plots.robot import table_figure
 from sonomesh.robot_world import HEIGHT_M, REFLECTIONS, ROOM, World, drive, train
-from sonomesh.studies.cluster import run_trials
-from sonomesh.studies.report import Report, Row
+from sonomesh.studies.harness.cluster import run_trials
+from sonomesh.studies.harness.report import Report, Row
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenes import clips_in, draw_microphones
 

@@ -12,14 +12,14 @@ import numpy as np
 from scipy import signal
 
 from protocol.arrays import Floats
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from simulator.acoustics import Room
+from simulator.acoustics.renderer import with_noise
+from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
-from simulator.renderer import with_noise
-from simulator.scene import BUILT_IN_SOUNDS, CLEARANCE_M, Scene, load_scene
-from simulator.sounds import load_sound, read_sound
-from simulator.waveforms import samples_in
+from simulator.scene.config import BUILT_IN_SOUNDS, CLEARANCE_M, Scene, load_scene
+from simulator.signals.sounds import load_sound, read_sound
+from simulator.signals.waveforms import samples_in
 
 STAND_INS = {"speech": "voice", "violin": "string", "clap": "claps"}
 CLIP_SUFFIXES = {".flac", ".wav", ".ogg", ".mp3", ".aiff"}
@@ -70,7 +70,7 @@ def paper(
     )
     violin = load_sound(sound, random, needed_s=1)
     note = violin.take(PAPER_FIRST_SAMPLE + np.arange(PAPER_SAMPLES), mode="wrap")
-    responses = Room(scene).early(scene.sources[0].places[0])  # no late echo arrives so soon
+    responses = Shoebox(scene).early(scene.sources[0].places[0])  # no late echo arrives so soon
     audio = signal.fftconvolve(responses[:, :PAPER_SAMPLES], note[None], axes=1)
     return noisy(audio[:, :PAPER_SAMPLES], scene, start_s=0.0)
 

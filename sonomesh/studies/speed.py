@@ -15,15 +15,15 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import soundfile
 
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from protocol.packet import Packet
+from protocol.messages.packet import Packet
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies import scenes
-from sonomesh.studies.figures import speed_figure
-from sonomesh.studies.report import Report, Row
+from sonomesh.studies.harness.figures import speed_figure
+from sonomesh.studies.harness.report import Report, Row
+from sonomesh.studies.harness.workloads import WAYS, Job
 from sonomesh.studies.runner import Plan
-from sonomesh.studies.workloads import WAYS, Job
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ def _figures(job: Job, preset: Preset, folder: Path) -> dict[str, Figures]:
     """Time every way once, back to back, so that a machine's slow spell cancels in a ratio."""
     path = folder / "job.pickle"
     path.write_bytes(pickle.dumps(job))
-    commands = {way: ["sonomesh.studies.workloads", way, str(path)] for way in WAYS}
+    commands = {way: ["sonomesh.studies.harness.workloads", way, str(path)] for way in WAYS}
     if PRESETS.get(preset.name) is preset:  # the command can be given no object
         command = _locate_command(job, preset, folder)
         commands |= {"command": command, "command --track": [*command, "--track"]}
@@ -149,7 +149,7 @@ def _measure(command: Sequence[str]) -> Cost:
     """Run a module with its arguments."""
     python = [sys.executable, "-m"]
     done = subprocess.run(
-        [*python, "sonomesh.studies.stopwatch", *python, *command],
+        [*python, "sonomesh.studies.harness.stopwatch", *python, *command],
         stdout=subprocess.PIPE,
         env=os.environ | dict.fromkeys(THREAD_LIMITS, "1"),
     )

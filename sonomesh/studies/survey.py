@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from fusion_center.confidence import HIT_M
-from fusion_center.survey.frames import largest_move_m
+from fusion_center.localization.confidence import HIT_M
+from fusion_center.tdoa.procrustes import largest_move_m
 from protocol.arrays import Floats
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from simulator.cards import Card, cards_of
+from simulator.sound_cards import Card, cards_of
 from sonomesh.api import survey
+from sonomesh.offline.recorders import Recorders
+from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS, Preset
-from sonomesh.recorders import Recorders
-from sonomesh.studies.figures import survey_figure
-from sonomesh.studies.free_mesh import CHUNK_SAMPLES, WIFI, FreeMesh, no_positions
-from sonomesh.studies.meetings import Hits, Office, hits_of
-from sonomesh.studies.report import Report, Row
+from sonomesh.studies.harness.figures import survey_figure
+from sonomesh.studies.harness.report import Report, Row
+from sonomesh.studies.harness.simulated_network import CHUNK_SAMPLES, WIFI, FreeMesh, no_positions
 from sonomesh.studies.runner import Plan
-from sonomesh.tracking import TrackedRun
+from sonomesh.studies.scenarios.meetings import Hits, Office, hits_of
 
 RUNS = 3
 RT60S_S = (0.3, 0.6)

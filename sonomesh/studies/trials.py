@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fusion_center.confidence import HIT_M
-from fusion_center.frequency import TileSbl
-from fusion_center.spatial import SpatialSbl
+from fusion_center.localization.confidence import HIT_M
+from fusion_center.localization.frequency_sbl import TileSbl
+from fusion_center.localization.localizer import SpatialSbl
 from protocol.arrays import Floats
 from protocol.layout import Layout
 from simulator.offline import Simulation
-from sonomesh.pipeline import Result, locate_blocks
+from sonomesh.offline.pipeline import Result, locate_blocks
 from sonomesh.presets import Preset
-from sonomesh.studies.baseline import srp_phat
-from sonomesh.studies.report import Row
+from sonomesh.studies.baselines.srp_phat import srp_phat
+from sonomesh.studies.harness.report import Row
 
 DIGITS = 6  # of a metre: the next point of a 0.2 m grid is a hit, however its distance rounds
 

@@ -11,9 +11,9 @@ from scipy.signal import fftconvolve
 
 from binaural_robot.bearing import bearing
 from binaural_robot.belief import Belief
-from binaural_robot.best import BestLocalizer
-from binaural_robot.drift import Drift
 from binaural_robot.geometry import Pose, seen_from
+from binaural_robot.grid_filter.drift import Drift
+from binaural_robot.grid_filter.model import BestLocalizer
 from binaural_robot.robot import Robot
 from protocol.head import EAR_RATE, load_head
 from sonomesh.robot_world import ROOM, World, drive

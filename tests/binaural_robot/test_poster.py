@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from binaural_robot import gmsppf
 from binaural_robot.belief import entropy, moments
-from binaural_robot.features import features
 from binaural_robot.geometry import Pose, seen_from
 from binaural_robot.mixture import Mixture
-from binaural_robot.poster import PosterLocalizer
-from binaural_robot.regression import Regression
+from binaural_robot.poster import gmsppf
+from binaural_robot.poster.features import features
+from binaural_robot.poster.model import PosterLocalizer
+from binaural_robot.poster.regression import Regression
 
 ROOM = (10.0, 10.0)
 

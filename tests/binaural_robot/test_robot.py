@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soxr
-from processes import running
+from support.processes import running
 
 import sonomesh
 from protocol.head import load_head

@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-from free_field import LAYOUT, MICROPHONES
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.free_field import LAYOUT, MICROPHONES
 
-from fusion_center.survey.arrivals import Arrivals
-from fusion_center.survey.descent import Guesses, Normal, Problem
-from fusion_center.survey.frames import fitted
-from fusion_center.survey.judge import NotEnoughError
 from fusion_center.survey.microphones import find_microphones
-from fusion_center.survey.offsets import find_clocks
+from fusion_center.sync.clock_offsets import find_clocks
+from fusion_center.tdoa.acceptance import NotEnoughError
+from fusion_center.tdoa.least_squares import Guesses, Normal, Problem
+from fusion_center.tdoa.observations import Arrivals
+from fusion_center.tdoa.procrustes import fitted
 
 SPEED = LAYOUT.speed_of_sound
 OFFSETS_S = np.linspace(-0.01, 0.01, 8)

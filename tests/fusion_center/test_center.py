@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import pytest
-from free_field import LAYOUT, bursts, encode, error_m, heard
+from support.free_field import LAYOUT, bursts, encode, error_m, heard
 
 from fusion_center.center import FusionCenter
-from protocol.encoding import DEFAULT_ENCODING
-from protocol.packet import Packet
+from protocol.codec.encoding import DEFAULT_ENCODING
+from protocol.messages.packet import Packet
 from sonomesh.presets import PRESETS
 
 BLOCK_S = DEFAULT_ENCODING.block_s

@@ -4,22 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from free_field import LAYOUT, MICROPHONES, SOURCE, bursts, error_m, heard
 from hypothesis import given
 from hypothesis import strategies as st
+from support.free_field import LAYOUT, MICROPHONES, SOURCE, bursts, error_m, heard
 
-from fusion_center.clocks.gaussian import Gaussian
-from fusion_center.clocks.listening import Account
-from fusion_center.clocks.lock import Lock
-from fusion_center.clocks.multilateration import multilaterate
-from fusion_center.clocks.network import Network
-from fusion_center.clocks.sounds import Sound
-from fusion_center.clocks.stored import Calibration
-from protocol.packet import Stamp
-from simulator.cards import FreeCard
-from simulator.clocks import ClockFault, Clocks
+from fusion_center.sync.acoustic_update import Hypothesis
+from fusion_center.sync.kalman import Gaussian
+from fusion_center.sync.network_update import Network
+from fusion_center.sync.state import SyncState
+from fusion_center.sync.storage import Calibration
+from fusion_center.tdoa.multilateration import multilaterate
+from fusion_center.tdoa.onset_alignment import Sound
+from protocol.messages.packet import Stamp
+from simulator.scene.clocks import ClockFault, Clocks
+from simulator.sound_cards import FreeCard
 from sonomesh.presets import PRESETS
-from sonomesh.studies.free_mesh import WIFI, WIRED, FreeMesh
+from sonomesh.studies.harness.simulated_network import WIFI, WIRED, FreeMesh
 
 HANDS = np.array([3.0, 2.0, 1.2])
 ELSEWHERE = np.array([4.6, 1.2, 1.7])
@@ -51,7 +51,7 @@ def calibrated(count=7, **options):
     mesh = mesh_of(**options)
     mesh.center.calibrate(HANDS)
     list(mesh.play(claps(count)))
-    assert not mesh.center.timekeeper.is_calibrating
+    assert not mesh.center.synchronizer.is_calibrating
     return mesh
 
 
@@ -83,7 +83,7 @@ def test_uncalibrated_clocks_give_no_position_and_talk_is_not_taken_for_claps():
 def test_claps_lock_the_clocks_within_the_budget(delay_s):
     mesh = calibrated(12, delay_s=delay_s)
     assert_in_step(mesh, talk(mesh, 4))
-    drifts_ppm = [mesh.center.timekeeper.clocks()[name].drift_ppm for name in LAYOUT.names]
+    drifts_ppm = [mesh.center.synchronizer.clocks()[name].drift_ppm for name in LAYOUT.names]
     true_ppm = [1e6 * (c.count_at(10**6) - c.count_at(0)) / 10**6 - 1e6 for c in mesh.cards]
     assert np.std(np.subtract(drifts_ppm, true_ppm)) < 8 < np.std(true_ppm)
     assert 800 < mesh.most_bytes_per_s <= 960
@@ -120,7 +120,7 @@ def test_positions_return_at_once_after_an_outage_of_the_fusion_center(outage):
 def test_stored_delays_serve_after_a_power_cut_unless_they_are_stale(same_delays):
     before = calibrated(link=WIRED)
     talk(before, 6)
-    stored = Calibration.model_validate_json(before.center.timekeeper.stored().model_dump_json())
+    stored = Calibration.model_validate_json(before.center.synchronizer.stored().model_dump_json())
     mesh = mesh_of(WIRED, seed=0 if same_delays else 1)
     for card in mesh.cards:
         card.clock += 1
@@ -204,19 +204,19 @@ def test_sound_from_enough_places_locks_the_clocks_with_no_calibration():
 
 
 def test_cards_that_miss_and_then_reopen_leave_nothing_behind():
-    lock, network = Lock(), Network()
+    lock, network = SyncState(), Network()
     for clock in range(1, 50):
         network.take(lock, "a", Stamp(clock), 0.0)
         lock.vouch_for([clock])
         sound = Sound(0.0, ("a",), (clock,), np.zeros((1, 1)))
-        lock.accept(sound, Account(lock.model.state, np.array([False]), np.ones(1), True, 0.0))
+        lock.accept(sound, Hypothesis(lock.model.state, np.array([False]), np.ones(1), True, 0.0))
     assert [list(kept) for kept in vars(lock).values() if isinstance(kept, dict)] == [[49], [49]]
 
 
 def test_a_new_place_that_barely_fits_moves_no_clock_until_it_is_heard_again():
     mesh = calibrated()
     talk(mesh, 3)
-    lock, names = mesh.center.timekeeper.lock, LAYOUT.names[:7]
+    lock, names = mesh.center.synchronizer.lock, LAYOUT.names[:7]
     clocks, time_s = tuple(lock.model.clocks[name] for name in names), lock.model.time_s
     arrivals_s = np.linalg.norm(MICROPHONES[:7] - ELSEWHERE, axis=1) / LAYOUT.speed_of_sound
     arrivals_s[2] += 0.003  # an echo

@@ -2,17 +2,17 @@
 
 import numpy as np
 import pytest
-from free_field import LAYOUT, MICROPHONES, ROOM, SOURCE, bursts, heard
+from support.free_field import LAYOUT, MICROPHONES, ROOM, SOURCE, bursts, heard
 
-from fusion_center import separation
-from fusion_center.aligner import make_window
-from fusion_center.correlation import Correlations, coherence
-from fusion_center.frequency import PRIOR_NODES, TileSbl
-from fusion_center.paths import Paths, steering
-from protocol.encoding import DEFAULT_ENCODING as ENCODING
-from protocol.matrix import bin_signs, matrix_numbers, sensing_matrices
-from protocol.quantiser import distortion
-from sonomesh.pipeline import Mesh
+from fusion_center.jitter_buffer import make_window
+from fusion_center.localization import spatial_sbl as separation
+from fusion_center.localization.frequency_sbl import PRIOR_NODES, TileSbl
+from fusion_center.localization.gcc import Correlations, coherence
+from fusion_center.localization.propagation import Paths, steering
+from protocol.codec.encoding import DEFAULT_ENCODING as ENCODING
+from protocol.codec.matrix import bin_signs, matrix_numbers, sensing_matrices
+from protocol.codec.quantiser import distortion
+from sonomesh.offline.pipeline import Mesh
 from sonomesh.presets import PRESETS
 
 WAVENUMBERS = 2 * np.pi * ENCODING.frequencies_hz / LAYOUT.speed_of_sound

@@ -5,10 +5,10 @@ import pytest
 
 from fusion_center.paper import NOISE_AT_START, PaperFrequencySbl, PaperSpatialSbl
 from fusion_center.stages import Window
-from protocol.encoding import PAPER_ENCODING
+from protocol.codec.encoding import PAPER_ENCODING
+from protocol.codec.matrix import sensing_matrices
+from protocol.codec.tiles import Tiles
 from protocol.layout import Layout
-from protocol.matrix import sensing_matrices
-from protocol.tiles import Tiles
 
 N, M, F, KEPT, ROUNDS = 12, 4, 64, 3, 6
 ENCODING = PAPER_ENCODING.changed(frame_samples=F, rows=N)

@@ -1,26 +1,26 @@
-"""The tracker alone, on made-up sightings and simulated time."""
+"""The tracker alone, on made-up detections and simulated time."""
 
 import numpy as np
 import pytest
 
 from fusion_center.stages import Source
-from fusion_center.tracking import FORGET_S, MOST_TRACKS, Tracker
-from fusion_center.tracking_sightings import Sighting
+from fusion_center.tracking.detections import Detection
+from fusion_center.tracking.tracker import FORGET_S, MOST_TRACKS, Tracker
 
 
 def seen(time_s, x, y=0.0, confidence=0.99, spread_s=0.03, **fields):
     source = Source((x, y, 1.5), confidence, 0.02**2 * np.eye(3), **fields)
-    return Sighting(source, time_s, spread_s)
+    return Detection(source, time_s, spread_s)
 
 
-def ids(tracker, *sightings):
-    return [source.id for source in tracker.update(sightings, sightings[0].time_s)]
+def ids(tracker, *detections):
+    return [source.id for source in tracker.update(detections, detections[0].time_s)]
 
 
 def test_a_sighting_is_timed_by_its_active_frames():
     activity = np.array([9, 0.3, -2, 0.2, 8, 0.1])
     source = Source((0, 0, 0), 1, np.eye(3), activity=activity)
-    assert Sighting.of(source, np.arange(4.0)).time_s == pytest.approx(2, abs=0.01)
+    assert Detection.of(source, np.arange(4.0)).time_s == pytest.approx(2, abs=0.01)
 
 
 def test_a_walkers_several_sightings_in_a_window_are_one_source():

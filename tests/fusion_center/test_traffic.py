@@ -1,7 +1,7 @@
 import pytest
 
-from fusion_center.status import NodeStatus, Status
-from fusion_center.traffic import Meter, Traffic
+from fusion_center.network.status import NodeStatus, Status
+from fusion_center.network.traffic import Meter, Traffic
 
 
 def send(meter, start_s, seconds, length):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from node.counter import Counter
-from node.inputs import Block
-from node.losses import Losses
-from protocol.encoding import SAMPLE_RATE
+from node.inputs.blocks import Block
+from node.inputs.dropouts import Losses
+from node.inputs.sample_counter import Counter
+from protocol.codec.encoding import SAMPLE_RATE
 
 TONE_HZ = 440.3
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from node import capture
-from node.devices import Device, find_again, find_device, portaudio
+from node.inputs import capture
+from node.inputs.devices import Device, find_again, find_device, portaudio
 from protocol.errors import InputError
 
 

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
-from free_field import bursts, encode
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.free_field import bursts, encode
 
 from node.encoder import Encoder
-from protocol.encoding import DEFAULT_ENCODING, PAPER_ENCODING, SAMPLE_RATE
-from protocol.matrix import sensing_matrices
-from protocol.packet import Packet
-from protocol.tiles import unpack_tiles
+from protocol.codec.encoding import DEFAULT_ENCODING, PAPER_ENCODING, SAMPLE_RATE
+from protocol.codec.matrix import sensing_matrices
+from protocol.codec.tiles import unpack_tiles
+from protocol.messages.packet import Packet
 from protocol.wire import wire_bytes
 
 BLOCK = DEFAULT_ENCODING.block_samples

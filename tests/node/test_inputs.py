@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 import soundfile
 import zmq
-from network import LAYOUT, wait_for
+from support.network import LAYOUT, wait_for
 
-from node.claims import claim_token
-from node.feed import QUEUE_BLOCKS, Feed
-from node.file_input import FileInput
-from node.inputs import Block
-from node.simulator_input import SimulatorInput
-from protocol.encoding import SAMPLE_RATE
+from node.inputs.blocks import Block
+from node.inputs.file import FileInput
+from node.inputs.simulator import SimulatorInput
+from node.inputs.thread import QUEUE_BLOCKS, Feed
+from node.network.token_pool import claim_token
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.simulation import AudioBlock, audio_topic
-from protocol.site import create_site
+from protocol.site.config import create_site
 
 
 def played(source, first_sample, count):

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import soundfile
-from free_field import bursts
-from network import Network, wait_for
-from processes import running
-from sound_card import SoundCards
+from support.free_field import bursts
+from support.network import Network, wait_for
+from support.processes import running
+from support.sound_card import SoundCards
 
-from protocol.encoding import SAMPLE_RATE
-from protocol.site import token_file
+from protocol.codec.encoding import SAMPLE_RATE
+from protocol.site.config import token_file
 
 
 @pytest.fixture

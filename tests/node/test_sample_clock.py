@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.sample_clock import SampleClock
 
 STEP = 1920

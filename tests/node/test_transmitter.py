@@ -1,11 +1,11 @@
 import pytest
-from free_field import bursts
+from support.free_field import bursts
 
-from node.inputs import Block
-from node.transmitter import Transmitter
-from protocol.control import Ping, Welcome
-from protocol.encoding import DEFAULT_ENCODING, SAMPLE_RATE
-from protocol.packet import AGE_STEP, TIMELINE, Packet
+from node.inputs.blocks import Block
+from node.network.timestamping import Transmitter
+from protocol.codec.encoding import DEFAULT_ENCODING, SAMPLE_RATE
+from protocol.messages.control import Ping, Welcome
+from protocol.messages.packet import AGE_STEP, TIMELINE, Packet
 from protocol.sample_clock import SampleClock
 
 BLOCK = DEFAULT_ENCODING.block_samples

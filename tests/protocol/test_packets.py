@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol.encoding import DEFAULT_ENCODING, PAPER_ENCODING
+from protocol.codec.encoding import DEFAULT_ENCODING, PAPER_ENCODING
+from protocol.codec.matrix import fingerprint, sensing_matrices, standard_normal
+from protocol.codec.quantiser import dequantise, distortion, quantise
+from protocol.codec.tiles import LEVELS, Tiles, pack_tiles, payload_bytes, unpack_tiles
 from protocol.errors import ProtocolError
-from protocol.matrix import fingerprint, sensing_matrices, standard_normal
-from protocol.packet import AGE_STEP, NO_PING, STAMP_BYTES, Packet, Stamp
-from protocol.quantiser import dequantise, distortion, quantise
-from protocol.tiles import LEVELS, Tiles, pack_tiles, payload_bytes, unpack_tiles
+from protocol.messages.packet import AGE_STEP, NO_PING, STAMP_BYTES, Packet, Stamp
 
 COUNTS = st.integers(0, 2**32 - 1)
 

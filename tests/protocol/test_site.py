@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from network import LAYOUT
+from support.network import LAYOUT
 
-from protocol.control import Welcome, unpack_control
-from protocol.encoding import PAPER_ENCODING
+from protocol.codec.encoding import PAPER_ENCODING
 from protocol.errors import InputError, ProtocolError
-from protocol.keys import TOKEN_PREFIX, Token, public_key, read_token
-from protocol.site import LOCK_FILE, create_site, load_fusion_key, load_site, token_file
+from protocol.messages.control import Welcome, unpack_control
+from protocol.messages.keys import TOKEN_PREFIX, Token, public_key, read_token
+from protocol.site.config import LOCK_FILE, create_site, load_fusion_key, load_site, token_file
 
 FOUR = replace(LAYOUT, names=LAYOUT.names[:4], microphones=LAYOUT.microphones[:4])
 

@@ -5,9 +5,9 @@ import pyroomacoustics as pra
 import pytest
 from scipy import signal
 
-from protocol.encoding import SAMPLE_RATE
-from simulator.acoustics import SINC_TAPS, Room
-from simulator.scene import load_scene
+from protocol.codec.encoding import SAMPLE_RATE
+from simulator.acoustics.shoebox import SINC_TAPS, Shoebox
+from simulator.scene.config import load_scene
 
 AUDIBLE = signal.butter(4, (100, 16_000), "bandpass", fs=SAMPLE_RATE, output="sos")
 
@@ -44,7 +44,7 @@ def test_responses_match_the_full_model(size, rt60_s, facing):
         {"room": size, "rt60_s": rt60_s, "temperature_c": 28, "microphones": {"count": 4}}
     )
     position = np.array([2.43, 3.71, 1.24])
-    room = Room(scene)
+    room = Shoebox(scene)
     directs = room.direct(position[None])[0][:, 0]
     responses = zip(
         room.response(position, facing), full_model(scene, position, facing), directs, strict=True
@@ -66,6 +66,6 @@ def test_time_zero_is_the_emission_at_the_layouts_speed_of_sound():
     scene = load_scene({"rt60_s": 0, "temperature_c": -10})
     position = np.array([1.0, 2.0, 0.0])
     distances = np.linalg.norm(scene.true_microphones() - position, axis=1)
-    spectra = np.fft.rfft(Room(scene).response(position), SAMPLE_RATE)
+    spectra = np.fft.rfft(Shoebox(scene).response(position), SAMPLE_RATE)
     expected = np.exp(-2j * np.pi * 5000 * distances / scene.layout().speed_of_sound) / distances
     np.testing.assert_allclose(spectra[:, 5000], expected, rtol=0.02)

@@ -7,7 +7,7 @@ import sofar
 
 from protocol.errors import InputError
 from protocol.head import EAR_RATE, RADIUS_M, SPEED_OF_SOUND, TAPS, Head, load_head
-from simulator.binaural import BinauralRoom, Ears
+from simulator.acoustics.binaural import BinauralRoom, Ears
 
 SIZE, SOURCE, PLACE = (6.0, 5.0, 3.0), (4.2, 3.1, 1.4), (1.7, 1.9)
 

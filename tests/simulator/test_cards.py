@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from simulator.cards import FreeCard
-from simulator.clocks import ClockFault, Clocks
+from simulator.scene.clocks import ClockFault, Clocks
+from simulator.sound_cards import FreeCard
 
 
 @pytest.mark.parametrize(

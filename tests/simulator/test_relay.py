@@ -7,10 +7,10 @@ from random import Random
 
 import numpy as np
 import pytest
-from network import PATIENCE_S
+from support.network import PATIENCE_S
 
 from protocol.errors import InputError
-from simulator.relay import Impairment, Relay
+from simulator.network_emulator import Impairment, Relay
 from sonomesh.launcher import LOOPBACK, free_ports
 
 

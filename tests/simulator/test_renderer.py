@@ -5,13 +5,13 @@ import pytest
 import soundfile
 from scipy import signal
 
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from simulator import simulate
-from simulator.acoustics import Room
-from simulator.renderer import Renderer
-from simulator.scene import BUILT_IN_SOUNDS, load_scene
-from simulator.sounds import LEVEL, SYNTHESISERS, load_sound, read_sound
+from simulator.acoustics.renderer import Renderer
+from simulator.acoustics.shoebox import Shoebox
+from simulator.scene.config import BUILT_IN_SOUNDS, load_scene
+from simulator.signals.sounds import LEVEL, SYNTHESISERS, load_sound, read_sound
 
 TONE_HZ = 2000
 SEAT = [2.0, 3.0, 1.5]
@@ -42,7 +42,7 @@ def test_blocks_join_into_one_convolution():
     scene = scene_of({"at": SEAT, "sound": "noise"})
     streamed = blocks(Renderer(scene), 12)
     sound = load_sound("noise", scene.random("sound 0"), scene.duration_s)
-    whole = signal.fftconvolve(Room(scene).response(np.array(SEAT)), sound[None], axes=1)
+    whole = signal.fftconvolve(Shoebox(scene).response(np.array(SEAT)), sound[None], axes=1)
     np.testing.assert_allclose(streamed, whole[:, : streamed.shape[1]], atol=1e-6)
 
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from protocol.errors import InputError
-from simulator.scene import BUILT_IN_SCENES, load_scene
-from simulator.source import Source
+from simulator.scene.config import BUILT_IN_SCENES, load_scene
+from simulator.scene.source import SceneSource
 
 
 @pytest.mark.parametrize("name", BUILT_IN_SCENES)
@@ -32,13 +32,13 @@ def test_more_microphones_keep_the_first_ones_and_their_errors():
 
 
 def test_a_path_rests_walks_and_comes_round():
-    source = Source(path=[[0, 0, 1], [2, 0, 1]], speed_m_s=0.5, rest_s=1)
+    source = SceneSource(path=[[0, 0, 1], [2, 0, 1]], speed_m_s=0.5, rest_s=1)
     x = source.positions(np.array([0.5, 2, 5.5, 7, 10.5]))[:, 0]
     assert x == pytest.approx([0, 0.5, 2, 1.5, 0])
 
 
 def test_a_path_with_no_speed_jumps():
-    source = Source(path=[[0, 0, 1], [2, 0, 1]], rest_s=3)
+    source = SceneSource(path=[[0, 0, 1], [2, 0, 1]], rest_s=3)
     assert source.positions(np.array([2.9, 3.1, 6.1]))[:, 0].tolist() == [0, 2, 0]
 
 

@@ -22,7 +22,7 @@ from protocol.simulation import (
     audio_topic,
 )
 from simulator import simulate
-from simulator.scene import load_scene
+from simulator.scene.config import load_scene
 from sonomesh.launcher import LOOPBACK, free_ports
 
 PATIENCE_S = 90

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from free_field import MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
+from support.free_field import MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
 
 import sonomesh
 from sonomesh.studies.scenes import office

@@ -4,12 +4,12 @@ from contextlib import ExitStack
 from itertools import count
 
 import pytest
-from processes import running
+from support.processes import running
 
-from fusion_center.clocks.timekeeper import DRIFTED
-from protocol.site import CALIBRATION_FILE, create_site, token_file
-from protocol.site_edits import editing
-from simulator.scene import load_scene
+from fusion_center.sync.synchronizer import DRIFTED
+from protocol.site.config import CALIBRATION_FILE, create_site, token_file
+from protocol.site.edits import editing
+from simulator.scene.config import load_scene
 from sonomesh.launcher import LOOPBACK, free_ports
 
 LAYOUT = load_scene("demo").with_microphone_count(5).layout()

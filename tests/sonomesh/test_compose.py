@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from processes import running
+from support.processes import running
 from typer.main import get_command
 
 from sonomesh.cli import app

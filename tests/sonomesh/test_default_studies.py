@@ -8,11 +8,12 @@ import soundfile
 
 from fusion_center.stages import Source
 from protocol.errors import InputError
-from sonomesh.studies import events, runner
-from sonomesh.studies.cases import all_cases
-from sonomesh.studies.marks import mark_still
-from sonomesh.studies.mishaps import FAULTS, Take
+from sonomesh.studies import runner
+from sonomesh.studies.harness.scoring import mark_still
 from sonomesh.studies.runner import run_study
+from sonomesh.studies.scenarios import events
+from sonomesh.studies.scenarios.cases import all_cases
+from sonomesh.studies.scenarios.faults import FAULTS, Take
 from sonomesh.studies.scenes import office
 
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 import psutil
 import pytest
-from network import wait_for
-from processes import running
+from support.network import wait_for
+from support.processes import running
 
 from sonomesh.launcher import Launcher, free_ports
 

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from namespaces import Hosts
-from processes import running
-from sound_card import SoundCards
+from support.namespaces import Hosts
+from support.processes import running
+from support.sound_card import SoundCards
 
 import sonomesh
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from sonomesh.launcher import ONE_THREAD
 
 GUIDE = Path(__file__).parents[2] / "docs" / "field-guide.md"

@@ -8,19 +8,19 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from network import LAYOUT, wait_for
-from processes import running
+from support.network import LAYOUT, wait_for
+from support.processes import running
 
 from fusion_center.follower import Estimate
+from fusion_center.network.status import NodeStatus, Status
+from fusion_center.network.traffic import Traffic
 from fusion_center.stages import Source
-from fusion_center.status import NodeStatus, Status
-from fusion_center.traffic import Traffic
-from protocol.site import create_site
+from protocol.site.config import create_site
 from sonomesh.launcher import free_ports
-from sonomesh.live.outlet import CAPACITY, Outlet
-from sonomesh.live.report import Report
 from sonomesh.live.scoring import Scorer
-from sonomesh.live.views import LiveView, PlainView
+from sonomesh.outputs.outlet import CAPACITY, Outlet
+from sonomesh.outputs.report import Reporter
+from sonomesh.outputs.views import LiveView, PlainView
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_a_stalled_outlet_keeps_the_newest_and_counts_the_rest():
 
 def test_an_estimate_has_the_time_of_its_sound():
     estimate = Estimate(time_s=98.5, nodes=4)
-    record = Report(Scorer(), 90).estimate(estimate, [], origin_unix_s=86_300, now_s=100)
+    record = Reporter(Scorer(), 90).estimate(estimate, [], origin_unix_s=86_300, now_s=100)
     assert record["time"] == "1970-01-01T23:59:58.500+00:00"
 
 
@@ -124,7 +124,7 @@ def test_views_show_dropped_work_and_keep_names_as_text(view_type, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     name = "[/bold]{x}"
-    report = Report(Scorer(), started_s=0)
+    report = Reporter(Scorer(), started_s=0)
     estimate = Estimate(1, 4, (Source((1, 2, 3), 0.9, np.eye(3)),), faults={0: "clipping"})
     node = NodeStatus(name, "live", 10, 2, 0, 0, 0, Traffic(bytes_per_s=480))
     status = report.status(Status(5, (node,), 3, 0), origin_unix_s=0, dropped_output=7)

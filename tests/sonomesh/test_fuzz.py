@@ -14,20 +14,27 @@ import msgpack
 import numpy as np
 import pytest
 import tomlkit
-from free_field import LAYOUT, bursts, encode, heard
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.free_field import LAYOUT, bursts, encode, heard
 
 from fusion_center.center import FusionCenter
-from fusion_center.clocks.stored import Calibration, KnownDelay
-from fusion_center.status import status_of
-from fusion_center.traffic import Meter
-from protocol.control import Hello, Ping, Refusal, Welcome, unpack_control
-from protocol.encoding import DEFAULT_ENCODING, SAMPLE_RATE
+from fusion_center.network.status import status_of
+from fusion_center.network.traffic import Meter
+from fusion_center.sync.storage import Calibration, KnownDelay
+from protocol.codec.encoding import DEFAULT_ENCODING, SAMPLE_RATE
 from protocol.errors import InputError, ProtocolError
-from protocol.keys import TOKEN_PREFIX, Token, public_key
-from protocol.packet import BLOCK_LIMIT, COUNT_LIMIT, SAMPLE_LIMIT, STAMP_BYTES, Packet, Stamp
-from protocol.site import load_site
+from protocol.messages.control import Hello, Ping, Refusal, Welcome, unpack_control
+from protocol.messages.keys import TOKEN_PREFIX, Token, public_key
+from protocol.messages.packet import (
+    BLOCK_LIMIT,
+    COUNT_LIMIT,
+    SAMPLE_LIMIT,
+    STAMP_BYTES,
+    Packet,
+    Stamp,
+)
+from protocol.site.config import load_site
 from sonomesh.live.site_folder import load_calibration
 from sonomesh.presets import PRESETS
 
@@ -117,7 +124,7 @@ def run(stored, tamper=lambda channel, packet: packet, blocks=BLOCKS):
         if estimate := center.poll(now_s + BLOCK_S / 2 + 0.01):
             positions += [source.position for source in estimate.sources]
         json.dumps(asdict(status_of(center, [Meter()] * 8, now_s)), allow_nan=False)
-    center.timekeeper.stored()
+    center.synchronizer.stored()
     return positions
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from free_field import MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
 from scipy.signal import fftconvolve
+from support.free_field import MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
 
 import sonomesh
-from simulator.acoustics import Room
-from simulator.sounds import load_sound
+from simulator.acoustics.shoebox import Shoebox
+from simulator.signals.sounds import load_sound
 from sonomesh.studies.scenes import office
 
 TIMES_S = np.arange(48_000) / 48_000
@@ -50,7 +50,7 @@ def test_hard_scenes(changes):
 def test_the_same_sound_from_elsewhere_is_an_echo_and_another_is_a_source(voices, sources):
     scene = office(2, talkers=2, rt60_s=0.4)
     sounds = [load_sound("voice", np.random.default_rng(seed), 2)[None] for seed in voices]
-    responses = map(Room(scene.scene).response, scene.truth)
+    responses = map(Shoebox(scene.scene).response, scene.truth)
     audio = sum(fftconvolve(*pair)[:, :96_000] for pair in zip(responses, sounds, strict=True))
     assert len(locate(scene, audio).sources) == sources
 

@@ -2,7 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from protocol.errors import InputError
-from protocol.site import load_site
+from protocol.site.config import load_site
 from sonomesh.cli import app
 
 

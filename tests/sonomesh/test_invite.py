@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from processes import running
+from support.processes import running
 from typer.testing import CliRunner
 
 from protocol.errors import InputError
-from protocol.keys import Token, public_key, read_token
-from protocol.site import load_site, token_file
-from protocol.site_edits import editing
+from protocol.messages.keys import Token, public_key, read_token
+from protocol.site.config import load_site, token_file
+from protocol.site.edits import editing
 from sonomesh.cli import app
 
 SITE = Path("site")

@@ -6,16 +6,16 @@ from random import Random
 
 import numpy as np
 import pytest
-from network import LAYOUT, TALKER, Network, wait_for
+from support.network import LAYOUT, TALKER, Network, wait_for
 
 from node.encoder import Encoder
-from node.uplink import LinkLostError, Uplink
-from protocol.encoding import DEFAULT_ENCODING
+from node.network.uplink import LinkLostError, Uplink
+from protocol.codec.encoding import DEFAULT_ENCODING
 from protocol.errors import InputError
 from protocol.layout import Layout
-from protocol.packet import STAMP_BYTES, Packet
-from protocol.site import create_site, token_file
-from protocol.sockets import MAX_UPLINK_BYTES
+from protocol.messages.packet import STAMP_BYTES, Packet
+from protocol.messages.sockets import MAX_UPLINK_BYTES
+from protocol.site.config import create_site, token_file
 from sonomesh.live.station import Station
 
 HIT_M = 0.2

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import soundfile
 import zmq
-from network import LAYOUT, TALKER, Network, proxy, wait_for
+from support.network import LAYOUT, TALKER, Network, proxy, wait_for
 
-from protocol.control import Refusal, unpack_control
-from protocol.encoding import SAMPLE_RATE
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from protocol.keys import new_secret_key, public_key
-from protocol.site import token_file
-from protocol.sockets import listen, node_socket
+from protocol.messages.control import Refusal, unpack_control
+from protocol.messages.keys import new_secret_key, public_key
+from protocol.messages.sockets import listen, node_socket
+from protocol.site.config import token_file
 
 HEAVY = {"scipy", "matplotlib", "pyroomacoustics", "dask", "distributed", "rich", "simulator"}
 
@@ -141,7 +141,7 @@ def test_a_token_of_another_fusion_center_is_explained(network, caplog):
 
 
 def test_a_node_with_another_matrix_stops(network, monkeypatch):
-    monkeypatch.setattr("node.uplink.fingerprint", lambda encoding: 0.123)
+    monkeypatch.setattr("node.network.uplink.fingerprint", lambda encoding: 0.123)
     with network.fusion() as fusion:
         node = network.node()
         wait_for(node.done, fusion.step)

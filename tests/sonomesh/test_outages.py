@@ -3,11 +3,11 @@
 import os
 import time
 
-from namespaces import Hosts
+from support.namespaces import Hosts
 
 from protocol.simulation import DEFAULT_PORT, TRUTH_PORT_OFFSET
-from protocol.site import create_site, token_file
-from simulator.scene import load_scene
+from protocol.site.config import create_site, token_file
+from simulator.scene.config import load_scene
 from sonomesh.launcher import LOOPBACK, ONE_THREAD
 
 HIT_M = 0.3

@@ -12,21 +12,21 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from network import LAYOUT
-from processes import running
+from support.network import LAYOUT
+from support.processes import running
 
 from fusion_center.center import FusionCenter
 from fusion_center.follower import Estimate
 from fusion_center.journal import Changed, Received
 from fusion_center.stages import Source
 from protocol.errors import InputError
-from protocol.site import create_site
+from protocol.site.config import create_site
 from sonomesh.launcher import LOOPBACK, free_ports
 from sonomesh.live.loop import Update
 from sonomesh.live.recording import MAGIC, Recorder, read_recording
-from sonomesh.live.streams import streams
+from sonomesh.outputs.records import estimate_record
+from sonomesh.outputs.streams import streams
 from sonomesh.presets import PRESETS, resolve_preset
-from sonomesh.records import estimate_record
 
 FIXTURE = Path(__file__).with_name("version1.rec")
 SUBSCRIBER = Path(__file__).parents[2] / "examples" / "subscriber.py"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from protocol.encoding import BLOCK_SAMPLES
-from sonomesh.studies.opus import packet_sizes, through_opus
+from protocol.codec.encoding import BLOCK_SAMPLES
+from sonomesh.studies.baselines.opus import packet_sizes, through_opus
 from sonomesh.studies.scenes import office
 from sonomesh.studies.trials import baseline_error_m
 

@@ -10,8 +10,8 @@ import pytest
 from rich.console import Console
 
 from protocol.errors import InputError
-from sonomesh.studies import cluster
-from sonomesh.studies.report import Report, save_report
+from sonomesh.studies.harness import cluster
+from sonomesh.studies.harness.report import Report, save_report
 from sonomesh.studies.runner import run_study
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

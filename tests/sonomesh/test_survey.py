@@ -9,20 +9,20 @@ import pytest
 import soundfile
 import soxr
 import tomlkit
-from free_field import LAYOUT, MICROPHONES, ROOM, bursts, heard
-from processes import running
+from support.free_field import LAYOUT, MICROPHONES, ROOM, bursts, heard
+from support.processes import running
 
 import sonomesh
-from fusion_center.survey.frames import fitted, motion
+from fusion_center.tdoa.procrustes import fitted, motion
 from protocol.simulation import Request, ask
-from protocol.site import load_site, token_file
-from protocol.site_edits import editing
+from protocol.site.config import load_site, token_file
+from protocol.site.edits import editing
 from sonomesh.commands.survey import survey as survey_command
 from sonomesh.files.microphone_table import read_layout
 from sonomesh.launcher import LOOPBACK, free_ports
+from sonomesh.offline.recorders import Recorders
+from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS
-from sonomesh.recorders import Recorders
-from sonomesh.tracking import TrackedRun
 
 PLACES = np.random.default_rng(2).uniform((0.8, 0.8, 0.7), (5.2, 4.2, 2.1), (28, 3))
 ROUGH = MICROPHONES + np.random.default_rng(3).normal(0, 0.12, (8, 3))

@@ -7,14 +7,14 @@ import sys
 import numpy as np
 import pytest
 import soundfile
-from free_field import LAYOUT, MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
+from support.free_field import LAYOUT, MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
 
 import sonomesh
 from fusion_center.center import FusionCenter
-from protocol.encoding import DEFAULT_ENCODING, SAMPLE_RATE
+from protocol.codec.encoding import DEFAULT_ENCODING, SAMPLE_RATE
+from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS
-from sonomesh.studies import moving
-from sonomesh.tracking import TrackedRun
+from sonomesh.studies.scenarios import moving
 
 SEAT = np.array([4.2, 1.5, 1.2])
 

@@ -1,0 +1,1 @@
+"""The model `best`: a grid filter on bearings."""

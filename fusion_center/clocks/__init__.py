@@ -1,1 +1,0 @@
-"""Keeps free clocks aligned, from the network exchange and from the sound itself."""

@@ -1,0 +1,82 @@
+"""Faults that show in a microphone's meter readings, and a tally that outlasts one window."""
+
+from collections.abc import Mapping
+from statistics import median
+
+import numpy as np
+
+from fusion_center.stages import Window
+from protocol.codec.tiles import CLEAR_RISE
+from protocol.layout import Layout
+
+QUIETER_DB = 18  # than the median: more than distance explains, as reverberation evens levels out
+LOUDER_DB = 22  # than the median: more than a microphone a hand's breadth from the source
+DEAD_DB = 60  # below the median: under any working microphone's own noise
+CLIPPED_PERMILLE = 8  # unclipped speech and noise keep a few samples in a thousand near the peak
+CLIPPED_FACTOR = 6  # times the share of the next flattest: tones are flat at many microphones
+MANY_RISES = 25  # at the median channel: then even a distant one has some
+DEAF_SHARE = 0.03  # of the median channel's rises
+FAULTY_SHARE = 0.4  # of the votes: a faint window misses a fault more often than it invents one
+MEMORY = 0.9  # of a vote that is left after each window with sound: about five seconds' worth
+
+
+def check(window: Window, layout: Layout) -> dict[int, str]:
+    """What is wrong with each channel whose readings stand apart from the others'."""
+    blocks: dict[int, dict[int, int]] = {}
+    for channel, packets in window.packets.items():
+        for packet in packets:
+            blocks.setdefault(packet.block, {})[channel] = packet.level_db
+    rises = {
+        c: int(np.count_nonzero(tiles.levels >= CLEAR_RISE)) for c, tiles in window.tiles.items()
+    }
+    usual = median([rises.get(channel, 0) for channel in range(len(layout.names))])
+    faults = {
+        channel: "noise only: it misses what the others hear"
+        for channel, count in rises.items()
+        if usual >= MANY_RISES and count < DEAF_SHARE * usual and window.encoding.tiling == "onsets"
+    }
+    offsets_db: dict[int, list[float]] = {}
+    flats = {c: np.mean([p.flat_permille for p in sent]) for c, sent in window.packets.items()}
+    if len(flats) >= layout.nodes_needed:
+        usual_flat = sorted(flats.values())[-2 - len(flats) // 6]  # a few may clip at once
+        limit = max(CLIPPED_PERMILLE, CLIPPED_FACTOR * usual_flat)
+        faults |= {c: "clipping: lower its gain" for c, flat in flats.items() if flat > limit}
+    for readings in blocks.values():
+        if len(readings) < layout.nodes_needed:
+            continue
+        usual_db = median(readings.values())
+        for channel, level_db in readings.items():
+            offsets_db.setdefault(channel, []).append(level_db - usual_db)
+    for channel, offsets in offsets_db.items():
+        offset_db = median(offsets)
+        if offset_db < -DEAD_DB:
+            faults[channel] = "dead: it gives no signal"
+        elif not -QUIETER_DB <= offset_db <= LOUDER_DB:
+            side = "above" if offset_db > 0 else "below"
+            faults[channel] = f"level {abs(offset_db):.0f} dB {side} the rest: check its gain"
+    return faults
+
+
+class FaultTally:
+    """Names a channel while it is at fault in about half of the recent windows with sound."""
+
+    def __init__(self, least_votes: float = 0) -> None:
+        self._least_votes = least_votes
+        self._windows = 0.0
+        self._votes: dict[int, float] = {}
+        self._latest: dict[int, str] = {}
+
+    def add(self, faults: Mapping[int, str], heard: bool) -> None:
+        if not heard and not faults:
+            return
+        self._windows = MEMORY * self._windows + 1
+        self._latest |= faults
+        self._votes = {c: MEMORY * self._votes.get(c, 0) + (c in faults) for c in self._latest}
+
+    @property
+    def faults(self) -> dict[int, str]:
+        return {
+            c: self._latest[c]
+            for c, v in self._votes.items()
+            if v > max(FAULTY_SHARE * self._windows, self._least_votes)
+        }

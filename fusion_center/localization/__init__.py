@@ -1,0 +1,1 @@
+"""From tiles to positions: frequency SBL, GCC, SRP, grid search and spatial SBL."""

@@ -1,0 +1,1 @@
+"""The sockets around a `FusionCenter`: authentication, sessions and byte counts."""

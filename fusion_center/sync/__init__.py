@@ -1,0 +1,1 @@
+"""Clock synchronisation, from two-way time transfer and from the sound itself."""

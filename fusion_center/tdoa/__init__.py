@@ -1,0 +1,1 @@
+"""Time differences of arrival (TDOA): their estimation, and least squares on them."""

@@ -1,0 +1,150 @@
+"""Joins detections into tracks, each with an id of its own. No I/O: time is an argument."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from fusion_center.localization.confidence import HIT_M, LIKELY, SURE
+from fusion_center.stages import Source
+from fusion_center.tracking.detections import Detection
+from protocol.arrays import Floats
+
+FORGET_S = 30.0  # of silence ends a track: well past a pause in a conversation
+MOST_TRACKS = 64
+HISTORY_S = 1.2  # of detections behind a velocity: two or three blocks, and less than a turn takes
+BASELINE_S = 0.15  # detections closer in time than this give no velocity
+NEAR_M = 0.3  # detections this close are of one source, whenever they come
+STEP_M = 0.8  # the furthest that a still source is followed at once; the next seat is further
+FASTEST_M_S = 2.0  # a brisk walk
+WALKING_M_S = 0.3  # anything slower is swaying, or the error of the positions
+UNKNOWN_M_S = 0.6  # a velocity's deviation along x and y, before there is a fit
+SWAY_M_S = 0.1  # and with a fit, for a still source
+TURNING = 0.35  # the share of its speed that adds to this, for one that walks
+COAST_S = 1.5  # a walker keeps its course about this long
+SCATTER_M = 0.05  # of a mouth about a straight course
+GHOST_SHARE = 0.65  # of a walker's score: its smeared echoes leave ghosts of about half
+LEVEL = np.diag([1.0, 1.0, 0.0])  # people walk on the floor
+MOVED = "it was heard a moment before or after this time, and may have moved"
+
+
+class Track:
+    """A source's latest detections, and the straight course through them."""
+
+    def __init__(self, number: int, first: Detection) -> None:
+        self.id = number
+        self.detections = [first]
+        self.velocity: Floats | None = None  # in m/s
+        self.speed_m_s = 0.0  # by the ground that it covers, as a turn cancels the velocity
+
+    @property
+    def heard_s(self) -> float:
+        return self.detections[-1].time_s
+
+    @property
+    def confidence(self) -> float:
+        return max(detection.source.confidence for detection in self.detections)
+
+    def add(self, detection: Detection) -> None:
+        ordered = sorted([*self.detections, detection], key=lambda s: s.time_s)
+        self.detections = [s for s in ordered if s.time_s > ordered[-1].time_s - HISTORY_S]
+        times_s = np.array([s.time_s for s in self.detections])
+        if np.ptp(times_s) >= BASELINE_S:
+            weights = [
+                math.sqrt((s.source.confidence + 1e-3) / (s.variance_m2 + SCATTER_M**2))
+                for s in self.detections
+            ]
+            points = [s.point for s in self.detections]
+            self.velocity = LEVEL @ np.polyfit(times_s - times_s[-1], points, 1, w=weights)[0]
+            covered_m = math.hypot(*np.ptp(points, axis=0)[:2])
+            self.speed_m_s = max(math.hypot(*self.velocity), covered_m / float(np.ptp(times_s)))
+        elif self.speed_m_s > WALKING_M_S:
+            self.velocity, self.speed_m_s = None, 0.0  # its course before the silence is stale
+
+    def cost(self, detection: Detection) -> float:
+        """−ln of the density of this source being seen there; infinite out of its reach."""
+        known = min(self.detections, key=lambda s: abs(s.time_s - detection.time_s))
+        if math.dist(known.point, detection.point) > self._reach_m(known, detection):
+            return math.inf
+        shift, drift_m = self._motion(known, detection.time_s)
+        covariance = known.source.covariance + detection.source.covariance
+        covariance = covariance + drift_m**2 * LEVEL + SCATTER_M**2 * np.eye(3)
+        miss = detection.point - known.point - shift
+        squared = float(miss @ np.linalg.solve(covariance, miss))
+        # Student's t of 3 degrees, for its long tail: people turn.
+        return 3 * math.log1p(squared / 3) + math.log(np.linalg.det(covariance)) / 2
+
+    def source_at(self, time_s: float, detection: Detection) -> Source:
+        """A detection carried to another time, and made as much less sure as that deserves."""
+        source = detection.source
+        shift, drift_m = self._motion(detection, time_s)
+        x, y, z = (detection.point + shift).tolist()
+        stays_near = -math.expm1(-(HIT_M**2) / (2 * drift_m**2)) if drift_m else 1.0
+        confidence = source.confidence * stays_near
+        return replace(
+            source,
+            id=self.id,
+            position=(x, y, z),
+            confidence=confidence,
+            covariance=source.covariance + drift_m**2 * LEVEL,
+            doubt=source.doubt or (MOVED if confidence < SURE <= source.confidence else None),
+        )
+
+    def _motion(self, known: Detection, time_s: float) -> tuple[Floats, float]:
+        """The shift from a detection to this time, and its deviation along x and along y."""
+        if self.velocity is None:
+            return np.zeros(3), UNKNOWN_M_S * known.gap_s(time_s)
+        if self.speed_m_s < WALKING_M_S:
+            return np.zeros(3), (SWAY_M_S + self.speed_m_s) * min(known.gap_s(time_s), COAST_S)
+        elapsed_s = time_s - known.time_s
+        shift = self.velocity * np.clip(elapsed_s, -COAST_S, COAST_S)
+        return shift, (SWAY_M_S + TURNING * self.speed_m_s) * abs(elapsed_s)
+
+    def _reach_m(self, known: Detection, detection: Detection) -> float:
+        """How far apart two detections of this source can be. Two heard at once are two sources."""
+        gap_s = max(known.gap_s(detection.time_s) - detection.spread_s, 0)
+        walked_m = NEAR_M + FASTEST_M_S * gap_s
+        likely = detection.source.confidence >= LIKELY
+        may_walk = self.speed_m_s > WALKING_M_S or (self.velocity is None and gap_s < COAST_S)
+        return walked_m if likely and may_walk else min(walked_m, STEP_M)
+
+
+class Tracker:
+    """Reports only what it has just been shown: a silent track keeps its id, and no position."""
+
+    def __init__(self) -> None:
+        self.tracks: list[Track] = []
+        self._ids = count(1)
+
+    def update(self, detections: Sequence[Detection], time_s: float) -> tuple[Source, ...]:
+        """Take a window's detections, strongest first; give each one's track at `time_s`."""
+        self.tracks = [track for track in self.tracks if time_s - track.heard_s < FORGET_S]
+        known = set(self.tracks)
+        owners = self._assign(detections)
+        walkers = [s for s, track in owners.items() if track.speed_m_s > WALKING_M_S]
+        ghost_score = GHOST_SHARE * max((s.source.score for s in walkers), default=0)
+        heard: dict[Track, list[Source]] = {}
+        for detection in detections:
+            track = owners[detection]
+            # What may be a walker's ghost shows only once a later window finds it again.
+            if track in known or detection.source.score >= ghost_score:
+                heard.setdefault(track, []).append(track.source_at(time_s, detection))
+        self.tracks.sort(key=lambda track: (track.confidence < LIKELY, -track.heard_s))
+        del self.tracks[MOST_TRACKS:]
+        return tuple(max(sources, key=lambda s: s.confidence) for sources in heard.values())
+
+    def _assign(self, detections: Sequence[Detection]) -> dict[Detection, Track]:
+        """The clearest pair first. A track may take several, as a walker leaves several."""
+        owners: dict[Detection, Track] = {}
+        while left := [detection for detection in detections if detection not in owners]:
+            costs = {(s, track): track.cost(s) for s in left for track in self.tracks}
+            if min(costs.values(), default=math.inf) < math.inf:
+                detection, track = min(costs, key=costs.__getitem__)
+                track.add(detection)
+            else:
+                detection, track = left[0], Track(next(self._ids), left[0])
+                self.tracks.append(track)
+            owners[detection] = track
+        return owners

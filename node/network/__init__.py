@@ -1,0 +1,1 @@
+"""A node's connection to the fusion center."""

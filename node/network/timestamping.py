@@ -1,0 +1,60 @@
+"""One node's side of a connection: it encodes, cuts where it is told, and stamps. No I/O."""
+
+from collections.abc import Callable
+
+from node.encoder import Encoder
+from node.inputs.blocks import Block
+from protocol.arrays import Floats
+from protocol.messages.control import Ping, Welcome
+from protocol.messages.packet import STAMP_BYTES, TIMELINE, Stamp
+from protocol.sample_clock import SampleClock
+
+
+class Transmitter:
+    """`card` follows the input's count and `fusion` the timeline; the caller keeps both fed."""
+
+    def __init__(
+        self,
+        welcome: Welcome,
+        stream: int,
+        card: SampleClock,
+        fusion: SampleClock,
+        encoder: Callable[..., Encoder] = Encoder,
+    ) -> None:
+        self._encoder = encoder(welcome.encoding, stream=stream, epoch=welcome.epoch)
+        self._card, self._fusion = card, fusion
+        self._clock: int | None = None
+        self._promptest: tuple[int, int] | None = (
+            None  # a ping's lead, and the count at its arrival
+        )
+
+    def take(self, ping: Ping, now_s: float) -> None:
+        if self._clock != self._card.id or self._clock is None:
+            return
+        if ping.clock == self._clock:
+            self._encoder.cut = ping.cut
+        count = self._card.count_at(now_s)
+        heard = count - ping.sample, count
+        self._promptest = min(heard, self._promptest or heard)
+
+    def encode(self, block: Block, samples: Floats) -> list[bytes]:
+        """The packets that these samples of the block complete. Each still needs its stamp."""
+        gap, packets = block.first_sample - self._encoder.next_sample, []
+        if block.clock != self._clock or gap < 0:
+            # A first guess, which lacks the delays of the network and the sound card.
+            cut = self._card.count_at(block.arrived_s) - self._fusion.count_at(block.arrived_s)
+            self._encoder.restart(block.first_sample, 0 if block.clock == TIMELINE else cut)
+            self._clock, self._promptest = block.clock, None
+        elif gap:
+            packets = self._encoder.skip(gap)
+        return packets + self._encoder.push(samples)
+
+    def stamped(self, packet: bytes, now_s: float) -> bytes:
+        """Call this at the last moment: any wait after it counts as the network's delay."""
+        if not self._clock:
+            return packet
+        stamp = Stamp(self._clock, sent := self._card.count_at(now_s))
+        if self._promptest:
+            (lead, count), self._promptest = self._promptest, None
+            stamp = Stamp(self._clock, sent, lead, max(sent - count, 0))
+        return packet[:-STAMP_BYTES] + stamp.pack()

@@ -1,0 +1,1 @@
+"""Which time-frequency tiles of a block are worth sending."""

@@ -1,0 +1,1 @@
+"""From tiles to a packet's payload: sensing matrix, quantiser and bit packing."""

@@ -1,0 +1,1 @@
+"""What crosses the network: packets, control messages, keys and sockets."""

@@ -1,0 +1,227 @@
+"""The site file, which users edit, and the folder of secrets around it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import tomlkit
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
+
+from protocol.errors import InputError
+from protocol.files import replace_text
+from protocol.layout import Layout
+from protocol.messages import keys
+from protocol.messages.keys import (
+    DEFAULT_HOST,
+    DEFAULT_PORT,
+    TOKEN_SUFFIX,
+    Host,
+    Key,
+    Name,
+    Port,
+    Token,
+)
+from protocol.toml_files import explain, read_toml
+
+SITE_FILE = "site.toml"
+FUSION_KEY_FILE = "fusion.key"
+CALIBRATION_FILE = "calibration.json"
+TOKEN_FOLDER = "tokens"
+LOCK_FILE = ".site.lock"
+
+_HEADER = """\
+# A sonomesh site. Lengths are metres from a floor corner, with z up.
+# The keys here are public. A running fusion center follows each change to this file.
+
+"""
+
+
+class SiteNode(BaseModel):
+    """A microphone's place if that is known, and the public key by which its node is known."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: Name
+    position: tuple[float, float, float] | None = None
+    key: Key
+
+
+class Site(BaseModel):
+    """A room and its nodes. A node's channel is its index in `nodes`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    version: Literal[1] = 1
+    host: Host = DEFAULT_HOST
+    port: Port = DEFAULT_PORT
+    preset: str = "default"
+    budget: PositiveInt | None = None
+    room: tuple[float, float, float] | None = None
+    height: float | None = None
+    temperature_c: float = 20.0
+    fusion_key: Key
+    nodes: tuple[SiteNode, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_nodes(self) -> Self:
+        owners = Counter(node.key for node in self.nodes)
+        for node in self.nodes:
+            if owners[node.key] > 1:
+                raise ValueError(f"{node.name} shares its key with another node; give each its own")
+        self.layout()  # which checks the names and places
+        return self
+
+    def layout(self) -> Layout:
+        placeholder = np.divide(self.room or (0, 0, 0), 2)
+        return Layout(
+            names=tuple(node.name for node in self.nodes),
+            microphones=np.array([node.position or placeholder for node in self.nodes]),
+            room=self.room,
+            height=self.height,
+            temperature_c=self.temperature_c,
+            unplaced=frozenset(node.name for node in self.nodes if node.position is None),
+        )
+
+
+def site_file(path: Path) -> Path:
+    """The site file, given itself or its folder."""
+    return path / SITE_FILE if path.is_dir() else path
+
+
+def token_file(folder: Path, name: str) -> Path:
+    return folder / TOKEN_FOLDER / (name + TOKEN_SUFFIX)
+
+
+def load_site(path: Path) -> Site:
+    """Read a site from its file or folder. A preset file's path counts from that folder."""
+    path = site_file(path)
+    if not os.path.lexists(path):
+        raise InputError(f"There is no site at {path}: give --site, or run `sonomesh init`.")
+    site = read_toml(path, Site)
+    if (preset := path.parent / site.preset).suffix == ".toml":
+        return site.model_copy(update={"preset": str(preset)})
+    return site
+
+
+def load_fusion_key(path: Path) -> str:
+    """The fusion center's secret key, which lies beside the site file."""
+    key_file = site_file(path).with_name(FUSION_KEY_FILE)
+    secret_key = keys.read_secret_key(key_file)
+    if keys.public_key(secret_key) != load_site(path).fusion_key:
+        raise InputError(
+            f"{key_file} does not match fusion_key in {site_file(path)}; use the two files that "
+            "one `sonomesh init` wrote."
+        )
+    return secret_key
+
+
+def held_token(folder: Path, site: Site, name: str) -> Token | None:
+    """A node's token, if the site's folder still has the one that belongs to its key."""
+    if not (path := token_file(folder, name)).exists():
+        return None
+    token = keys.read_token(path)
+    key = keys.public_key(token.secret_key)
+    return token if any((node.name, node.key) == (name, key) for node in site.nodes) else None
+
+
+def create_site(
+    folder: Path,
+    layout: Layout,
+    host: str = DEFAULT_HOST,
+    port: int = DEFAULT_PORT,
+    preset: str = "default",
+    budget: int | None = None,
+    *,
+    replace: bool = False,
+) -> Site:
+    """Write the site file, the fusion center's key and a token for each node.
+
+    With `replace`, a site that is there gets these settings and nodes. The fusion center and the
+    nodes that stay keep their keys, and the tokens of the others are deleted.
+    """
+    with writing(folder / SITE_FILE):
+        old = _site_to_replace(folder, replace)
+        fusion_secret = load_fusion_key(folder) if old else keys.new_secret_key()
+        kept = {node.name: node.key for node in old.nodes} if old else {}
+        secrets = {name: keys.new_secret_key() for name in layout.names if name not in kept}
+        public = kept | {name: keys.public_key(secret) for name, secret in secrets.items()}
+        site = Site(
+            host=host,
+            port=port,
+            preset=preset,
+            budget=budget,
+            room=layout.room,
+            height=layout.height,
+            temperature_c=layout.temperature_c,
+            fusion_key=keys.public_key(fusion_secret),
+            nodes=tuple(
+                SiteNode(name=name, position=position, key=public[name])
+                for name, position in zip(layout.names, layout.microphones.tolist(), strict=True)
+            ),
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        if old is None:
+            keys.write_secret(folder / FUSION_KEY_FILE, fusion_secret)
+        table = {
+            key: value for key, value in site.model_dump(exclude_none=True).items() if value != ()
+        }
+        save_site(folder / SITE_FILE, _HEADER + tomlkit.dumps(table), site, old, secrets)
+    return site
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Keeps other writers from a site file that exists, and puts any fault in one sentence."""
+    try:
+        with FileLock(path.with_name(LOCK_FILE)) if path.exists() else nullcontext():
+            yield
+    except ValidationError as error:
+        raise InputError(f"Nothing was written to {path}: {explain(error)}") from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {error.filename} ({error.strerror}); run this as its owner, or choose "
+            "another folder."
+        ) from None
+
+
+def save_site(
+    path: Path, text: str, site: Site, old: Site | None, secrets: Mapping[str, str]
+) -> None:
+    """Write `site`, as `text`, with tokens for these new secret keys and none for the departed.
+
+    A token that is still right stays untouched, because a running node may hold its lock.
+    """
+    folder, issued = path.parent, dict(secrets)
+    (folder / TOKEN_FOLDER).mkdir(mode=0o700, exist_ok=True)
+    for name in set(site.layout().names) - secrets.keys():
+        with suppress(InputError):  # another's damaged token must not hold up a revocation
+            token = held_token(folder, site, name)
+            if token and (token.host, token.port) != (site.host, site.port):
+                issued[name] = token.secret_key
+    departed = set(old.layout().names if old else ()) - set(site.layout().names)
+    for name in departed | issued.keys():
+        token_file(folder, name).unlink(missing_ok=True)
+    for name, secret in issued.items():
+        token = Token(
+            name=name, host=site.host, port=site.port, fusion_key=site.fusion_key, secret_key=secret
+        )
+        keys.write_secret(token_file(folder, name), token.to_line())
+    replace_text(path, text)
+
+
+def _site_to_replace(folder: Path, replace: bool) -> Site | None:
+    if (folder / SITE_FILE).exists():
+        if replace:
+            return load_site(folder)
+        raise InputError(
+            f"{folder} already holds a site; edit its {SITE_FILE}, choose another folder, or add "
+            "--replace to write it anew with the same keys."
+        )
+    for path in [*folder.glob(FUSION_KEY_FILE), *folder.glob(f"{TOKEN_FOLDER}/*{TOKEN_SUFFIX}")]:
+        raise InputError(f"{path} is a secret of another site; move it, or choose another folder.")
+    return None

@@ -1,0 +1,68 @@
+"""Changes to a site that exists. The file keeps its owner's comments and order."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import tomlkit
+from tomlkit.items import AoT, Comment
+
+from protocol.errors import InputError
+from protocol.messages import keys
+from protocol.site.config import Site, load_site, save_site, site_file, writing
+
+
+class Draft:
+    """The site file as it will be, and the secret keys of the nodes that are new in it."""
+
+    def __init__(self, text: str) -> None:
+        self.document = tomlkit.parse(text)
+        self.secrets: dict[str, str] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return [node["name"] for node in self.document.get("nodes", ())]
+
+    def set(self, **settings: object) -> None:
+        """Those that are None stay as they are."""
+        self.document.update({key: value for key, value in settings.items() if value is not None})
+
+    def invite(self, name: str, position: tuple[float, float, float] | None) -> None:
+        """Add a node with a new key. One that is there keeps its key, and moves if told where."""
+        place = {} if position is None else {"position": list(position)}
+        nodes = self.document.setdefault("nodes", tomlkit.aot())
+        if name in self.names:
+            nodes[self.names.index(name)].update(place)
+        else:
+            self.secrets[name] = keys.new_secret_key()
+            nodes.append({"name": name, **place, "key": keys.public_key(self.secrets[name])})
+            if isinstance(nodes, AoT):
+                nodes[-1].trivia.indent = "\n"
+
+    def revoke(self, name: str) -> None:
+        if name not in self.names:
+            known = f"give one of {', '.join(self.names)}" if self.names else "it has none at all"
+            raise InputError(f"The site has no node called {name!r}: {known}.")
+        nodes, index = self.document["nodes"], self.names.index(name)
+        assert isinstance(nodes, list)
+        gone = nodes[index]
+        del nodes[index]
+        if isinstance(nodes, AoT):
+            # A comment above the next node counts as this one's last line, and must not go with it.
+            notes = [item for _, item in gone.value.body if isinstance(item, Comment)]
+            for note in reversed(notes) if index < len(nodes) else ():
+                nodes[index].trivia.indent = note.as_string() + nodes[index].trivia.indent
+            for note in notes if index == len(nodes) else ():
+                self.document.add(note)
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[Draft]:
+    """Saves the draft at the end, if it is a sound site. Another edit waits until then."""
+    path = site_file(path)
+    load_site(path)  # so that a folder with no site gets no lock file
+    with writing(path):
+        old, draft = load_site(path), Draft(path.read_text(encoding="utf-8-sig"))
+        yield draft
+        site = Site.model_validate(draft.document.unwrap())
+        save_site(path, draft.document.as_string(), site, old, draft.secrets)

@@ -1,0 +1,1 @@
+"""Room acoustics: impulse responses, and the renderer that plays a scene through them."""

@@ -1,0 +1,145 @@
+"""Turns a scene into the microphones' sound, block by block, with no I/O and no clock.
+
+Each source's sound is cut into pieces that overlap and add up to the whole. A piece rings in the
+room from where it was emitted, and the results are added. So a still source gives exactly one long
+convolution, and no change of place, sound or room makes a click.
+"""
+
+import math
+
+import numpy as np
+from scipy import fft, ndimage, signal
+
+from protocol.arrays import Complexes, Floats, Integers
+from protocol.codec.encoding import SAMPLE_RATE
+from simulator.acoustics.shoebox import Shoebox
+from simulator.scene.config import Scene
+from simulator.scene.source import SceneSource
+from simulator.signals.sounds import LEVEL, load_sound
+from simulator.signals.waveforms import samples_in
+
+BLOCK_SAMPLES = 4096  # 85 ms, in which a walker's echoes stand still
+OVERLAP_SAMPLES = 512  # 11 ms of cross-fade between pieces
+FADE_IN = np.sin(np.pi / 2 * (np.arange(OVERLAP_SAMPLES) + 0.5) / OVERLAP_SAMPLES) ** 2
+KNOT_SAMPLES = 128  # a walk is taken as straight over this long: 3 mm at 1 m/s
+
+
+class Emitter:
+    """One source in one room."""
+
+    def __init__(
+        self, source: SceneSource, sound: Floats, room: Shoebox, piece_samples: int
+    ) -> None:
+        self.source, self.sound, self._room = source, sound, room
+        self._length = piece_samples + room.length
+        self._fft_length = fft.next_fast_len(self._length, real=True)
+        self._place: Floats | None = None  # a response is dear, so a silent source gets none
+
+    def _settle(self, place: Floats) -> None:
+        self._place = place
+        self._late = self._room.late(place, self.source.facing)
+        response = self._room.early(place, self.source.facing) + self._late
+        self._transfer = fft.rfft(response, self._fft_length)
+
+    def mean_power(self) -> float:
+        """Of the whole sound from its present place, averaged over the microphones."""
+        self._settle(self.source.places[0])
+        segment = min(len(self.sound), BLOCK_SAMPLES)
+        hz, density = signal.welch(self.sound, SAMPLE_RATE, nperseg=segment, detrend=False)
+        weights = np.interp(fft.rfftfreq(self._fft_length, 1 / SAMPLE_RATE), hz, density)
+        room_gain = np.average(np.mean(abs(self._transfer) ** 2, axis=0), weights=weights)
+        return float(room_gain * LEVEL**2 * 10 ** (self.source.gain_db / 10))
+
+    def emit(self, first_sample: int, window: Floats) -> Floats:
+        """What the microphones hear of one piece, from `first_sample` until its echoes end."""
+        samples = first_sample + np.arange(len(window))
+        gains = window * self.source.envelope(samples / SAMPLE_RATE)
+        in_loop = (samples + samples_in(self.source.offset_s)) % len(self.sound)
+        piece = (self.sound[in_loop] * gains * 10 ** (self.source.gain_db / 20)).astype(np.float32)
+        if not piece.any():
+            return np.zeros((len(self._room.microphones), self._length), np.float32)
+
+        knots = np.arange(0, len(piece) + KNOT_SAMPLES, KNOT_SAMPLES)
+        positions = self.source.positions((first_sample + knots) / SAMPLE_RATE)
+        middle = positions[len(knots) // 2]
+        if self.source.speed_m_s and np.ptp(positions, axis=0).any():
+            if self._place is None:
+                self._settle(middle)
+            # The late echoes are diffuse and dear, so a walker keeps those of its last stop.
+            echoes = self._room.early(middle, self.source.facing, first_order=1) + self._late
+            heard = self._convolve(piece, fft.rfft(echoes, self._fft_length))
+            self._add_moving_direct_path(heard, piece, knots, positions)
+            return heard
+        if self._place is None or not np.array_equal(middle, self._place):
+            self._settle(middle)
+        return self._convolve(piece, self._transfer)
+
+    def _convolve(self, piece: Floats, transfer: Complexes) -> Floats:
+        spectrum = transfer * fft.rfft(piece, self._fft_length)
+        return fft.irfft(spectrum, self._fft_length)[:, : self._length]
+
+    def _add_moving_direct_path(
+        self, heard: Floats, piece: Floats, knots: Integers, positions: Floats
+    ) -> None:
+        """Each heard sample is the piece at the instant it left the source, Doppler and all."""
+        delays, gains = self._room.direct(positions, self.source.facing)
+        spline = ndimage.spline_filter1d(piece, order=5)
+        for channel, arrivals, gain in zip(heard, knots + delays, gains, strict=True):
+            samples = np.arange(int(arrivals[0]) + 1, int(arrivals[-1]))
+            emitted = np.interp(samples, arrivals, knots)
+            sound = ndimage.map_coordinates(spline, [emitted], order=5, prefilter=False)
+            channel[samples] += sound * np.interp(samples, arrivals, gain)
+
+
+class Renderer:
+    """Gives a scene's blocks in order. `sample` is the number of the next block's first."""
+
+    def __init__(self, scene: Scene, block_samples: int = BLOCK_SAMPLES) -> None:
+        self.scene = scene
+        self.sample = 0
+        self._block_samples = block_samples
+        self._emitters: list[Emitter] = []
+        self._ringing = np.zeros((len(scene.true_microphones()), block_samples), np.float32)
+        self._noise = scene.random("noise")
+        self.change(scene)
+        # Measured once, because a room's noise does not follow its sources.
+        self._signal_power = sum(emitter.mean_power() for emitter in self._emitters) or LEVEL**2
+
+    def change(self, scene: Scene) -> None:
+        """Go on with other sources, RT60 or SNR. What is already in the air rings out."""
+        room = Shoebox(scene)
+        piece_samples = self._block_samples + OVERLAP_SAMPLES
+        self._emitters = [
+            Emitter(source, self._sound(scene, index), room, piece_samples)
+            for index, source in enumerate(scene.sources)
+        ]
+        self.scene = scene
+        growth = max(0, piece_samples + room.length - self._ringing.shape[1])
+        self._ringing = np.pad(self._ringing, ((0, 0), (0, growth)))
+
+    def _sound(self, scene: Scene, index: int) -> Floats:
+        source = scene.sources[index]
+        if index < len(self._emitters) and self._emitters[index].source.sound == source.sound:
+            return self._emitters[index].sound
+        needed_s = scene.duration_s and scene.duration_s + source.offset_s
+        return load_sound(source.sound, scene.random(f"sound {index}"), needed_s)
+
+    def render(self) -> Floats:
+        """The next block, `(channels, block_samples)` in float32."""
+        length = self._block_samples
+        window = np.concatenate([np.ones(length), 1 - FADE_IN])
+        if self.sample:
+            window[:OVERLAP_SAMPLES] = FADE_IN
+        for emitter in self._emitters:
+            heard = emitter.emit(self.sample, window)
+            self._ringing[:, : heard.shape[1]] += heard
+        block = self._ringing[:, :length]
+        self._ringing = np.pad(self._ringing[:, length:], ((0, 0), (0, length)))
+        self.sample += length
+        return with_noise(block, self._signal_power, self.scene.snr_db, self._noise)
+
+
+def with_noise(audio: Floats, power: float, snr_db: float, random: np.random.Generator) -> Floats:
+    """Add independent white noise to each channel, `snr_db` below `power`."""
+    noise = random.standard_normal(audio.shape[::-1], np.float32).T  # the same for any block size
+    return np.ascontiguousarray(audio + math.sqrt(power * 10 ** (-snr_db / 10)) * noise)

@@ -1,0 +1,1 @@
+"""The scene file: a room, its microphones, sources and clocks."""

@@ -1,0 +1,37 @@
+"""The scene's `[clocks]`: how cheap the sound cards are, and what befalls them."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from simulator.scene.source import Seconds
+
+
+class ClockFault(BaseModel):
+    """What happens to one microphone's card, counted from 1, at one time."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    microphone: int = Field(ge=1)
+    at_s: Seconds
+    step_ppm: float = Field(0.0, ge=-200, le=200)  # its crystal changes pace
+    jump_s: Seconds = 0.0  # it loses this much sound, and counts on as if it had not
+    gap_s: Seconds = 0.0  # it loses this much, and says so
+    reopen: bool = False  # it starts a new count, with a new capture delay
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.step_ppm or self.jump_s or self.gap_s or self.reopen):
+            raise ValueError("give one of `step_ppm`, `jump_s`, `gap_s` and `reopen`")
+        return self
+
+
+class Clocks(BaseModel):
+    """Each card draws its drift within ±`drift_ppm`, and its capture delay up to `delay_s`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    drift_ppm: float = Field(100.0, ge=0, le=200)
+    wander_ppm: float = Field(0.02, ge=0, le=10)  # in √s
+    delay_s: float = Field(0.02, ge=0, le=0.25)
+    faults: tuple[ClockFault, ...] = Field((), max_length=1000)

@@ -1,0 +1,186 @@
+"""The scene file: a room, its microphones and its sources."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from protocol.arrays import Floats
+from protocol.errors import InputError
+from protocol.layout import MAX_MICROPHONES, MAX_SIDE_M, Layout
+from protocol.simulation import Point, SourceTruth
+from protocol.toml_files import explain, read_toml
+from simulator.scene.clocks import Clocks
+from simulator.scene.source import SceneSource
+
+SCENE_FOLDER = Path(__file__).with_name("built_in")
+BUILT_IN_SCENES = {path.stem: path for path in sorted(SCENE_FOLDER.glob("*.toml"))}
+BUILT_IN_SOUNDS = ("voice", "string", "claps", "noise", "fan", "hum", "beeper")
+MOST_CROSSINGS = 400  # of the room's shortest side within RT60; the echoes go by its cube
+CLEARANCE_M = 0.5  # between a drawn microphone and the surfaces
+CANDIDATES = 30  # tried for each drawn microphone: enough to spread them, too few for a lattice
+
+Side = Annotated[float, Field(ge=1, le=MAX_SIDE_M)]
+
+
+class Microphones(BaseModel):
+    """Their true `places`, or a `count` to draw. Stated places are off by `error_m` an axis."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    count: int | None = Field(None, ge=1, le=MAX_MICROPHONES)
+    places: tuple[Point, ...] | None = Field(None, min_length=1, max_length=MAX_MICROPHONES)
+    error_m: float = Field(0.0, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.count is None) == (self.places is None):
+            raise ValueError("give either a `count` or a list of `places`")
+        return self
+
+
+class Scene(BaseModel):
+    """All that decides the simulated sound; docs/simulator.md explains each key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    version: Literal[1] = 1
+    room: tuple[Side, Side, Side] = (7.0, 6.0, 3.0)
+    rt60_s: float = Field(0.3, ge=0, le=10)
+    snr_db: float = Field(30.0, ge=-60)
+    temperature_c: float = 20.0
+    seed: int = Field(0, ge=0, lt=2**63)
+    duration_s: float | None = Field(None, ge=0.001, allow_inf_nan=False)
+    height: float | None = None
+    microphones: Microphones = Microphones(count=8)
+    sources: tuple[SceneSource, ...] = Field((), max_length=32)
+    clocks: Clocks | None = None  # of the stream; without them, all microphones share one
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for number, source in enumerate(self.sources, start=1):
+            self._check_inside(source.places, f"source {number}")
+        self._check_inside(self.true_microphones(), "a microphone")
+        for fault in self.clocks.faults if self.clocks else ():
+            if fault.microphone > len(self.true_microphones()):
+                raise ValueError(f"there is no microphone {fault.microphone} for a clock fault")
+        self._check_rt60(self.layout().speed_of_sound)  # a layout checks all else
+        return self
+
+    def _check_inside(self, places: Floats, what: str) -> None:
+        for place in places:
+            if (place < 0).any() or (place > self.room).any():
+                raise ValueError(
+                    f"{what} at {place.tolist()} is outside the room {list(self.room)}: "
+                    "give metres from a floor corner"
+                )
+
+    def _check_rt60(self, speed_of_sound: float) -> None:
+        # Sabine's formula with walls that absorb everything; 2·Σ(1/side) is surface over volume.
+        shortest_s = 24 * math.log(10) / (speed_of_sound * 2 * sum(1 / side for side in self.room))
+        longest_s = MOST_CROSSINGS * min(self.room) / speed_of_sound
+        if self.rt60_s and not shortest_s < self.rt60_s <= longest_s:
+            raise ValueError(
+                f"this room cannot be simulated with rt60_s = {self.rt60_s:g}: use "
+                f"{shortest_s + 0.005:.2f} to {longest_s - 0.005:.2f}, or 0 for no echoes"
+            )
+
+    def changed(self, **fields: Any) -> "Scene":
+        """A checked copy."""
+        return load_scene(self.model_dump() | fields)
+
+    def with_source(self, index: int, **fields: Any) -> "Scene":
+        """A checked copy in which one source has changed."""
+        if index >= len(self.sources):
+            raise InputError(f"The scene has no source {index + 1}: add one under [[sources]].")
+        sources = [source.model_dump() for source in self.sources]
+        sources[index] |= fields
+        return self.changed(sources=sources)
+
+    def with_microphone_count(self, count: int | None) -> "Scene":
+        """This scene if it has that many microphones (or for `None`), else with them drawn."""
+        if count in (None, len(self.true_microphones())):
+            return self
+        return self.changed(microphones={"count": count, "error_m": self.microphones.error_m})
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """A stream for each purpose, so that changing one part of a scene keeps the others."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+    def true_microphones(self) -> Floats:
+        """Where the sound is picked up, `(channels, 3)`."""
+        if self.microphones.count is None:
+            return np.array(self.microphones.places, dtype=float)
+        room = np.array(self.room)
+        margin = np.minimum(CLEARANCE_M, room / 4)
+        spread = _spread_in_unit_cube(self.microphones.count, self.random("microphones"))
+        return np.asarray(margin + spread * (room - 2 * margin)).round(3)
+
+    def layout(self) -> Layout:
+        """What the estimator is told: the microphones at their stated places."""
+        true = self.true_microphones()
+        error = self.random("stated places").normal(0, self.microphones.error_m, true.shape)
+        return Layout(
+            names=tuple(f"mic{number}" for number in range(1, len(true) + 1)),
+            microphones=np.clip(true + error, 0, self.room),
+            room=self.room,
+            height=self.height,
+            temperature_c=self.temperature_c,
+        ).sufficient()
+
+    def truth_at(self, time_s: float) -> tuple[SourceTruth, ...]:
+        times_s = np.array([time_s])
+        return tuple(
+            SourceTruth(
+                position=source.positions(times_s)[0].tolist(),
+                sounding=bool(source.envelope(times_s)[0] == 1),
+            )
+            for source in self.sources
+        )
+
+
+SceneLike = Scene | Mapping[str, Any] | Path | str | None
+
+
+def load_scene(scene: SceneLike = None) -> Scene:
+    """A scene from a TOML file, a dict of its keys or a built-in name; `None` is the demo's.
+
+    >>> load_scene("office").layout().names[:2]
+    ('mic1', 'mic2')
+    """
+    if isinstance(scene, Scene):
+        return scene
+    if isinstance(scene, Mapping):
+        try:
+            return Scene.model_validate(dict(scene))
+        except ValidationError as error:
+            raise InputError(f"The scene is not valid: {explain(error)}") from error
+    name = "demo" if scene is None else str(scene)
+    path = BUILT_IN_SCENES.get(name, Path(name))
+    if not path.suffix and not path.exists():
+        raise InputError(
+            f"There is no scene {name!r}: give a TOML file or one of {', '.join(BUILT_IN_SCENES)}."
+        )
+    written = read_toml(path, Scene)
+    if not written.model_fields_set:
+        raise InputError(f"{path} is empty: give it a `room` and `[[sources]]`.")
+    return _with_sounds_beside(written, path.absolute().parent)
+
+
+def _with_sounds_beside(scene: Scene, folder: Path) -> Scene:
+    for index, source in enumerate(scene.sources):
+        if source.sound not in BUILT_IN_SOUNDS:
+            scene = scene.with_source(index, sound=str(folder / Path(source.sound).expanduser()))
+    return scene
+
+
+def _spread_in_unit_cube(count: int, random: np.random.Generator) -> Floats:
+    """Mitchell's best candidate: each new point is the draw farthest from the earlier ones."""
+    points = random.random((1, 3))
+    for candidates in random.random((count - 1, CANDIDATES, 3)):
+        gaps = np.linalg.norm(candidates[:, None] - points, axis=2).min(axis=1)
+        points = np.vstack([points, candidates[gaps.argmax()]])
+    return points

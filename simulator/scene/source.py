@@ -1,0 +1,82 @@
+"""A sound source in a scene: what it plays, where it is and when it sounds."""
+
+import math
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from protocol.arrays import Floats
+from protocol.simulation import Point
+
+SWITCH_S = 0.005  # a source fades on and off over this long, so that it does not click
+
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+
+
+class SceneSource(BaseModel):
+    """It stands `at` one place, or goes round and round a `path`.
+
+    On a path it stays `rest_s` at each point, then walks to the next at `speed_m_s` or, with no
+    speed, jumps there. After the last point comes the first.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    sound: str = Field("voice", min_length=1)
+    offset_s: Seconds = 0.0
+    gain_db: float = Field(0.0, ge=-100, le=60)
+    at: Point | None = None
+    path: tuple[Point, ...] | None = Field(None, min_length=2, max_length=10_000)
+    speed_m_s: float | None = Field(None, ge=0.001, le=30)
+    rest_s: Seconds = 0.0
+    start_s: Seconds = 0.0
+    stop_s: Seconds | None = None
+    pauses_s: tuple[tuple[Seconds, Seconds], ...] = Field((), max_length=1000)
+    facing: Point | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.at is None) == (self.path is None):
+            raise ValueError("give either `at = [x, y, z]` or a `path` of such points")
+        if self.path is None and (self.speed_m_s or self.rest_s):
+            raise ValueError("`speed_m_s` and `rest_s` need a `path` in place of `at`")
+        if self.path is not None and not (self.speed_m_s or self.rest_s):
+            raise ValueError("a `path` needs `speed_m_s`, `rest_s` or both")
+        if self.path is not None and len(set(self.path)) == 1:
+            raise ValueError("the `path` never leaves its first point: use `at`")
+        if self.stop_s is not None and self.stop_s <= self.start_s:
+            raise ValueError("`stop_s` must be later than `start_s`")
+        if any(end <= begin for begin, end in self.pauses_s):
+            raise ValueError("write each of `pauses_s` as [from, to], the earlier time first")
+        if self.facing is not None and not any(self.facing):
+            raise ValueError("`facing` must be a direction, such as [1, 0, 0]")
+        return self
+
+    @property
+    def places(self) -> Floats:
+        return np.array(self.path or [self.at], dtype=float)
+
+    def positions(self, times_s: Floats) -> Floats:
+        """Where it is at each time, `(times, 3)`."""
+        places = self.places
+        if self.speed_m_s is None:
+            visits = times_s // (self.rest_s or math.inf)
+            return np.asarray(places[visits.astype(int) % len(places)])
+        # Each place comes twice, on arrival and on leaving; the first closes the round.
+        corners = np.vstack([places.repeat(2, axis=0), places[:1]])
+        legs_s = np.linalg.norm(np.diff(corners, axis=0), axis=1) / self.speed_m_s
+        legs_s[::2] = self.rest_s
+        corners_s = np.concatenate([[0], legs_s.cumsum()])
+        in_round_s = times_s % corners_s[-1]
+        return np.column_stack([np.interp(in_round_s, corners_s, axis) for axis in corners.T])
+
+    def envelope(self, times_s: Floats) -> Floats:
+        """1 while it sounds and 0 while it is off. The fades lie in the silences."""
+        silences = [(-math.inf, self.start_s), *self.pauses_s, (self.stop_s or math.inf, math.inf)]
+        envelope = np.ones(len(times_s))
+        for begin, end in silences:
+            if begin < times_s.max() and end > times_s.min():
+                depth_s = np.minimum(times_s - begin, end - times_s)
+                envelope *= np.clip(1 - depth_s / SWITCH_S, 0, 1)
+        return envelope

@@ -1,0 +1,1 @@
+"""The sounds that a source plays."""

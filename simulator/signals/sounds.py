@@ -1,0 +1,128 @@
+"""What a source plays: a seeded synthetic sound, or the user's file. Both loop."""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from protocol.arrays import Floats
+from protocol.codec.encoding import SAMPLE_RATE
+from protocol.errors import InputError
+from simulator.scene.source import SWITCH_S
+from simulator.signals.voice import voice
+from simulator.signals.waveforms import (
+    band_noise,
+    envelope,
+    harmonics,
+    sample_times_s,
+    samples_in,
+    silence,
+    unit_rms,
+    vibrations,
+)
+
+LEVEL = 0.02  # RMS at 1 m: a clap's peak stays within full scale
+LOOP_S = 30  # a synthetic sound repeats after this long
+LONGEST_FILE_S = 3600
+
+Random = np.random.Generator
+
+
+def _string(random: Random, _length: int) -> Iterator[Floats]:
+    """Bowed notes with vibrato, from G3 up two octaves: a sawtooth through an uneven body."""
+    while True:
+        length = samples_in(random.uniform(0.3, 0.8))
+        pitch_hz = 196 * 2 ** (random.integers(25) / 12)
+        vibrato = 1 + 0.006 * np.sin(2 * np.pi * random.uniform(5, 6.5) * sample_times_s(length))
+        numbers = np.arange(1, 12_000 // pitch_hz)
+        body = random.lognormal(0, 0.5, len(numbers)) / np.hypot(1, numbers * pitch_hz / 3500)
+        note = unit_rms(harmonics(vibrations(pitch_hz * vibrato), body / numbers))
+        bow = 0.03 * band_noise(length, (1000, 7000), random)
+        yield (note + bow) * envelope(length, attack_s=0.03, release_s=0.06)
+
+
+def _claps(random: Random, _length: int) -> Iterator[Floats]:
+    length = samples_in(0.08)
+    while True:
+        yield silence(random.uniform(0.1, 0.3))
+        decay = np.exp(-sample_times_s(length) / random.uniform(0.006, 0.012))
+        yield decay * band_noise(length, (random.uniform(600, 1200), 4000), random)
+        yield silence(random.uniform(0.2, 0.4))
+
+
+def _beeper(random: Random, _length: int) -> Iterator[Floats]:
+    """Bursts of 0.1 s that sweep from 2 to 7 kHz."""
+    length = samples_in(0.1)
+    sweep = np.sin(2 * np.pi * vibrations(np.linspace(2000, 7000, length)))
+    while True:
+        yield silence(random.uniform(0.2, 0.4))
+        yield sweep * envelope(length, attack_s=0.002, release_s=0.002)
+
+
+def _noise(random: Random, length: int) -> Iterator[Floats]:
+    yield band_noise(length, (50, 16_000), random)
+
+
+def _fan(random: Random, length: int) -> Iterator[Floats]:
+    """Rushing air, and the blades' tone."""
+    air = band_noise(length, (80, 800), random) + 0.3 * band_noise(length, (800, 6000), random)
+    blades = harmonics(random.integers(90, 160) * sample_times_s(length), 1 / np.arange(1, 5))
+    yield air + 0.3 * blades
+
+
+def _hum(random: Random, length: int) -> Iterator[Floats]:
+    """A machine on 50 Hz mains, with harmonics up to 2 kHz."""
+    yield harmonics(50 * sample_times_s(length), random.lognormal(0, 0.5, 40) / np.arange(1, 41))
+
+
+# Each gives pieces that add up to at least the length asked for.
+SYNTHESISERS: dict[str, Callable[[Random, int], Iterator[Floats]]] = {
+    "voice": lambda random, _length: voice(random),
+    "string": _string,
+    "claps": _claps,
+    "noise": _noise,
+    "fan": _fan,
+    "hum": _hum,
+    "beeper": _beeper,
+}
+
+
+def load_sound(sound: str, random: Random, needed_s: float | None = None) -> Floats:
+    """One loop of a built-in sound or a file, in mono at 48 kHz, with an RMS of `LEVEL`."""
+    if sound not in SYNTHESISERS:
+        return read_sound(Path(sound))
+    length = math.ceil(min(needed_s or LOOP_S, LOOP_S)) * SAMPLE_RATE  # whole periods of a hum
+    pieces = []
+    for piece in SYNTHESISERS[sound](random, length):
+        pieces.append(piece.astype(np.float32))
+        if sum(map(len, pieces)) >= length:
+            break
+    return LEVEL * unit_rms(np.concatenate(pieces))
+
+
+def read_sound(path: Path) -> Floats:
+    """A file's first channel: a mix of spaced microphones would put an echo into the source."""
+    if not path.is_file():
+        raise InputError(
+            f"There is no sound {path}: give an audio file or one of {', '.join(SYNTHESISERS)}."
+        )
+    try:
+        with soundfile.SoundFile(path) as file:
+            if file.frames > LONGEST_FILE_S * file.samplerate:
+                raise InputError(f"{path} is longer than {LONGEST_FILE_S} s: cut a part out of it.")
+            samples = file.read(dtype="float32", always_2d=True)[:, 0]
+            sound: Floats = soxr.resample(samples, file.samplerate, SAMPLE_RATE)
+    except (soundfile.SoundFileError, TypeError) as error:  # TypeError: .raw has no header
+        raise InputError(f"{path} cannot be read as audio: save it as WAV or FLAC.") from error
+    if not np.isfinite(sound).all():
+        raise InputError(f"{path} holds NaN or infinite samples: export it again.")
+    fade = envelope(samples_in(2 * SWITCH_S), attack_s=SWITCH_S, release_s=SWITCH_S)
+    half = min(len(fade), len(sound)) // 2
+    sound[:half] *= fade[:half]
+    sound[len(sound) - half :] *= fade[len(fade) - half :]
+    if not np.square(sound).any():
+        raise InputError(f"{path} is silent in its first channel: give a file with sound in it.")
+    return LEVEL * unit_rms(sound)

@@ -1,0 +1,98 @@
+"""Sound cards: each turns the room's samples into a count of its own. No I/O and no clock."""
+
+import math
+
+import numpy as np
+
+from protocol.arrays import Floats
+from protocol.codec.encoding import SAMPLE_RATE
+from protocol.messages.packet import CLOCK_ID_BITS
+from simulator.scene.clocks import ClockFault, Clocks
+from simulator.scene.config import Scene
+from simulator.signals.delay_line import TAPS, DelayLine
+
+LATEST_START_S = 600  # of a card's count, when the room begins
+
+
+class SharedCard:
+    """One channel of an interface whose count is the room's own."""
+
+    def __init__(self, clock: int) -> None:
+        self.clock = clock
+        self._count = 0
+
+    def reopen(self) -> None:
+        """The other channels keep it open."""
+
+    def record(self, samples: Floats) -> tuple[int, Floats]:
+        """The count of the first sample that is ready when these have passed, and all of those."""
+        self._count += len(samples)
+        return self._count - len(samples), samples
+
+    def count_at(self, sample: int) -> float:
+        """The truth: the count at which this sample of the room is captured."""
+        return sample
+
+
+class FreeCard:
+    """A crystal, a start and a capture delay of its own."""
+
+    def __init__(
+        self, clocks: Clocks, faults: list[ClockFault], random: np.random.Generator
+    ) -> None:
+        self._clocks, self._random = clocks, random
+        self._faults = sorted(faults, key=lambda fault: -fault.at_s)  # the next one last
+        self._ppm = random.uniform(-clocks.drift_ppm, clocks.drift_ppm)
+        self._tape = DelayLine(math.ceil(clocks.delay_s * SAMPLE_RATE) + TAPS)
+        self._due = 0.0  # the room's sample at which the next one of ours is ready
+        self.reopen()
+
+    def reopen(self) -> None:
+        self.clock = int(self._random.integers(1, 2**CLOCK_ID_BITS))
+        self._count = int(self._random.integers(LATEST_START_S * SAMPLE_RATE))
+        self._delay = TAPS + self._random.uniform(0, self._clocks.delay_s) * SAMPLE_RATE
+
+    def record(self, samples: Floats) -> tuple[int, Floats]:
+        while self._faults and self._faults[-1].at_s * SAMPLE_RATE <= self._tape.end:
+            self._suffer(self._faults.pop())
+        self._tape.write(samples)
+        wander_ppm = self._clocks.wander_ppm * math.sqrt(len(samples) / SAMPLE_RATE)
+        self._ppm += self._random.normal(0, wander_ppm)
+        ready = max(math.ceil((self._tape.end - self._due) / self._step), 0)
+        first, heard = self._count, self._tape.read(self._due - self._delay, self._step, ready)
+        self._count += ready
+        self._due += ready * self._step
+        return first, heard
+
+    def count_at(self, sample: int) -> float:
+        return self._count + (sample + self._delay - self._due) / self._step
+
+    @property
+    def _step(self) -> float:
+        return 1 / (1 + self._ppm * 1e-6)
+
+    def _suffer(self, fault: ClockFault) -> None:
+        self._ppm += fault.step_ppm
+        missed = round(fault.gap_s * SAMPLE_RATE)
+        self._count += missed
+        self._due += fault.jump_s * SAMPLE_RATE + missed * self._step
+        if fault.reopen:
+            self.reopen()
+
+
+Card = SharedCard | FreeCard
+
+
+def cards_of(scene: Scene, run: int) -> list[Card]:
+    """A card for each microphone. Another `run`, from 1, draws other cards."""
+    numbers, clocks = range(1, len(scene.true_microphones()) + 1), scene.clocks
+    if clocks is None:
+        return [SharedCard(run) for _ in numbers]
+    return [
+        FreeCard(
+            clocks,
+            [fault for fault in clocks.faults if fault.microphone == number],
+            scene.random(f"card {number} of run {run}"),
+        )
+        for number in numbers
+    ]

@@ -1,0 +1,1 @@
+"""Recordings, run through the nodes' encoders and a fusion center with no network."""

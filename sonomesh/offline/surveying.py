@@ -1,0 +1,151 @@
+"""A survey's answer: the microphones' shape from the sound, and its frame from rough places."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fusion_center.localization.array_geometry import spreads_m
+from fusion_center.survey.microphones import find_microphones
+from fusion_center.tdoa.acceptance import NotEnoughError
+from fusion_center.tdoa.observations import Arrivals
+from fusion_center.tdoa.procrustes import motion
+from protocol.arrays import Floats
+from protocol.errors import InputError
+from protocol.layout import Layout
+from protocol.simulation import Point
+from sonomesh.offline.pipeline import Channel
+from sonomesh.offline.recorders import Recorders
+from sonomesh.presets import Preset
+
+MICROPHONES = (5, 32)  # fewer leave no spare equation, and more take minutes
+ROUGH_M = 0.25  # the deviation of a place that was guessed by eye
+WORST_ROUGH_M = 1.0
+MIRROR_MARGIN = 6.0  # in χ², for the rough places to tell a shape from its mirror image
+HANDS_M = 1.3  # the height given to the claps, where nothing fixes the frame
+CORNER_M = 0.5  # and then the least x and y
+
+Rough = Mapping[str, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """`microphones` is `(channels, 3)`, and `errors_m` each one's deviation within that shape.
+
+    Unless `is_framed`, it may be turned, shifted or mirrored against the room.
+    """
+
+    names: tuple[str, ...]
+    microphones: Floats
+    errors_m: Floats
+    places: Floats  # of the sounds
+    is_framed: bool = False
+
+    @classmethod
+    def of(cls, arrivals: Arrivals, speed_of_sound: float, rough: Rough) -> Self:
+        """Raises `NotEnoughError`. The frame has the sounds level, and its longest side along x."""
+        start = (
+            np.array([rough[n] for n in arrivals.names])
+            if rough.keys() >= set(arrivals.names)
+            else None
+        )
+        found = find_microphones(arrivals, speed_of_sound, start)
+        centre = found.places.mean(axis=0)
+        turn = np.linalg.svd(found.places - centre, full_matrices=False)[2].T
+        x, y, _ = ((found.microphones - centre) @ turn).min(axis=0)
+        survey = cls(tuple(arrivals.names), found.microphones, found.errors_m, found.places)
+        return survey._moved(turn, np.array([CORNER_M - x, CORNER_M - y, HANDS_M]) - centre @ turn)
+
+    def framed(self, rough: Rough, room: Point | None) -> Self:
+        """Turned and shifted onto the rough places, and mirrored if they say so."""
+        if not rough:
+            return self
+        rows = [self.names.index(name) for name in rough]
+        targets = np.array(list(rough.values()))
+        hands = [self._moved(*motion(self.microphones[rows], targets, hand)) for hand in (1, -1)]
+        costs = [each._misfit(rows, targets, room) for each in hands]
+        best = hands[int(np.argmin(costs))]
+        misses_m = np.linalg.norm(best.microphones[rows] - targets, axis=1)
+        if misses_m.max() > WORST_ROUGH_M:
+            raise InputError(
+                f"The rough place of {list(rough)[misses_m.argmax()]} is {misses_m.max():.1f} m "
+                "from where the sound puts it: check the rough places, and their ids."
+            )
+        if np.ptp(costs) < MIRROR_MARGIN:
+            raise InputError(
+                "The rough places fit the microphones' mirror image as well: give one more, of a "
+                "microphone well above or below the others."
+            )
+        return replace(best._inside(room), is_framed=True)
+
+    def _moved(self, turn: Floats, shift: Floats) -> Self:
+        return replace(
+            self, microphones=self.microphones @ turn + shift, places=self.places @ turn + shift
+        )
+
+    def _misfit(self, rows: list[int], targets: Floats, room: Point | None) -> float:
+        """To the rough places, and by what would lie outside the room or under the floor."""
+        low, high = ((0, 0, 0), room) if room else ((-np.inf, -np.inf, 0), np.inf)
+        outside = [
+            np.sum((each - each.clip(low, high)) ** 2, axis=1)
+            for each in (self.microphones, self.places)
+        ]
+        squares = (
+            np.sum((self.microphones[rows] - targets) ** 2) + outside[0].sum() + outside[1].mean()
+        )
+        return float(squares / ROUGH_M**2)
+
+    def _inside(self, room: Point | None) -> Self:
+        """Rough places may leave one on a wall just beyond it; the shape stays as it is."""
+        if room is None:
+            return self
+        under, over = -self.microphones.min(axis=0), self.microphones.max(axis=0) - room
+        if (under + over).max() > ROUGH_M:
+            raise InputError(
+                "The microphones that the sound shows do not fit the room: check its sides."
+            )
+        moved = self._moved(np.eye(3), np.maximum(under, 0) - np.maximum(over, 0))
+        return replace(moved, microphones=moved.microphones.clip(0, room))
+
+
+def check_survey(
+    names: Sequence[str], rough: Rough, room: Point | None, height: float | None = None
+) -> None:
+    """Refuse, before anyone claps, what no claps could mend."""
+    fewest, most = MICROPHONES
+    if not fewest <= len(names) <= most:
+        raise InputError(
+            f"A survey takes {fewest} to {most} microphones, and there are {len(names)}."
+        )
+    if strangers := [name for name in rough if name not in names]:
+        raise InputError(f"There is no microphone {strangers[0]}: use the ids {', '.join(names)}.")
+    Layout((), np.empty((0, 3)), room)  # for its checks: a rough place may lie beyond a wall
+    Layout(tuple(rough), np.array([*rough.values()]))
+    if (rough or room or height) and (
+        len(rough) < 3 or spreads_m(np.array([*rough.values()]))[1] < ROUGH_M
+    ):
+        raise InputError(
+            "Sound cannot tell where the room lies: give the rough places of three microphones "
+            "that are not on one line, or better of four at different heights."
+        )
+
+
+def survey_channels(
+    channels: Sequence[Channel],
+    names: Sequence[str],
+    preset: Preset,
+    rough: Rough,
+    temperature_c: float,
+) -> Survey:
+    """From the first stretch of a recording that is enough."""
+    layout = Layout(
+        tuple(names), np.zeros((len(names), 3)), None, None, temperature_c, frozenset(names)
+    )
+    need = None
+    for places, lock in Recorders(channels, layout, preset).places():
+        try:
+            return Survey.of(places.arrivals(lock.model, names), layout.speed_of_sound, rough)
+        except NotEnoughError as error:
+            need = error
+    raise InputError(f"The recording is not enough for a survey: {need}.")

@@ -1,0 +1,1 @@
+"""Estimates as records, and the places that they go to."""

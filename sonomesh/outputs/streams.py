@@ -1,0 +1,56 @@
+"""Estimates for other programs: a CSV file, and a ZeroMQ stream."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import zmq
+
+from protocol.messages.sockets import bind, host_and_port
+from sonomesh.files.new import NewFile
+from sonomesh.files.spreadsheets import csv_line
+from sonomesh.live.loop import Update, Watcher
+
+SOURCE_COLUMNS = ("id", "x", "y", "z", "confidence", "error_m", "doubt")
+QUEUED_RECORDS = 256  # for each subscriber; one that reads no further loses the rest
+LONGEST_SUBSCRIPTION_BYTES = 256
+LINGER_MS = 200  # for the summary to leave
+
+
+@contextmanager
+def streams(csv: Path | None, publish: str | None) -> Iterator[list[Watcher]]:
+    """A watcher for each of the two that the user asked for."""
+    with ExitStack() as stack:
+        watchers = []
+        if publish:
+            watchers.append(stack.enter_context(_published(publish)))
+        if csv:
+            watchers.append(stack.enter_context(_tabled(csv)))
+        yield watchers
+
+
+@contextmanager
+def _tabled(path: Path) -> Iterator[Watcher]:
+    def write(update: Update) -> None:
+        record = update.record
+        if record["type"] == "estimate":
+            faults = "; ".join(f"{name}: {fault}" for name, fault in record["faults"].items())
+            for source in record["sources"]:
+                cells = [record["time"], *map(source.get, SOURCE_COLUMNS), record["nodes"], faults]
+                file.write(csv_line(cells).encode())
+
+    with closing(NewFile(path)) as file:
+        file.write(csv_line(["time", *SOURCE_COLUMNS, "nodes", "faults"]).encode())
+        yield write
+
+
+@contextmanager
+def _published(address: str) -> Iterator[Watcher]:
+    """Each record is one frame of JSON that starts with its type, so prefixes choose among them."""
+    host, port = host_and_port(address, "--publish")
+    with zmq.Context() as context, context.socket(zmq.PUB) as socket:
+        socket.sndhwm, socket.linger = QUEUED_RECORDS, LINGER_MS
+        socket.maxmsgsize = LONGEST_SUBSCRIPTION_BYTES
+        bind(socket, host, port, "Cannot publish", "choose another port")
+        yield lambda update: socket.send(json.dumps(update.record).encode())

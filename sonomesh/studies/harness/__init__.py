@@ -1,0 +1,1 @@
+"""What runs, scores, times and plots the studies' trials."""

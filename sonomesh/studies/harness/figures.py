@@ -1,0 +1,136 @@
+"""The plots of the studies of the default preset."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import LogLocator, PercentFormatter
+
+from protocol.arrays import Floats
+from sonomesh.studies.harness.report import Row
+
+MARKERS = "os^Dv<>"
+HITS = "hits: within 0.2 m"
+
+
+def accuracy_figure(rows: Sequence[Row]) -> Figure:
+    """A line for each scene that has a source, and a mark for each method."""
+    rows = [row for row in rows if row["hit_rate"] is not None]
+    series = _series(rows, "method", "hit_rate")
+    series["SRP-PHAT, raw audio"] = {
+        str(row["scene"]): float(row["srp_hit_rate"])
+        for row in rows
+        if row["srp_hit_rate"] is not None
+    }
+    figure = _tall_figure(rows)
+    axes = figure.subplots()
+    _dots(axes, rows, series)
+    axes.set(xlabel=HITS, xlim=(-0.02, 1.02))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    return _with_legend(figure, axes)
+
+
+def bandwidth_figure(curves: Mapping[str, Floats], goal: float) -> Figure:
+    """Each curve is `(points, 2)`: bytes a second, and hit rate."""
+    figure = Figure(figsize=(8, 4.8), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    for (name, curve), marker in zip(curves.items(), cycle(MARKERS)):
+        axes.semilogx(*curve.T, marker=marker, fillstyle="none", label=name)
+    axes.axhline(goal, color="grey", linestyle=":")
+    axes.set(xlabel="bytes a second that a node sends", ylabel=HITS, ylim=(-0.02, 1.02))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(visible=True, which="both", alpha=0.25)
+    return _with_legend(figure, axes)
+
+
+def speed_figure(rows: Sequence[Row]) -> Figure:
+    """CPU and memory as ratios to the baseline's."""
+    figure = _tall_figure(rows)
+    panels = figure.subplots(1, 2, sharey=True)
+    labels = {"cpu_ratio": "CPU ÷ the baseline's", "memory_ratio": "peak memory ÷ the baseline's"}
+    for axes, (column, label) in zip(panels, labels.items(), strict=True):
+        _dots(axes, rows, _series([r for r in rows if r["way"] != "baseline"], "way", column))
+        axes.axvline(1, color="grey", linestyle=":")
+        axes.set(xscale="log", xlabel=label)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.tick_params(axis="x", which="minor", labelbottom=False)
+    return _with_legend(figure, panels[0])
+
+
+def clocks_figure(rows: Sequence[Row], residuals_us: Mapping[str, Sequence[float]]) -> Figure:
+    """Each room's clock error, and the hits beside those on one clock."""
+    figure = _tall_figure(rows)
+    errors, hits = figure.subplots(1, 2, sharey=True)
+    _rooms(errors, residuals_us, "clock error of each room, µs")
+    columns = {"free clocks": "hit_rate", "one clock": "hit_rate_shared_clock"}
+    series = {
+        name: {str(row["scene"]): float(row[column] or 0) for row in rows}
+        for name, column in columns.items()
+    }
+    _dots(hits, rows, series)
+    hits.set(xlabel=HITS, xlim=(-0.02, 1.02))
+    hits.xaxis.set_major_formatter(PercentFormatter(1))
+    return _with_legend(figure, hits)
+
+
+def survey_figure(
+    rows: Sequence[Row], errors_m: Mapping[str, Sequence[float]], wrong_m: float
+) -> Figure:
+    """Each accepted room's error, and the share that was accepted."""
+    figure = _tall_figure(rows)
+    errors, accepted = figure.subplots(1, 2, sharey=True)
+    errors.axvline(wrong_m, color="grey", linestyle=":")
+    _rooms(errors, errors_m, "error of each accepted room, m")
+    shares = {
+        str(row["scene"]): float(row["accepted"] or 0) / float(row["rooms"] or 1) for row in rows
+    }
+    _dots(accepted, rows, {"accepted": shares})
+    accepted.set(xlabel="rooms accepted", xlim=(-0.02, 1.02))
+    accepted.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _rooms(axes: Axes, values: Mapping[str, Sequence[float]], label: str) -> None:
+    for line, rooms in enumerate(values.values()):
+        axes.semilogx(rooms, [line] * len(rooms), "|", color="grey")
+    axes.set(xlabel=label)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(visible=True, which="both", alpha=0.25)
+
+
+def _series(rows: Sequence[Row], name: str, column: str) -> dict[str, dict[str, float]]:
+    series: dict[str, dict[str, float]] = {}
+    for row in rows:
+        series.setdefault(str(row[name]), {})[str(row["scene"])] = float(row[column] or 0)
+    return series
+
+
+def _scenes(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(str(row["scene"]) for row in rows))
+
+
+def _tall_figure(rows: Sequence[Row]) -> Figure:
+    return Figure(figsize=(9, 2 + 0.24 * len(_scenes(rows))), dpi=110, layout="constrained")
+
+
+def _dots(axes: Axes, rows: Sequence[Row], series: Mapping[str, Mapping[str, float]]) -> None:
+    scenes = _scenes(rows)
+    for (name, values), marker in zip(series.items(), cycle(MARKERS)):
+        lines = [scenes.index(scene) for scene in values]
+        fill = "none" if axes.lines else "full"  # the first stands out, and none hides another
+        axes.plot(list(values.values()), lines, marker, fillstyle=fill, label=name)
+    axes.set_yticks(np.arange(len(scenes)), scenes, fontsize=9)
+    axes.set_ylim(len(scenes), -1)
+    axes.grid(visible=True, alpha=0.25)
+
+
+def _with_legend(figure: Figure, axes: Axes) -> Figure:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    for text in figure.findobj(Text):  # presets and clips have the user's names
+        text.set_parse_math(False)
+    return figure

@@ -1,0 +1,150 @@
+"""Nodes with sound cards of their own, a network and a fusion center, all on simulated time."""
+
+import heapq
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from fusion_center.center import FusionCenter
+from fusion_center.follower import Estimate
+from fusion_center.network.service import PING_INTERVAL_S
+from fusion_center.stages import Finding, PowerMap, Spectra
+from node.inputs.blocks import Block
+from node.network.timestamping import Transmitter
+from protocol.arrays import Floats
+from protocol.codec.encoding import BUDGET_WINDOW_S, SAMPLE_RATE
+from protocol.layout import Layout
+from protocol.messages.control import Welcome
+from protocol.sample_clock import SampleClock
+from protocol.wire import wire_bytes
+from simulator.sound_cards import Card
+from sonomesh.presets import Preset
+
+CHUNK_SAMPLES = 4096  # that a card hands over at a time
+LEAST_DELAY_S = 0.001  # of any message
+
+
+@dataclass(frozen=True)
+class Link:
+    """Each message waits an exponential time of mean `jitter_s`, or is lost."""
+
+    jitter_s: float
+    loss: float = 0.0
+
+
+WIRED = Link(0.0001)
+WIFI = Link(0.005, loss=0.02)
+
+
+def no_positions(_: Spectra, layout: Layout) -> Finding:
+    """A spatial solver that costs nothing, for stretches in which only the clocks are studied."""
+    return Finding((), PowerMap.empty(layout))
+
+
+class FreeMesh:
+    """`now_s` is the room's time. The fusion center's timeline lags it by `behind_s`."""
+
+    def __init__(
+        self, layout: Layout, preset: Preset, cards: list[Card], link: Link, seed: int
+    ) -> None:
+        self.center = FusionCenter(layout, preset)
+        self.cards = cards
+        self.sample = 0
+        self.most_bytes_per_s = 0.0  # of any node, over any `BUDGET_WINDOW_S`
+        self.behind_s = 0.0
+        self._preset, self._link = preset, link
+        self._random = np.random.default_rng([seed, 2])
+        self._counts = [SampleClock() for _ in cards]
+        self._events: list[tuple[float, int, Callable[[float], object]]] = []
+        self._sent: list[deque[tuple[float, int]]] = [deque() for _ in cards]
+        self._serials = count()
+        self._back_s = 0.0
+        self._nodes: list[Transmitter] = []
+
+    @property
+    def now_s(self) -> float:
+        return self.sample / SAMPLE_RATE
+
+    def suspend(self, seconds: float) -> None:
+        """The fusion center's machine sleeps, and its clock stands still meanwhile."""
+        self._nodes, self._events = [], []
+        self._back_s = self.now_s + seconds
+        self.behind_s += seconds
+
+    def restart(self, seconds: float) -> None:
+        """A new fusion center starts after this long, from what the old one has stored."""
+        self.suspend(seconds)
+        self.behind_s = self._back_s
+        stored = self.center.synchronizer.stored()
+        self.center = FusionCenter(self.center.layout, self.center.method, stored)
+
+    def play(self, audio: Floats) -> Iterator[Estimate]:
+        """Let the room sound on with this, `(channels, samples)`."""
+        for first in range(0, audio.shape[1], CHUNK_SAMPLES):
+            chunk = audio[:, first : first + CHUNK_SAMPLES]
+            if not self._nodes and self.now_s >= self._back_s:
+                self._join()
+            self.sample += chunk.shape[1]
+            while self._events and self._events[0][0] < self.now_s:
+                time_s, _, happen = heapq.heappop(self._events)
+                happen(time_s)
+            for channel, samples in enumerate(chunk):
+                self._capture(channel, samples)
+            if self._nodes and (estimate := self.center.poll(self.now_s - self.behind_s)):
+                yield estimate
+
+    def clock_times_s(self) -> list[float]:
+        """When the nodes in step are believed to have heard this instant. For scoring only."""
+        truths = [(card.clock, card.count_at(self.sample)) for card in self.cards]
+        names = self.center.layout.names
+        return self.center.synchronizer.times_s(dict(zip(names, truths, strict=True)))
+
+    def _join(self) -> None:
+        sample = round((self.now_s - self.behind_s) * SAMPLE_RATE)
+        welcome = Welcome(encoding=self._preset.encoding, epoch=0, fingerprint=0, sample=sample)
+        for channel, counter in enumerate(self._counts):
+            fusion, stream = SampleClock(), int(self._random.integers(2**16))
+            fusion.observe(stream, sample, self.now_s + self._delay_s())
+            self._nodes.append(Transmitter(welcome, stream, counter, fusion, self._preset.encoder))
+            self._at(self.now_s + self._random.random(), partial(self._ping, channel))
+
+    def _capture(self, channel: int, samples: Floats) -> None:
+        card = self.cards[channel]
+        first_sample, heard = card.record(samples)
+        if not len(heard):
+            return
+        block = Block(card.clock, first_sample, heard[None], self.now_s)
+        self._counts[channel].observe(block.clock, block.end_sample, self.now_s)
+        for packet in self._nodes[channel].encode(block, heard) if self._nodes else ():
+            stamped = self._nodes[channel].stamped(packet, self.now_s)
+            self._count(self._sent[channel], wire_bytes(len(stamped)))
+            self._send(self.now_s, partial(self._receive, channel, stamped))
+
+    def _count(self, sent: deque[tuple[float, int]], size: int) -> None:
+        sent.append((self.now_s, size))
+        while sent[0][0] <= self.now_s - BUDGET_WINDOW_S:
+            sent.popleft()
+        rate = sum(size for _, size in sent) / BUDGET_WINDOW_S
+        self.most_bytes_per_s = max(self.most_bytes_per_s, rate)
+
+    def _ping(self, channel: int, now_s: float) -> None:
+        ping = self.center.ping(channel, now_s - self.behind_s)
+        self._send(now_s, partial(self._nodes[channel].take, ping))
+        self._at(now_s + PING_INTERVAL_S, partial(self._ping, channel))
+
+    def _receive(self, channel: int, packet: bytes, now_s: float) -> None:
+        self.center.receive(channel, packet, now_s - self.behind_s)
+
+    def _send(self, now_s: float, arrive: Callable[[float], object]) -> None:
+        if self._random.random() >= self._link.loss:
+            self._at(now_s + self._delay_s(), arrive)
+
+    def _delay_s(self) -> float:
+        return LEAST_DELAY_S + self._random.exponential(self._link.jitter_s)
+
+    def _at(self, time_s: float, happen: Callable[[float], object]) -> None:
+        heapq.heappush(self._events, (time_s, next(self._serials), happen))

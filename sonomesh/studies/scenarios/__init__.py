@@ -1,0 +1,1 @@
+"""What happens in the studies' rooms, beyond the standard scenes."""
