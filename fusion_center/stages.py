@@ -16,22 +16,31 @@ from protocol.messages.packet import Packet
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """The tiles of a stretch of frames, by channel. Tile 0 is band 0 of `first_frame`."""
+    """What the nodes sent of a run of STFT frames: the input of a frequency solver.
+
+    Attributes:
+        encoding: How the nodes compressed the sound.
+        first_frame: The number of the first frame, counted from the start of the run.
+        frames: How many frames the window spans.
+        tiles: The compressed tiles by channel. Tile 0 is band 0 of the first frame.
+        packets: The packets that brought the tiles, by channel.
+    """
 
     encoding: Encoding
     first_frame: int
     frames: int
     tiles: Mapping[int, Tiles]
-    packets: Mapping[int, Sequence[Packet]] = field(default_factory=dict)  # that brought them
+    packets: Mapping[int, Sequence[Packet]] = field(default_factory=dict)
 
     @property
     def frame_times_s(self) -> Floats:
-        """The middle of each frame, on the timeline."""
+        """The middle of each frame `(frames,)`, in seconds from the start of the run."""
         ends = (self.first_frame + 1.0 + np.arange(self.frames)) * self.encoding.hop_samples
         return np.asarray((ends - self.encoding.frame_samples / 2) / SAMPLE_RATE)
 
     @cached_property
     def last_block(self) -> "Window":
+        """The window of the newest block alone."""
         encoding = self.encoding
         skipped = self.frames - encoding.block_frames
         first_frame = self.first_frame + skipped
@@ -47,7 +56,12 @@ class Window:
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """The power that the frequency stage found at each frequency."""
+    """The power that the frequency solver found at each frequency.
+
+    Attributes:
+        frequencies_hz: `(frequencies,)`.
+        power: `(frequencies,)`, linear and on an arbitrary scale.
+    """
 
     frequencies_hz: Floats
     power: Floats
@@ -55,7 +69,16 @@ class Spectrum:
 
 @dataclass(frozen=True, eq=False)
 class Spectra:
-    """Recovered coefficients `(channels, frames, frequencies)`; a delay τ is exp(−j2πfτ)."""
+    """The STFT coefficients that a frequency solver recovered: the input of a spatial solver.
+
+    Attributes:
+        encoding: How the nodes compressed the sound.
+        channels: `(channels,)`, the row of the layout that each row of `values` belongs to.
+        frequencies_hz: `(frequencies,)`.
+        values: Complex `(channels, frames, frequencies)`, and zero where a node sent nothing.
+            A delay of τ seconds is a factor exp(−j2πfτ).
+        spectrum: The power at each frequency, for display.
+    """
 
     encoding: Encoding
     channels: Integers
@@ -66,7 +89,14 @@ class Spectra:
 
 @dataclass(frozen=True, eq=False)
 class PowerMap:
-    """Source power `(x, y, z)` on a grid with these axes; z has one value for a given height."""
+    """Source power on a grid over the search region.
+
+    Attributes:
+        x: The grid's x values in metres, `(nx,)`.
+        y: Its y values, `(ny,)`.
+        z: Its z values, `(nz,)`. There is one if the sources' height is given.
+        power: `(nx, ny, nz)`, linear and on an arbitrary scale.
+    """
 
     x: Floats
     y: Floats
@@ -75,26 +105,43 @@ class PowerMap:
 
     @classmethod
     def empty(cls, layout: Layout) -> Self:
+        """A map of zeros over the layout's search region."""
         x, y, z = (np.unique(ends) for ends in zip(*layout.bounds, strict=True))
         return cls(x, y, z, np.zeros((len(x), len(y), len(z))))
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A position, and the probability that a source lies within 0.2 m of it."""
+    """One located sound source.
+
+    Attributes:
+        position: `(x, y, z)` in metres.
+        confidence: The probability that a true source lies within 0.2 m of the position.
+        covariance: Of the position, `(3, 3)` in m².
+        id: The number of its track, which stays the same from one estimate to the next.
+        doubt: Why the confidence is low, where the cause is known.
+        score: Its steered response power, as a z-score against chance.
+        activity: Each frame's part of that score, `(frames,)`.
+    """
 
     position: tuple[float, float, float]
     confidence: float
     covariance: Floats
     id: int = 0
-    doubt: str | None = None  # why the confidence is low, where the cause is known
-    score: float = 0.0  # its steered power, in deviations of what chance gives
-    activity: Floats | None = None  # each frame's part of that score, `(frames,)`
+    doubt: str | None = None
+    score: float = 0.0
+    activity: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """What the spatial stage found: sources, strongest first, and faults by channel."""
+    """What a spatial solver returns for one window.
+
+    Attributes:
+        sources: The sources, strongest first. There are none in silence.
+        map: The source power over the search region.
+        faults: A description of each faulty microphone, by channel.
+    """
 
     sources: tuple[Source, ...]
     map: PowerMap

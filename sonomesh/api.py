@@ -35,10 +35,25 @@ def locate(
 ) -> Result:
     """Find the still sources in a recording, from what its nodes would have sent.
 
-    `audio` is `(channels, samples)` at any rate and `microphones` is `(channels, 3)`, in metres
-    from a floor corner. With no `room` the search covers the microphones' box and a margin.
-    `height` fixes the sources' z. `budget` is the most bytes a second that a node may send; the
-    default preset's is 960. `temperature`, in °C, gives the speed of sound.
+    Args:
+        audio: Samples `(channels, samples)`, at any level. The channels share one clock.
+        sample_rate: In Hz, from 1,000 to 768,000.
+        microphones: Positions `(channels, 3)`, in metres from a floor corner, with z up.
+        room: Length, width and height in metres. Without it, the search covers the box round
+            the microphones and a margin.
+        height: The sources' z in metres, if it is known. Three microphones are then enough.
+        preset: `"default"`, `"paper"`, the path of a preset file, or a `Preset`.
+        budget: The most bytes a second that a node may send. The default preset's is 960.
+        temperature: Of the air, in °C. It gives the speed of sound.
+
+    Raises:
+        InputError: If an argument cannot be used. The message says what to change.
+
+    >>> import sonomesh
+    >>> scene = sonomesh.simulate("office")
+    >>> result = sonomesh.locate(scene.audio, scene.sample_rate, scene.microphones, room=scene.room)
+    >>> [round(metres) for metres in result.sources[0].position]
+    [2, 4, 1]
     """
     layout, chunks = _prepare(audio, microphones, room, height, temperature)
     return locate_blocks(chunks, sample_rate, layout, resolve_preset(preset, budget))
@@ -55,10 +70,17 @@ def track(
     budget: int | None = None,
     temperature: float = 20.0,
 ) -> Iterator[Estimate]:
-    """Follow the sources through a recording: an estimate for each block, about two a second.
+    """Follow moving sources through a recording: one `Estimate` a block, about two a second.
 
-    The arguments are those of `locate`. Each estimate has `time_s` and the `sources` that sound
-    then, and a source keeps its `id` from one estimate to the next.
+    The arguments are those of `locate`. A source keeps its `id` from one estimate to the next.
+    The work is done as the estimates are read.
+
+    >>> import sonomesh
+    >>> scene = sonomesh.simulate("office")
+    >>> run = sonomesh.track(scene.audio, scene.sample_rate, scene.microphones, room=scene.room)
+    >>> first = next(estimate for estimate in run if estimate.sources)
+    >>> [round(metres) for metres in first.sources[0].position]
+    [2, 4, 1]
     """
     layout, chunks = _prepare(audio, microphones, room, height, temperature)
     return TrackedRun(layout, resolve_preset(preset, budget)).estimates(chunks, sample_rate)
@@ -74,10 +96,16 @@ def survey(
     budget: int | None = None,
     temperature: float = 20.0,
 ) -> Survey:
-    """Find the microphones' places from claps or speech at some 30 places, high and low.
+    """Find the microphones' positions from claps or speech at some 30 positions, high and low.
 
-    The channels of `audio`, `(channels, samples)`, need share no clock. The result's `microphones`
-    hold up to a rigid motion and a mirror, unless `rough` gives a few channels' rough places.
+    Args:
+        audio: Samples `(channels, samples)` of 5 to 32 microphones. They need share no clock.
+        sample_rate: In Hz.
+        rough: Guessed positions `(x, y, z)` in metres of a few microphones, by channel from 0.
+            Without them the result may be rotated, shifted or mirrored against the room.
+        room: Length, width and height in metres. It helps to rule out the mirror image.
+
+    The other arguments are those of `locate`.
     """
     with _as_numbers("the audio, the room and `rough`, a dict of places by channel,"):
         samples, sides = np.asarray(audio), _sides(room)
