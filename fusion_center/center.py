@@ -60,7 +60,7 @@ class FusionCenter:
         self.journal(Received(now_s, channel, data))
         if packet := self._buffer.receive(channel, data, now_s):
             stamp = packet.stamp(self.method.encoding.block_samples)
-            self.synchronizer.take(self.layout.names[channel], stamp, now_s)
+            self.synchronizer.add_stamp(self.layout.names[channel], stamp, now_s)
 
     def calibrate(self, place: Sequence[float] | None) -> None:
         """Take claps to come from this place until enough agree; None gives that up."""
@@ -73,7 +73,7 @@ class FusionCenter:
         self.synchronizer.survey(begun)
 
     def ping(self, channel: int, now_s: float) -> Ping:
-        clock, cut = self.synchronizer.cut(self.layout.names[channel], now_s)
+        clock, cut = self.synchronizer.block_offset(self.layout.names[channel], now_s)
         return Ping(epoch=self.epoch, sample=round(now_s * SAMPLE_RATE), clock=clock, cut=cut)
 
     def poll(self, now_s: float) -> Estimate | None:

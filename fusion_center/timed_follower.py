@@ -29,13 +29,13 @@ class TimedFollower:
         time_s = float(window.last_block.frame_times_s.mean()) if window else now_s
         needed = self._layout.nodes_needed
         if window and len(up) >= needed:
-            self._synchronizer.listen(window, self._solve, up)
+            self._synchronizer.update(window, self._solve, up)
         if unplaced := [name for name in up if name in self._layout.unplaced]:
             return Estimate(time_s, len(up), note=unplaced_note(unplaced))
         if window is None or len(up) < needed:
             note = f"Too few nodes for a position: {len(up)} of the {needed} needed."
             return Estimate(time_s, len(up), note=note)
-        if trouble := self._synchronizer.trouble:
+        if trouble := self._synchronizer.why_unsynchronized:
             return Estimate(time_s, len(up), note=f"Synchronising: {trouble}.")
         self._withheld = False
         estimate = self._follower.estimate(window, len(up))
@@ -44,10 +44,10 @@ class TimedFollower:
         return estimate
 
     def _recover(self, window: Window) -> Spectra:
-        return self._synchronizer.aligned(window, self._solve(window))
+        return self._synchronizer.compensate(window, self._solve(window))
 
     def _locate(self, spectra: Spectra, layout: Layout) -> Finding:
         found = self._method.spatial_solver(spectra, layout)
-        sources = tuple(filter(None, map(self._synchronizer.judged, found.sources)))
+        sources = tuple(filter(None, map(self._synchronizer.with_clock_error, found.sources)))
         self._withheld |= len(sources) < len(found.sources)
         return replace(found, sources=sources)

@@ -1,5 +1,7 @@
 """What microphones can tell from where they are, before any sound."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from protocol.arrays import Floats
@@ -11,10 +13,29 @@ FLAT_M = 0.1  # microphones this near to one line or plane cannot tell its sides
 IN_ONE_PLANE = "the microphones lie in one plane: raise some, or give the source's height"
 
 
-def spreads_m(places: Floats) -> Floats:
-    """The deviations of the places along their principal axes, the largest first."""
-    singular = np.linalg.svd(places - places.mean(axis=0), compute_uv=False)
-    return np.asarray(singular / np.sqrt(len(places)))
+class Plane(NamedTuple):
+    """The least-squares plane through points, by principal components; in 2-D, the line."""
+
+    centre: Floats
+    axes: Floats  # unit rows, by falling spread: the last is the normal
+    spreads_m: Floats  # the points' standard deviation along each axis
+
+    @classmethod
+    def fit(cls, points: Floats) -> Self:
+        """To `(points, dimensions)`, in metres."""
+        centre = points.mean(axis=0)
+        _, singular, axes = np.linalg.svd(points - centre, full_matrices=False)
+        return cls(centre, axes, singular / np.sqrt(len(points)))
+
+    def reflect(self, points: Floats) -> Floats:
+        """The mirror image of one point, or of each row."""
+        normal = self.axes[-1]
+        return np.asarray(points - 2 * ((points - self.centre) @ normal)[..., None] * normal)
+
+
+def spreads_m(points: Floats) -> Floats:
+    """The standard deviations of the points along their principal axes, the largest first."""
+    return Plane.fit(points).spreads_m
 
 
 def shape_fault(places: Floats, height: float | None) -> str | None:

@@ -11,7 +11,7 @@ from fusion_center.sync.clock_offsets import find_clocks
 from fusion_center.sync.state import SyncState
 from fusion_center.sync.storage import KnownDelay
 from fusion_center.tdoa.acceptance import NotEnoughError
-from fusion_center.tdoa.observations import Places
+from fusion_center.tdoa.observations import ObservationClusters
 from fusion_center.tdoa.onset_alignment import Sound
 from protocol.arrays import Floats
 from protocol.layout import Layout
@@ -29,7 +29,7 @@ CHECKING = "waiting for sound that bears out the stored calibration"
 class Acquisition:
     def __init__(self, delays: Mapping[str, KnownDelay]) -> None:
         self.delays = dict(delays)
-        self.places = Places()
+        self.places = ObservationClusters()
         self.clap_place: Floats | None = None
         self.clapping: Clapping | None = None  # of the latest calibration
         self._claps: deque[Sound] = deque(maxlen=2 * MOST_CLAPS)

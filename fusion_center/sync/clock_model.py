@@ -45,7 +45,7 @@ class ClockModel:
             model.forget_delay(clock)
         return model
 
-    def cut(self, clock: int, time_s: float) -> int:
+    def block_offset(self, clock: int, time_s: float) -> int:
         """The count at which block 0 would start, at the clock's pace at this time."""
         return round(-self.offset_s(clock, time_s) * SAMPLE_RATE / CUT_STEP) * CUT_STEP
 

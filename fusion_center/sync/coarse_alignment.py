@@ -20,7 +20,7 @@ class CoarseAlignment:
         self._listened_frame = -math.inf
         self._rough_s: dict[int, float] = {}  # by clock, as of the last window
 
-    def catch(
+    def observe(
         self,
         lock: SyncState,
         layout: Layout,

@@ -43,7 +43,7 @@ class Synchronizer:
     def __init__(self, layout: Layout, stored: Calibration | None = None) -> None:
         stored = stored or Calibration()
         self._layout = layout
-        self.lock = stored.lock()
+        self.state = stored.lock()
         self._acquisition = Acquisition(stored.nodes)
         self.is_surveying = False  # then it listens even to nodes on one clock
         self._places = {name: np.array(known.position) for name, known in stored.nodes.items()}
@@ -56,7 +56,7 @@ class Synchronizer:
     def rearrange(self, layout: Layout) -> None:
         """Go on with other nodes or places. A node that has moved is learned anew."""
         places = dict(zip(layout.names, layout.microphones, strict=True))
-        model, gone = self.lock.model, self._places.keys() - places.keys()
+        model, gone = self.state.model, self._places.keys() - places.keys()
         moved = {
             name
             for name in self._places.keys() - gone
@@ -68,7 +68,7 @@ class Synchronizer:
         for name in moved & model.clocks.keys():
             if set(model.nodes_on(model.clocks[name])) <= moved:
                 model.forget_delay(model.clocks[name])
-                self.lock.discredit(model.clocks[name])
+                self.state.discredit(model.clocks[name])
         model.detach(gone)
         for name in gone:
             self._network.forget(name)
@@ -89,12 +89,12 @@ class Synchronizer:
         self._acquisition.calibrate(place)
 
     @property
-    def clapping(self) -> Clapping | None:
+    def clap_calibration(self) -> Clapping | None:
         """How far the latest calibration has come."""
         return self._acquisition.clapping
 
     def count_clocks(self, names: Sequence[str]) -> int:
-        return self.lock.model.count_clocks(names)
+        return self.state.model.count_clocks(names)
 
     @property
     def is_calibrating(self) -> bool:
@@ -102,74 +102,74 @@ class Synchronizer:
 
     def arrivals(self) -> Arrivals:
         """Of the places so far, at the nodes that are up."""
-        return self._acquisition.places.arrivals(self.lock.model, self._up)
+        return self._acquisition.places.arrivals(self.state.model, self._up)
 
     def stored(self) -> Calibration:
-        return Calibration.of(self.lock, self._layout, self._acquisition.delays)
+        return Calibration.of(self.state, self._layout, self._acquisition.delays)
 
-    def take(self, name: str, stamp: Stamp, now_s: float) -> None:
-        before = self.lock.model.clocks.get(name, stamp.clock)
-        if before != stamp.clock and self.lock.is_confirmed(before):
+    def add_stamp(self, name: str, stamp: Stamp, now_s: float) -> None:
+        before = self.state.model.clocks.get(name, stamp.clock)
+        if before != stamp.clock and self.state.is_confirmed(before):
             self._acquisition.delays = dict(self.stored().nodes)  # it may reopen with its old delay
-        self._network.take(self.lock, name, stamp, now_s)
+        self._network.take(self.state, name, stamp, now_s)
 
-    def times_s(self, readings: Mapping[str, tuple[int, float]]) -> list[float]:
+    def capture_times_s(self, readings: Mapping[str, tuple[int, float]]) -> list[float]:
         """When the nodes in step captured these samples, each given as its clock and count."""
-        model = self.lock.model
+        model = self.state.model
         return [
             model.time_of(clock, count / SAMPLE_RATE)
             for name, (clock, count) in readings.items()
             if name in self._in_step and model.clocks.get(name) == clock
         ]
 
-    def cut(self, name: str, now_s: float) -> tuple[int, int]:
+    def block_offset(self, name: str, now_s: float) -> tuple[int, int]:
         """A node's clock, and where it should cut its blocks."""
-        clock = self.lock.model.clocks.get(name, TIMELINE)
-        return clock, 0 if clock == TIMELINE else self.lock.model.cut(clock, now_s)
+        clock = self.state.model.clocks.get(name, TIMELINE)
+        return clock, 0 if clock == TIMELINE else self.state.model.block_offset(clock, now_s)
 
-    def listen(self, window: Window, recover: FrequencySolver, up: Sequence[str]) -> None:
+    def update(self, window: Window, recover: FrequencySolver, up: Sequence[str]) -> None:
         """Learn from the window's sound, and decide which of the nodes that are up count in it."""
-        model, layout = self.lock.model, self._layout
+        model, layout = self.state.model, self._layout
         model.advance(window.frame_times_s[-1])
         self._up = [name for name in up if name in model.clocks]
         self._in_step = self._anchors(self._up)
         free = model.count_clocks(self._up) > 1
         if not (free or self.is_surveying) or window.encoding.tiling != "onsets":
             return
-        if sound := self._catcher.catch(self.lock, layout, window, recover, self._in_step):
+        if sound := self._catcher.observe(self.state, layout, window, recover, self._in_step):
             self._acquisition.places.add(sound, model)
         if free and layout.unplaced.isdisjoint(up) and (lock := self._new_lock(sound)):
-            self.lock = lock
+            self.state = lock
             self._fitted.clear()
         self._in_step = self._anchors(self._up)
 
-    def aligned(self, window: Window, spectra: Spectra) -> Spectra:
+    def compensate(self, window: Window, spectra: Spectra) -> Spectra:
         """The channels that are in step, on the timeline."""
-        every_s, names = lateness_s(self.lock.model, self._layout, window), self._layout.names
+        every_s, names = lateness_s(self.state.model, self._layout, window), self._layout.names
         late_s = {c: late for c, late in every_s.items() if names[c] in self._in_step}
         usual_s = median([late[-1] for late in late_s.values()] or [0])
         near_s = {c: late for c, late in late_s.items() if abs(late[-1] - usual_s) < LATE_S}
         return on_timeline(spectra, near_s)
 
-    def judged(self, source: Source) -> Source | None:
+    def with_clock_error(self, source: Source) -> Source | None:
         """A source with the clocks' share of its error, or None if that is too large."""
         if self.count_clocks(self._in_step) == 1:
             return source
-        errors = self.lock.model.relative_covariance(self._in_step)
+        errors = self.state.model.relative_covariance(self._in_step)
         return blurred(source, self._layout.places_of(self._in_step), errors, self._layout)
 
     @property
-    def trouble(self) -> str | None:
+    def why_unsynchronized(self) -> str | None:
         """Why the clocks give no position at present, if they do not."""
         layout, doubted = self._layout, self._is_doubted
         if not doubted and len(self._in_step) >= layout.nodes_needed:
             return None
-        if not doubted and len(self.lock.trusted(self._up, layout)) >= layout.nodes_needed:
+        if not doubted and len(self.state.trusted(self._up, layout)) >= layout.nodes_needed:
             return DRIFTED
         return self._acquisition.need(layout, self._up, doubted=doubted)
 
     def clocks(self) -> dict[str, NodeClock]:
-        model = self.lock.model
+        model = self.state.model
         names = [name for name in self._in_step if name in model.clocks]
         variances = np.abs(model.relative_covariance(names).diagonal())
         errors_us = dict(zip(names, (1e6 * np.sqrt(variances)).tolist(), strict=True))
@@ -185,11 +185,11 @@ class Synchronizer:
     @property
     def _needs_lock(self) -> bool:
         """Clocks that have only drifted come back by themselves."""
-        return self.trouble not in (None, DRIFTED)
+        return self.why_unsynchronized not in (None, DRIFTED)
 
     def _anchors(self, names: Sequence[str], within_s: float = IN_STEP_S) -> list[str]:
-        steady = [name for name in names if not self._network.is_adrift(self.lock, name)]
-        return self.lock.in_step(self.lock.trusted(steady, self._layout), within_s)
+        steady = [name for name in names if not self._network.is_adrift(self.state, name)]
+        return self.state.in_step(self.state.trusted(steady, self._layout), within_s)
 
     def _new_lock(self, sound: Sound | None) -> SyncState | None:
         """The lock that this sound completes, or failing that, one from all the places so far."""
@@ -198,22 +198,22 @@ class Synchronizer:
         if self.is_calibrating or not self._needs_lock:
             return None
         return self._acquisition.by_places(
-            self.lock, self._layout, self._up, replacing=self._is_doubted
+            self.state, self._layout, self._up, replacing=self._is_doubted
         )
 
     def _learn(self, sound: Sound) -> SyncState | None:
         """Follow the clocks by this sound, or give the new lock that it completes."""
         layout = self._layout
         if self.is_calibrating and sound.is_clap:
-            return self._acquisition.by_claps(self.lock, layout, self._up, sound)
+            return self._acquisition.by_claps(self.state, layout, self._up, sound)
         anchors = [name for name in self._in_step if name in sound.names]
         if len(anchors) <= layout.nodes_needed:
             anchors = [name for name in self._anchors(self._up, FOLLOWED_S) if name in sound.names]
         if len(anchors) >= layout.nodes_needed:
-            account = self.lock.follow(sound, layout, anchors)
+            account = self.state.follow(sound, layout, anchors)
             self._fitted.append(account is not None)
             for name in compress(sound.names, account.fits if account else ()):
                 self._network.confirm(name, sound.time_s)
         elif self._needs_lock:
-            return self._acquisition.by_delays(self.lock, layout, self._up, sound)
+            return self._acquisition.by_delays(self.state, layout, self._up, sound)
         return None

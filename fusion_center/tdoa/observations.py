@@ -80,7 +80,7 @@ class _Stay(NamedTuple):
         return table
 
 
-class Places:
+class ObservationClusters:
     def __init__(self) -> None:
         self.changes = 0  # grows when a place is new, or is heard again and so becomes sure
         self._places: deque[list[Sound]] = deque(maxlen=MOST_PLACES)

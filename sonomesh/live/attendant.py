@@ -48,8 +48,8 @@ class Attendant:
         )
         if errand.survey:
             progress.arrivals, progress.locked = keeper.arrivals(), keeper.trouble is None
-        if keeper.clapping:
-            progress.claps = keeper.clapping.claps
+        if keeper.clap_calibration:
+            progress.claps = keeper.clap_calibration.claps
             if not keeper.is_calibrating:
                 self._folder.store(keeper.stored())  # before the command says that it is done
                 progress.errors_us = {

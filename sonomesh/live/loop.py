@@ -78,7 +78,7 @@ def follow(
         estimate = run.step()
         now_s = run.now_s()
         if estimate:
-            scorer.score_clocks(run.center.synchronizer.times_s)
+            scorer.score_clocks(run.center.synchronizer.capture_times_s)
             names = run.center.layout.names
             tell(report.estimate(estimate, names, run.origin_unix_s, now_s), estimate)
         if now_s >= status_due_s:

@@ -17,7 +17,7 @@ from fusion_center.sync.clock_offsets import find_clocks
 from fusion_center.sync.coarse_alignment import CoarseAlignment
 from fusion_center.sync.state import SyncState
 from fusion_center.tdoa.acceptance import NotEnoughError
-from fusion_center.tdoa.observations import OLDEST_S, Places
+from fusion_center.tdoa.observations import OLDEST_S, ObservationClusters
 from fusion_center.tdoa.onset_alignment import rough_starts
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
@@ -62,7 +62,7 @@ class Recorders:
                     "recorders, add --track --free-clocks."
                 )
 
-    def places(self) -> Iterator[tuple[Places, SyncState]]:
+    def places(self) -> Iterator[tuple[ObservationClusters, SyncState]]:
         """The sounds so far and the rough clocks: after each `OLDEST_S`, and at the end."""
         starts_s, names = self._starts_s(MATCHED_S), self._layout.names
         if strangers := [name for channel, name in enumerate(names) if channel not in starts_s]:
@@ -71,13 +71,13 @@ class Recorders:
                 f"In the first {MATCHED_S:g} s, no sound of {whose} matches the others': give "
                 "recordings of one event, started within a minute, and none silent or cut short."
             )
-        lock, places, catcher = SyncState(), Places(), CoarseAlignment()
+        lock, places, catcher = SyncState(), ObservationClusters(), CoarseAlignment()
         for channel, name in enumerate(names):
             lock.model.attach(name, channel + 1, starts_s[channel] - starts_s[0], 0)
         recover, due_s = lru_cache(2)(self._preset.frequency_solver), OLDEST_S
         for window, _ in self.windows(lambda: lock.model, early=True):
             lock.model.move(window.frame_times_s[-1])
-            if sound := catcher.catch(lock, self._layout, window, recover):
+            if sound := catcher.observe(lock, self._layout, window, recover):
                 places.add(sound, lock.model)
             if lock.model.time_s > due_s:
                 due_s += OLDEST_S
@@ -117,7 +117,9 @@ class Recorders:
         """
         encoding, span = self._preset.encoding, span_blocks(self._preset.encoding)
         held: dict[int, Block] = {}
-        for number, block, running in self._blocks(lambda c, time_s: model().cut(c + 1, time_s)):
+        for number, block, running in self._blocks(
+            lambda c, time_s: model().block_offset(c + 1, time_s)
+        ):
             held[number] = block
             held.pop(number - span, None)
             if early or number >= 0:

@@ -52,13 +52,13 @@ class TrackedRun:
     def free_estimates(self, recorders: Recorders) -> Iterator[Estimate]:
         """From separate recorders, which it first aligns; `clocks` then tells how."""
         synchronizer = Synchronizer(self._layout)
-        synchronizer.lock = recorders.lock()
+        synchronizer.state = recorders.lock()
         follower = TimedFollower(self._layout, self._preset, synchronizer)
-        for window, running in recorders.windows(lambda: synchronizer.lock.model):
+        for window, running in recorders.windows(lambda: synchronizer.state.model):
             self._mesh = recorders.mesh
             self._remember(estimate := follower.estimate(window, running, 0))
             if estimate.time_s < OLDEST_S:  # they improve with the sound, until they wander
-                self.clocks = recorders.clocks(synchronizer.lock.model)
+                self.clocks = recorders.clocks(synchronizer.state.model)
             yield estimate
 
     @property

@@ -216,7 +216,7 @@ def test_cards_that_miss_and_then_reopen_leave_nothing_behind():
 def test_a_new_place_that_barely_fits_moves_no_clock_until_it_is_heard_again():
     mesh = calibrated()
     talk(mesh, 3)
-    lock, names = mesh.center.synchronizer.lock, LAYOUT.names[:7]
+    lock, names = mesh.center.synchronizer.state, LAYOUT.names[:7]
     clocks, time_s = tuple(lock.model.clocks[name] for name in names), lock.model.time_s
     arrivals_s = np.linalg.norm(MICROPHONES[:7] - ELSEWHERE, axis=1) / LAYOUT.speed_of_sound
     arrivals_s[2] += 0.003  # an echo

@@ -101,7 +101,7 @@ class FreeMesh:
         """When the nodes in step are believed to have heard this instant. For scoring only."""
         truths = [(card.clock, card.count_at(self.sample)) for card in self.cards]
         names = self.center.layout.names
-        return self.center.synchronizer.times_s(dict(zip(names, truths, strict=True)))
+        return self.center.synchronizer.capture_times_s(dict(zip(names, truths, strict=True)))
 
     def _join(self) -> None:
         sample = round((self.now_s - self.behind_s) * SAMPLE_RATE)
