@@ -43,7 +43,7 @@ class Emitter:
 
     def mean_power(self) -> float:
         """Of the whole sound from its present place, averaged over the microphones."""
-        self._settle(self.source.places[0])
+        self._settle(self.source.waypoints[0])
         segment = min(len(self.sound), BLOCK_SAMPLES)
         hz, density = signal.welch(self.sound, SAMPLE_RATE, nperseg=segment, detrend=False)
         weights = np.interp(fft.rfftfreq(self._fft_length, 1 / SAMPLE_RATE), hz, density)

@@ -62,7 +62,7 @@ class Scene(BaseModel):
     @model_validator(mode="after")
     def _check(self) -> Self:
         for number, source in enumerate(self.sources, start=1):
-            self._check_inside(source.places, f"source {number}")
+            self._check_inside(source.waypoints, f"source {number}")
         self._check_inside(self.true_microphones(), "a microphone")
         for fault in self.clocks.faults if self.clocks else ():
             if fault.microphone > len(self.true_microphones()):
@@ -79,8 +79,7 @@ class Scene(BaseModel):
                 )
 
     def _check_rt60(self, speed_of_sound: float) -> None:
-        # Sabine's formula with walls that absorb everything; 2·Σ(1/side) is surface over volume.
-        shortest_s = 24 * math.log(10) / (speed_of_sound * 2 * sum(1 / side for side in self.room))
+        shortest_s = sabine_rt60_s(self.room, 1.0, speed_of_sound)
         longest_s = MOST_CROSSINGS * min(self.room) / speed_of_sound
         if self.rt60_s and not shortest_s < self.rt60_s <= longest_s:
             raise ValueError(
@@ -168,6 +167,12 @@ def load_scene(scene: SceneLike = None) -> Scene:
     if not written.model_fields_set:
         raise InputError(f"{path} is empty: give it a `room` and `[[sources]]`.")
     return _with_sounds_beside(written, path.absolute().parent)
+
+
+def sabine_rt60_s(room: Point, absorption: float, speed_of_sound: float) -> float:
+    """Sabine's formula, T = 24 ln 10 · V / (c·α·S), for a shoebox with these sides in metres."""
+    surface_per_volume = 2 * sum(1 / side for side in room)
+    return 24 * math.log(10) / (speed_of_sound * absorption * surface_per_volume)
 
 
 def _with_sounds_beside(scene: Scene, folder: Path) -> Scene:

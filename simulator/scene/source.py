@@ -54,12 +54,12 @@ class SceneSource(BaseModel):
         return self
 
     @property
-    def places(self) -> Floats:
+    def waypoints(self) -> Floats:
         return np.array(self.path or [self.at], dtype=float)
 
     def positions(self, times_s: Floats) -> Floats:
         """Where it is at each time, `(times, 3)`."""
-        places = self.places
+        places = self.waypoints
         if self.speed_m_s is None:
             visits = times_s // (self.rest_s or math.inf)
             return np.asarray(places[visits.astype(int) % len(places)])

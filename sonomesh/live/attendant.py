@@ -47,7 +47,10 @@ class Attendant:
             obstacle=self._obstacle(errand, up),
         )
         if errand.survey:
-            progress.arrivals, progress.locked = keeper.arrivals(), keeper.why_unsynchronized is None
+            progress.arrivals, progress.locked = (
+                keeper.arrivals(),
+                keeper.why_unsynchronized is None,
+            )
         if keeper.clap_calibration:
             progress.claps = keeper.clap_calibration.claps
             if not keeper.is_calibrating:

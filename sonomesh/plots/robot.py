@@ -1,7 +1,5 @@
 """Pictures of the robot: one trip, and the study's table."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -10,8 +8,7 @@ from matplotlib.patches import Circle, Ellipse
 from binaural_robot.belief import ELLIPSE_95, Belief
 from binaural_robot.geometry import STEP_S
 from binaural_robot.robot import GOAL_M
-from sonomesh.robot_world import REFLECTIONS, ROOM, Trip
-from sonomesh.studies.harness.report import Row
+from sonomesh.robot_world import ROOM, Trip
 
 PATH_COLOUR, BELIEF_COLOUR, SOURCE_COLOUR = "#1f6fb2", "#d9730d", "#1a7f37"
 SHOWN_STEPS = (1, 4, 8, 16, 32)  # the belief shrinks fastest at first
@@ -41,26 +38,6 @@ def trip_figure(trip: Trip) -> Figure:
     for axes in (floor, course):
         axes.grid(visible=True, alpha=0.25)
     figure.legend(loc="outside upper center", ncols=7, frameon=False)
-    return figure
-
-
-def table_figure(rows: Sequence[Row]) -> Figure:
-    """Each row's error in each room, their mean, and the poster's."""
-    figure = Figure(figsize=(8, 1.8 + 0.4 * len(rows)), dpi=110, layout="constrained")
-    axes = figure.subplots()
-    lines = np.arange(len(rows))
-
-    def column(name: str) -> list[float]:
-        return [float(row[name] or "nan") for row in rows]
-
-    axes.barh(lines, column("mean_error_m"), 0.6, color="#cfe0f0", label="mean")
-    for rt60_ms, shade in zip(REFLECTIONS, ("0.75", "0.55", "0.3", "0"), strict=True):
-        axes.plot(column(f"error_{rt60_ms}_ms"), lines, ".", color=shade, label=f"{rt60_ms} ms")
-    axes.plot(column("poster_error_m"), lines, "D", color=BELIEF_COLOUR, label="poster's mean")
-    axes.set_yticks(lines, [str(row["row"]) for row in rows])
-    axes.set(xlabel="error over time, m", ylabel="model and λ", ylim=(len(rows) - 0.5, -0.5))
-    axes.grid(visible=True, axis="x", alpha=0.25)
-    figure.legend(loc="outside upper center", ncols=6, frameon=False)
     return figure
 
 

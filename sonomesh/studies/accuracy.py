@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
+from statistics import fmean, median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,49 +14,51 @@ from simulator.offline import Simulation
 from sonomesh.offline.pipeline import locate_blocks
 from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS, Preset, resolve_preset
+from sonomesh.studies.harness.aggregation import aggregate
 from sonomesh.studies.harness.figures import accuracy_figure
 from sonomesh.studies.harness.report import Report, Row
-from sonomesh.studies.harness.scoring import Marks, mark_still, mark_tracks, summed
+from sonomesh.studies.harness.scoring import Score, score_still, score_tracks
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios.cases import Case, all_cases
-from sonomesh.studies.scenarios.faults import Take
-from sonomesh.studies.trials import baseline_error_m, stand_ins
+from sonomesh.studies.scenarios.faults import TrialInput
+from sonomesh.studies.trials import ablations, baseline_error_m
 
 RUNS = 10
 
-Outcome = dict[tuple[str, str], tuple[Marks, bool | None]]  # by scene and method; SRP-PHAT's hit
+
+class Outcome(NamedTuple):
+    score: Score
+    bytes_per_node_s: float
+    baseline_hit: bool | None
 
 
 def run(plan: Plan) -> Report:
-    names = plan.chosen(all_cases(plan.sounds))
+    names = plan.select_rows(all_cases(plan.sounds))
     presets = plan.presets or (PRESETS["default"],)
-    (outcomes,) = plan.repeat([partial(_trial, names, presets, plan.sounds)], RUNS)
-    rows: list[Row] = []
-    for scene, method in outcomes[0]:
-        marks, baseline_hits = zip(*(each[scene, method] for each in outcomes), strict=True)
-        rows.append({"scene": scene, "method": method, **summed(marks, baseline_hits)})
+    outcomes = plan.repeat_rows(partial(_trial, names, presets, plan.sounds), RUNS)
+    rows = [_row(scene, method, runs) for (scene, method), runs in outcomes.items()]
     return Report(rows, {"accuracy": accuracy_figure(rows)})
 
 
 def _trial(
     names: Sequence[str], presets: Sequence[Preset], sounds: Path | None, seed: int, _run: int
-) -> Outcome:
+) -> dict[tuple[str, str], Outcome]:
     """All rows on one seed, so that they can share simulations and differ only as they say."""
     cases = all_cases(sounds)
     simulate = cache(lambda scene: scene(seed, sounds=sounds))
-    outcome: Outcome = {}
+    outcomes = {}
     for name in names:
         case = cases[name]
         simulation = simulate(case.scene)
-        take = Take(simulation.audio, simulation.layout)
-        if case.mishap:
-            take = case.mishap(take, np.random.default_rng([seed, *name.encode()]))
+        given = TrialInput(simulation.audio, simulation.layout)
+        if case.perturbation:
+            given = case.perturbation(given, np.random.default_rng([seed, *name.encode()]))
         hit = None
         if case.baseline:
-            hit = baseline_error_m(take.audio, take.layout, simulation.truth) <= HIT_M
+            hit = baseline_error_m(given.audio, given.layout, simulation.truth) <= HIT_M
         for method, preset in _methods(case, presets).items():
-            outcome[name, method] = _mark(case, take, simulation, preset), hit
-    return outcome
+            outcomes[name, method] = Outcome(*_solve(case, given, simulation, preset), hit)
+    return outcomes
 
 
 def _methods(case: Case, presets: Sequence[Preset]) -> Mapping[str, Preset]:
@@ -62,15 +66,38 @@ def _methods(case: Case, presets: Sequence[Preset]) -> Mapping[str, Preset]:
     methods = {}
     for preset in presets:
         methods[preset.name] = own = resolve_preset(preset, preset.encoding.budget and case.budget)
-        if case.stand_ins:
-            methods |= {f"{own.name}, {name}": plain for name, plain in stand_ins(own).items()}
+        if case.ablations:
+            methods |= {f"{own.name}, {name}": plain for name, plain in ablations(own).items()}
     return methods
 
 
-def _mark(case: Case, take: Take, simulation: Simulation, preset: Preset) -> Marks:
+def _solve(
+    case: Case, given: TrialInput, simulation: Simulation, preset: Preset
+) -> tuple[Score, float]:
+    """The score, and the bytes that a node sent each second."""
     if case.tracked:
-        tracked = TrackedRun(take.layout, preset)
-        estimates = list(tracked.estimates([take.audio], SAMPLE_RATE))
-        return mark_tracks(estimates, simulation, tracked.result.bytes_per_node_s)
-    result = locate_blocks([take.audio], SAMPLE_RATE, take.layout, preset)
-    return mark_still(result, take, simulation.truth, case.wanted)
+        tracked = TrackedRun(given.layout, preset)
+        estimates = list(tracked.estimates([given.audio], SAMPLE_RATE))
+        return score_tracks(simulation, estimates), tracked.result.bytes_per_node_s
+    result = locate_blocks([given.audio], SAMPLE_RATE, given.layout, preset)
+    return score_still(result, given, simulation.truth, case.wanted), result.bytes_per_node_s
+
+
+def _row(scene: str, method: str, runs: Sequence[Outcome]) -> Row:
+    scores = [run.score for run in runs]
+    sure_errors_m = [error_m for score in scores for error_m in score.sure_errors_m]
+    return {
+        "scene": scene,
+        "method": method,
+        "runs": len(runs),
+        "hit_rate": aggregate(fmean, (score.hit for score in scores)),
+        "median_m": aggregate(median, (m for score in scores for m in score.errors_m)),
+        "srp_hit_rate": aggregate(fmean, (run.baseline_hit for run in runs)),
+        "extra_rate": aggregate(fmean, (score.extra for score in scores)),
+        "sure": len(sure_errors_m),
+        "sure_hits": sum(error_m <= HIT_M for error_m in sure_errors_m),
+        "named_rate": aggregate(fmean, (score.named for score in scores)),
+        "blamed_rate": aggregate(fmean, (score.blamed for score in scores)),
+        "inside_rate": aggregate(fmean, (inside for score in scores for inside in score.inside)),
+        "bytes_per_node_s": round(fmean(run.bytes_per_node_s for run in runs)),
+    }

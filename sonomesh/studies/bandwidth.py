@@ -17,19 +17,12 @@ from sonomesh.studies.harness.figures import bandwidth_figure
 from sonomesh.studies.harness.report import Report, Row
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenes import office
-from sonomesh.studies.trials import (
-    Attempt,
-    attempt,
-    baseline_error_m,
-    locate_in,
-    scores,
-    stand_ins,
-)
+from sonomesh.studies.trials import Attempt, ablations, attempt, baseline_error_m, locate_in, scores
 
 RUNS = 30
 BUDGETS = (100, 150, 200, 300, 450, 960, 2400)
 OPUS_BITS_PER_S = (6_000, 7_000, 8_000, 10_000, 16_000, 32_000)
-GOAL = 0.9
+TARGET_HIT_RATE = 0.9
 
 Method = Callable[[Simulation], Attempt]
 Point = tuple[str, int | None]  # a method, and the bytes a second that it was asked to keep to
@@ -37,12 +30,11 @@ Point = tuple[str, int | None]  # a method, and the bytes a second that it was a
 
 def run(plan: Plan) -> Report:
     methods = dict(_methods(plan.presets or (PRESETS["default"],)))
-    names = plan.chosen(dict.fromkeys(name for name, _ in methods))
+    names = plan.select_rows(dict.fromkeys(name for name, _ in methods))
     methods = {point: method for point, method in methods.items() if point[0] in names}
-    (outcomes,) = plan.repeat([partial(_trial, methods, plan.sounds)], RUNS)
+    outcomes = plan.repeat_rows(partial(_trial, methods, plan.sounds), RUNS)
     rows: list[Row] = [
-        {"method": name, "asked": asked, **scores([each[name, asked] for each in outcomes])}
-        for name, asked in methods
+        {"method": n, "asked": asked, **scores(outcomes[n, asked])} for n, asked in methods
     ]
     curves = {
         name: np.array(
@@ -51,30 +43,30 @@ def run(plan: Plan) -> Report:
         for name in names
     }
     summary = {
-        f"bytes_for_90_percent: {name}": bytes_for(GOAL, curve.tolist())
+        f"bytes_for_90_percent: {name}": bytes_for(TARGET_HIT_RATE, curve.tolist())
         for name, curve in curves.items()
     }
-    return Report(rows, {"bandwidth": bandwidth_figure(curves, GOAL)}, summary)
+    return Report(rows, {"bandwidth": bandwidth_figure(curves, TARGET_HIT_RATE)}, summary)
 
 
-def bytes_for(goal: float, curve: Sequence[Sequence[float]]) -> int | None:
-    """Where a curve of (bytes, hit rate) first reaches the goal, by linear interpolation.
+def bytes_for(target: float, curve: Sequence[Sequence[float]]) -> int | None:
+    """Where a curve of (bytes, hit rate) first reaches the target, by linear interpolation.
 
     >>> bytes_for(0.9, [(100, 0.5), (200, 0.8), (300, 1.0)]), bytes_for(0.9, [(100, 0.5)])
     (250, None)
     """
-    if curve[0][1] >= goal:
+    if curve[0][1] >= target:
         return round(curve[0][0])
     for (few, low), (many, high) in pairwise(curve):
-        if high >= goal:
-            return round(np.interp(goal, (low, high), (few, many)).item())
+        if high >= target:
+            return round(np.interp(target, (low, high), (few, many)).item())
     return None
 
 
 def _methods(presets: Sequence[Preset]) -> Iterator[tuple[Point, Method]]:
     for preset in presets:
         variants = {preset.name: preset}
-        if plain := stand_ins(preset):
+        if plain := ablations(preset):
             identity = preset.encoding.changed(matrix=np.eye(preset.encoding.columns))
             variants[f"{preset.name}, no echoes"] = plain["no echoes"]
             variants[f"{preset.name}, unprojected"] = replace(preset, encoding=identity)

@@ -12,22 +12,29 @@ from typing import Any
 import numpy as np
 
 from fusion_center.follower import Estimate
-from fusion_center.localization.confidence import HIT_M
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from simulator.sound_cards import cards_of
 from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS, Preset
+from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.figures import clocks_figure
 from sonomesh.studies.harness.report import Report, Row
-from sonomesh.studies.harness.simulated_network import WIFI, WIRED, FreeMesh, Link, no_positions
+from sonomesh.studies.harness.scoring import errors_by_second
+from sonomesh.studies.harness.simulated_network import (
+    WIFI,
+    WIRED,
+    LinkModel,
+    SimulatedNetwork,
+    no_positions,
+)
 from sonomesh.studies.runner import Plan
-from sonomesh.studies.scenarios.meetings import Hits, Office, Stretch, Talker, hits_of
+from sonomesh.studies.scenarios.meetings import Office, Segment, Talker
 
 RUNS = 3
-CLAP_ERROR_M = 0.02  # of the stated place, along each axis
-MOST_CLAPPING_STRETCHES = 5
-SCORED_STRETCHES = 2
+CLAP_ERROR_M = 0.02  # of the stated position, along each axis
+MOST_CLAP_SEGMENTS = 5
+SCORED_SEGMENTS = 2
 FAULT_S = 34.0  # some seconds into the scored part
 OUTAGE_S = 20.0
 HEADLINE = "Wi-Fi, seats"
@@ -37,12 +44,12 @@ HEADLINE = "Wi-Fi, seats"
 class Case:
     """After the claps the talker speaks until `until_s`, all are silent, and scoring starts."""
 
-    link: Link = WIFI
+    link: LinkModel = WIFI
     talker: Talker = "seats"
     until_s: float = 60.0
     silence_s: float = 0.0
     clocks: dict[str, Any] = field(default_factory=dict)
-    outage: str | None = None  # a method of `FreeMesh`, called as the silence starts
+    outage: str | None = None  # a method of `SimulatedNetwork`, called as the silence starts
     microphones: int = 8
 
 
@@ -72,21 +79,21 @@ CASES = {
 @dataclass(frozen=True)
 class Outcome:
     residual_us: float
-    in_step: float  # the share of the nodes, at the end
+    synchronised: float  # the share of the nodes, at the end
     calibration_s: float
     most_bytes_per_s: float
-    free: Hits
-    shared: Hits
+    errors_m: list[float]
+    sure_errors_m: list[float]
+    shared_clock_errors_m: Sequence[float] = ()
 
 
 def run(plan: Plan) -> Report:
     (preset, *others) = plan.presets or (PRESETS["default"],)
     if others or preset.encoding.tiling != "onsets":
         raise InputError("The clocks study takes one preset, whose base is `default`.")
-    names = plan.chosen(CASES, on_request=HOURS)
-    (rooms,) = plan.repeat([partial(_trial, names, preset, plan.sounds)], RUNS)
-    outcomes = {name: [room[name] for room in rooms] for name in names}
-    rows = [{"scene": name, **_summed(each)} for name, each in outcomes.items()]
+    names = plan.select_rows(CASES, on_request=HOURS)
+    outcomes = plan.repeat_rows(partial(_trial, names, preset, plan.sounds), RUNS)
+    rows = [{"scene": name, **_summary(each)} for name, each in outcomes.items()]
     headline = rows[names.index(HEADLINE) if HEADLINE in names else 0]
     summary = {key: headline[key] for key in ("residual_us", "hit_rate", "hit_rate_shared_clock")}
     residuals_us = {name: [room.residual_us for room in each] for name, each in outcomes.items()}
@@ -101,89 +108,83 @@ def _trial(
         return Office(seed, sounds=sounds, microphones=microphones, height_given=microphones < 5)
 
     @cache
-    def on_shared_clock(scored: tuple[Stretch, ...], room: Office) -> Hits:
+    def on_shared_clock(scored: tuple[Segment, ...], room: Office) -> list[float]:
         tracked = TrackedRun(room.scene.layout(), preset)
-        return hits_of(tracked.estimates((each.audio for each in scored), SAMPLE_RATE), scored, 0)
+        estimates = tracked.estimates((each.audio for each in scored), SAMPLE_RATE)
+        return errors_by_second(estimates, scored, 0)[0]
 
     outcomes = {}
     for name in names:
         room = office(CASES[name].microphones)
         outcome, scored = _meeting(CASES[name], room, preset, seed)
-        outcomes[name] = replace(outcome, shared=on_shared_clock(scored, room))
+        outcomes[name] = replace(outcome, shared_clock_errors_m=on_shared_clock(scored, room))
     return outcomes
 
 
 def _meeting(
     case: Case, office: Office, preset: Preset, seed: int
-) -> tuple[Outcome, tuple[Stretch, ...]]:
-    """The outcome with free clocks, and the stretches that were scored."""
+) -> tuple[Outcome, tuple[Segment, ...]]:
+    """The outcome with free clocks, and the segments that were scored."""
     scene, layout = office.scene.changed(clocks=case.clocks), office.scene.layout()
     # The clocks never depend on the positions, so none are worked out before they are scored.
     unscored = replace(preset, spatial_solver=no_positions)
-    mesh = FreeMesh(layout, unscored, cards_of(scene, 1), case.link, seed)
-    calibration_s = _calibrate(mesh, office, seed)
+    network = SimulatedNetwork(layout, unscored, cards_of(scene, 1), case.link, seed)
+    calibration_s = _calibrate(network, office, seed)
     talk = office.talk(case.talker)
-    _pass(mesh, chain([office.claps], talk), case.until_s)
+    _play_until(network, chain([office.claps], talk), case.until_s)
     if case.outage:
-        getattr(mesh, case.outage)(case.silence_s)
-    _pass(mesh, repeat(office.silence), mesh.now_s + case.silence_s, exactly=True)
+        getattr(network, case.outage)(case.silence_s)
+    _play_until(network, repeat(office.silence), network.now_s + case.silence_s, exactly=True)
 
-    mesh.center.change(layout, preset)
-    scored = tuple(next(talk) for _ in range(SCORED_STRETCHES))
-    start_s = mesh.now_s
+    network.center.change(layout, preset)
+    scored = tuple(next(talk) for _ in range(SCORED_SEGMENTS))
+    start_s = network.now_s
     estimates, residuals_s = [], []
-    for estimate in _estimates(mesh, scored):
+    for estimate in _estimates(network, scored):
         estimates.append(estimate)
-        times_s = mesh.clock_times_s()
+        times_s = network.clock_times_s()
         enough = len(times_s) >= layout.nodes_needed
         residuals_s.append(float(np.std(times_s)) if enough else math.inf)
-    hits = hits_of(estimates, scored, start_s - mesh.behind_s)
-    rate = mesh.most_bytes_per_s
-    in_step = len(mesh.clock_times_s()) / case.microphones
-    return Outcome(1e6 * median(residuals_s), in_step, calibration_s, rate, hits, hits), scored
+    errors_m = errors_by_second(estimates, scored, start_s - network.lag_s)
+    rate = network.most_bytes_per_s
+    synchronised = len(network.clock_times_s()) / case.microphones
+    return Outcome(1e6 * median(residuals_s), synchronised, calibration_s, rate, *errors_m), scored
 
 
-def _calibrate(mesh: FreeMesh, office: Office, seed: int) -> float:
-    """Clap until the clocks lock, or give up. Gives the time by then."""
+def _calibrate(network: SimulatedNetwork, office: Office, seed: int) -> float:
+    """Clap until the clocks are synchronised, or give up; gives the time by then."""
     error_m = np.random.default_rng([seed, 4]).normal(0, CLAP_ERROR_M, 3)
-    mesh.center.calibrate(office.seats[-1] + error_m)
-    for _ in _estimates(mesh, repeat(office.claps, MOST_CLAPPING_STRETCHES)):
-        if not mesh.center.synchronizer.is_calibrating:
+    network.center.calibrate(office.seats[-1] + error_m)
+    for _ in _estimates(network, repeat(office.claps, MOST_CLAP_SEGMENTS)):
+        if not network.center.synchronizer.is_calibrating:
             break
-    mesh.center.calibrate(None)
-    return mesh.now_s
+    network.center.calibrate(None)
+    return network.now_s
 
 
-def _estimates(mesh: FreeMesh, stretches: Iterable[Stretch]) -> Iterator[Estimate]:
-    for stretch in stretches:
-        yield from mesh.play(stretch.audio)
+def _estimates(network: SimulatedNetwork, segments: Iterable[Segment]) -> Iterator[Estimate]:
+    for segment in segments:
+        yield from network.play(segment.audio)
 
 
-def _pass(
-    mesh: FreeMesh, stretches: Iterator[Stretch], until_s: float, exactly: bool = False
+def _play_until(
+    network: SimulatedNetwork, segments: Iterator[Segment], until_s: float, exactly: bool = False
 ) -> None:
-    while (left := round((until_s - mesh.now_s) * SAMPLE_RATE)) > 0:
-        for _ in mesh.play(next(stretches).audio[:, : left if exactly else None]):
+    while (left := round((until_s - network.now_s) * SAMPLE_RATE)) > 0:
+        for _ in network.play(next(segments).audio[:, : left if exactly else None]):
             pass
 
 
-def _summed(rooms: Sequence[Outcome]) -> Row:
-    def hit_rate(errors_m: Iterable[list[float]]) -> float | None:
-        pooled = list(chain(*errors_m))
-        return round(fmean(error_m <= HIT_M for error_m in pooled), 3) if pooled else None
-
-    def middle(values: Iterable[float], digits: int) -> float | None:
-        value = median(list(values) or [math.inf])
-        return round(float(value), digits) if math.isfinite(value) else None
-
-    answers_m = filter(math.isfinite, chain(*(room.free.errors_m for room in rooms)))
+def _summary(rooms: Sequence[Outcome]) -> Row:
+    errors_m = list(chain(*(room.errors_m for room in rooms)))
+    shared_m = chain(*(room.shared_clock_errors_m for room in rooms))
     return {
-        "residual_us": middle((room.residual_us for room in rooms), 1),
-        "hit_rate": hit_rate(room.free.errors_m for room in rooms),
-        "hit_rate_shared_clock": hit_rate(room.shared.errors_m for room in rooms),
-        "median_m": middle(answers_m, 3),
-        "sure_hits": hit_rate(room.free.sure_errors_m for room in rooms),
-        "in_step": round(fmean(room.in_step for room in rooms), 3),
-        "calibration_s": middle((room.calibration_s for room in rooms), 1),
+        "residual_us": aggregate(median, (room.residual_us for room in rooms), 1),
+        "hit_rate": aggregate(hit_rate, errors_m, 3),
+        "hit_rate_shared_clock": aggregate(hit_rate, shared_m, 3),
+        "median_m": aggregate(median, (m for m in errors_m if math.isfinite(m)), 3),
+        "sure_hits": aggregate(hit_rate, chain(*(room.sure_errors_m for room in rooms)), 3),
+        "in_step": aggregate(fmean, (room.synchronised for room in rooms), 3),
+        "calibration_s": aggregate(median, (room.calibration_s for room in rooms), 1),
         "most_bytes_per_s": round(max(room.most_bytes_per_s for room in rooms)),
     }

@@ -2,9 +2,9 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean, median
 
@@ -12,29 +12,29 @@ import numpy as np
 
 from binaural_robot.poster.regression import Regression
 from binaural_robot.robot import Robot
-from fusion_center.localization.confidence import HIT_M
 from fusion_center.stages import Source
 from protocol.errors import InputError
 from protocol.head import SPEED_OF_SOUND, Head, load_head
 from simulator.offline import Simulation, simulate
+from simulator.scene.config import sabine_rt60_s
 from sonomesh.api import locate
-from sonomesh.plots.robot import table_figure
 from sonomesh.robot_world import HEIGHT_M, REFLECTIONS, ROOM, World, drive, train
+from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.cluster import run_trials
+from sonomesh.studies.harness.figures import robot_figure
 from sonomesh.studies.harness.report import Report, Row
 from sonomesh.studies.runner import Plan
-from sonomesh.studies.scenes import clips_in, draw_microphones
+from sonomesh.studies.scenes import clips_in, office_scene
 
 log = logging.getLogger(__name__)
 
 RUNS = 10
-LARGER = 1.08  # than assumed, is the head of a rough row
+HEAD_SCALE = 1.08  # the true head's size over the assumed one's, in a `rough` row
 ODOMETRY_ERROR = 0.02  # of each move and turn in such a row
 FIX_STEPS = (0, 16)  # the network starts the belief, and updates it 4 s later
 FIX_S = 1.0  # of sound behind each
-NETWORK_SNR_DB = 20.0
 MOST_NODES = 8
-NOT_ALIKE = (
+COMPARISON_NOTE = (
     "The poster's figures are not like for like: it leaves the sounds, noise, step time, training "
     "and filter settings open, and used another KEMAR."
 )
@@ -79,8 +79,8 @@ class Outcome:
 
 
 def run(plan: Plan) -> Report:
-    names = plan.chosen(CASES, on_request=ON_REQUEST)
-    load_head(plan.head)  # a bad file is told at once
+    names = plan.select_rows(CASES, on_request=ON_REQUEST)
+    load_head(plan.head)  # a bad file is reported at once
     tested, trained = _split_sounds(plan.sounds)
     models: Sequence[Models] = [{} for _ in REFLECTIONS]
     if any(CASES[name].model != "best" for name in names):
@@ -93,7 +93,7 @@ def run(plan: Plan) -> Report:
     ]
     rooms = plan.repeat(trials, RUNS)
     rows = [_row(name, [[each[name] for each in room] for room in rooms]) for name in names]
-    return Report(rows, {"robot": table_figure(rows)}, {"note": NOT_ALIKE})
+    return Report(rows, {"robot": robot_figure(rows)}, {"note": COMPARISON_NOTE})
 
 
 def _split_sounds(folder: Path | None) -> tuple[list[str], list[str]]:
@@ -110,7 +110,7 @@ def _train(rt60_ms: int, head: Path | None, sounds: Sequence[str], seed: int) ->
 
 @cache
 def _head(path: Path | None, rough: bool) -> Head:
-    return load_head(path).scaled(LARGER) if rough else load_head(path)
+    return load_head(path).scaled(HEAD_SCALE) if rough else load_head(path)
 
 
 def _trial(
@@ -123,7 +123,8 @@ def _trial(
     _run: int,
 ) -> dict[str, Outcome]:
     """All rows on one seed: the same source, start and goal."""
-    outcomes, network = {}, _Network(World.draw(seed, rt60_ms, load_head(head), sounds))
+    outcomes = {}
+    network = cache(lambda: _network(World.draw(seed, rt60_ms, load_head(head), sounds)))
     for name in names:
         case = CASES[name]
         world = World.draw(seed, rt60_ms, _head(head, case.rough), sounds)
@@ -137,64 +138,47 @@ def _trial(
             odometry_error=odometry_error,
             seed=seed,
         )
-        parts = range(len(FIX_STEPS)) if case.nodes else ()
-        fixes = [network.fix(case.nodes, part) for part in parts]
+        fixes = list(_fixes(network(), case.nodes)) if case.nodes else []
         tells = {
             step: partial(robot.tell, fix.position, fix.covariance, fix.confidence)
             for step, fix in zip(FIX_STEPS, fixes, strict=False)
             if fix
         }
         trip = drive(robot, world, odometry_error, tells)
-        alone_m = [math.dist(fix.position[:2], world.source) if fix else math.inf for fix in fixes]
+        network_m = [
+            math.dist(fix.position[:2], world.source) if fix else math.inf for fix in fixes
+        ]
         outcomes[name] = Outcome(
             fmean(trip.errors_m),
             trip.errors_m[-1],
             trip.duration_s if trip.arrived else None,
             trip.beliefs[-1].holds(world.source),
-            alone_m[0] if alone_m else None,
+            network_m[0] if network_m else None,
         )
     return outcomes
 
 
-class _Network:
+def _network(world: World) -> Simulation:
     """Microphones anywhere in the robot's room, between walls that reflect as much."""
+    absorption = 1 - REFLECTIONS[world.rt60_ms] ** 2
+    rt60_s = sabine_rt60_s(ROOM, absorption, SPEED_OF_SOUND) if world.rt60_ms else 0
+    source = {"sound": world.sound, "at": [*world.source, HEIGHT_M], "offset_s": world.seed % 3}
+    scene = office_scene(world.seed, MOST_NODES, ROOM, rt60_s=rt60_s, sources=[source])
+    return simulate(scene.changed(duration_s=(1 + len(FIX_STEPS)) * FIX_S))
 
-    def __init__(self, world: World) -> None:
-        self._world = world
 
-    @cached_property
-    def _simulation(self) -> Simulation:
-        world = self._world
-        absorption = 1 - REFLECTIONS[world.rt60_ms] ** 2
-        walls_per_volume = 2 * np.sum(1 / np.array(ROOM))
-        sabine_s = 24 * math.log(10) / (SPEED_OF_SOUND * absorption * walls_per_volume)
-        source = {"sound": world.sound, "at": [*world.source, HEIGHT_M], "offset_s": world.seed % 3}
-        return simulate(
-            {
-                "seed": world.seed,
-                "room": ROOM,
-                "rt60_s": sabine_s if world.rt60_ms else 0,
-                "snr_db": NETWORK_SNR_DB,
-                "duration_s": (1 + len(FIX_STEPS)) * FIX_S,
-                "microphones": draw_microphones(world.seed, MOST_NODES, ROOM),
-                "sources": [source],
-            }
-        )
-
-    def fix(self, nodes: int, part: int) -> Source | None:
-        """From the first so many microphones, and one of the seconds after the first."""
-        heard = self._simulation
-        audio = np.split(heard.audio[:nodes], 1 + len(FIX_STEPS), axis=1)[1 + part]
-        places = heard.microphones[:nodes]
-        found = locate(audio, heard.sample_rate, places, room=ROOM, height=HEIGHT_M).sources
-        return found[0] if found else None
+def _fixes(network: Simulation, nodes: int) -> Iterator[Source | None]:
+    """What the first `nodes` microphones locate in each second after the first."""
+    microphones = network.microphones[:nodes]
+    for audio in np.split(network.audio[:nodes], 1 + len(FIX_STEPS), axis=1)[1:]:
+        found = locate(audio, network.sample_rate, microphones, room=ROOM, height=HEIGHT_M).sources
+        yield found[0] if found else None
 
 
 def _row(name: str, rooms: Sequence[Sequence[Outcome]]) -> Row:
     case, runs = CASES[name], [outcome for room in rooms for outcome in room]
     errors_m = [median(outcome.mean_error_m for outcome in room) for room in rooms]
     times_s = [outcome.time_to_goal_s for outcome in runs if outcome.time_to_goal_s]
-    alone_m = [o.network_error_m for o in runs if o.network_error_m is not None]
     poster_error_m, poster_time_s, poster_reached = case.poster
     return {
         "row": name,
@@ -203,10 +187,10 @@ def _row(name: str, rooms: Sequence[Sequence[Outcome]]) -> Row:
         **{f"error_{ms}_ms": round(m, 3) for ms, m in zip(REFLECTIONS, errors_m, strict=True)},
         "mean_error_m": round(fmean(errors_m), 3),
         "final_error_m": round(median(outcome.final_error_m for outcome in runs), 3),
-        "time_to_goal_s": round(fmean(times_s), 2) if times_s else None,
+        "time_to_goal_s": aggregate(fmean, times_s, 2),
         "goals_reached": round(len(times_s) / len(runs), 3),
         "covered": round(fmean(outcome.covered for outcome in runs), 3),
-        "network_hits": round(fmean(m <= HIT_M for m in alone_m), 3) if alone_m else None,
+        "network_hits": aggregate(hit_rate, (run.network_error_m for run in runs), 3),
         "poster_error_m": poster_error_m,
         "poster_time_s": poster_time_s,
         "poster_reached": poster_reached,

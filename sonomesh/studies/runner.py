@@ -1,11 +1,12 @@
 """What every study is given and gives back, and the one way to run it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from sonomesh.studies.harness.cluster import Outcome, run_trials
 from sonomesh.studies.harness.report import Report, make_folder, save_report
 
 MOST_RUNS = 10_000  # for each row: half a point of standard error in a hit rate
+
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,10 @@ class Plan:
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two presets are called {repeated[0]}: give each its own name.")
 
-    def chosen(self, names: Collection[str], on_request: Collection[str] = ()) -> list[str]:
+    def select_rows(self, names: Collection[str], on_request: Collection[str] = ()) -> list[str]:
         """The names that match a pattern of `only`; without one, all but those on request.
 
-        >>> Plan(only=("office*",)).chosen(["office 0.3 s", "hall"])
+        >>> Plan(only=("office*",)).select_rows(["office 0.3 s", "hall"])
         ['office 0.3 s']
         """
         if not self.only:
@@ -63,14 +66,21 @@ class Plan:
         """
         runs = self.runs or default_runs
         calls = [
-            partial(trial, self.seed_of(number, run), run)
+            partial(trial, self.trial_seed(number, run), run)
             for number, trial in enumerate(trials)
             for run in range(runs)
         ]
         outcomes = run_trials(calls, self.scheduler)
         return [outcomes[start : start + runs] for start in range(0, len(calls), runs)]
 
-    def seed_of(self, trial: int, run: int) -> int:
+    def repeat_rows(
+        self, trial: Callable[[int, int], Mapping[Key, Outcome]], default_runs: int
+    ) -> dict[Key, list[Outcome]]:
+        """`repeat` for one trial that gives each row's outcome; the outcomes by row and run."""
+        (runs,) = self.repeat([trial], default_runs)
+        return {key: [outcomes[key] for outcomes in runs] for key in runs[0]}
+
+    def trial_seed(self, trial: int, run: int) -> int:
         return int(np.random.SeedSequence(self.seed, spawn_key=(trial, run)).generate_state(1)[0])
 
 

@@ -21,7 +21,7 @@ from simulator.scene.config import BUILT_IN_SOUNDS, CLEARANCE_M, Scene, load_sce
 from simulator.signals.sounds import load_sound, read_sound
 from simulator.signals.waveforms import samples_in
 
-STAND_INS = {"speech": "voice", "violin": "string", "clap": "claps"}
+SYNTHETIC_SOUNDS = {"speech": "voice", "violin": "string", "clap": "claps"}
 CLIP_SUFFIXES = {".flac", ".wav", ".ogg", ".mp3", ".aiff"}
 
 PAPER_ROOM = (7.0, 6.0, 6.0)
@@ -31,15 +31,17 @@ PAPER_SAMPLES = 1024
 PAPER_FIRST_SAMPLE = 10_000  # the paper's choice, past the silence before the note
 
 OFFICE_ROOM = (7.0, 6.0, 3.0)
+OFFICE_RT60_S = 0.6
+OFFICE_SNR_DB = 20.0
 HALL_ROOM = (30.0, 20.0, 8.0)
 MICROPHONE_ERROR_M = 0.01  # what a careful person gets with a tape measure
 MOUTH_HEIGHTS_M = (1.0, 1.9)
 TALKER_GAP_M = 1.0  # from the walls, and from each other
 MOST_DRAWS = 1000
 PLANE_HEIGHT_M = 1.0  # a talker's mirror image in this plane lies inside the room too
-HUDDLE_M = 0.3  # the side of the cube that holds microphones close together
+COMPACT_M = 0.3  # the side of the cube that holds microphones close together
 
-Arrangement = Literal["spread", "plane", "huddle"]
+Arrangement = Literal["spread", "plane", "compact"]
 
 
 def paper(
@@ -53,7 +55,7 @@ def paper(
     """The first 1024 samples of a violin on a grid point, in one plane with the microphones."""
     random = np.random.default_rng(seed)
     floor = np.array(PAPER_ROOM[:2])
-    places = random.uniform(CLEARANCE_M, floor - CLEARANCE_M, (microphones, 2))
+    positions = random.uniform(CLEARANCE_M, floor - CLEARANCE_M, (microphones, 2))
     margin = round(TALKER_GAP_M / PAPER_GRID_M)
     cell = random.integers(margin, np.rint(floor / PAPER_GRID_M) - margin, endpoint=True)
     (sound,) = choose_sounds("violin", sounds, 1, random)
@@ -64,29 +66,29 @@ def paper(
             "rt60_s": rt60_s,
             "snr_db": snr_db,
             "height": PAPER_HEIGHT_M,
-            "microphones": {"places": [[x, y, PAPER_HEIGHT_M] for x, y in places]},
+            "microphones": {"places": [[x, y, PAPER_HEIGHT_M] for x, y in positions]},
             "sources": [{"sound": sound, "at": [*(cell * PAPER_GRID_M).round(6), PAPER_HEIGHT_M]}],
         }
     )
     violin = load_sound(sound, random, needed_s=1)
     note = violin.take(PAPER_FIRST_SAMPLE + np.arange(PAPER_SAMPLES), mode="wrap")
-    responses = Shoebox(scene).early(scene.sources[0].places[0])  # no late echo arrives so soon
+    responses = Shoebox(scene).early(scene.sources[0].waypoints[0])  # no late echo arrives so soon
     audio = signal.fftconvolve(responses[:, :PAPER_SAMPLES], note[None], axes=1)
-    return noisy(audio[:, :PAPER_SAMPLES], scene, start_s=0.0)
+    return with_scene_noise(audio[:, :PAPER_SAMPLES], scene, start_s=0.0)
 
 
 def office(
     seed: int,
     *,
-    rt60_s: float = 0.6,
-    snr_db: float = 20.0,
+    rt60_s: float = OFFICE_RT60_S,
+    snr_db: float = OFFICE_SNR_DB,
     microphones: int = 8,
     arrangement: Arrangement = "spread",
     height_given: bool = False,
     cardioid: bool = False,
     talkers: int = 1,
     gap_m: float | None = None,
-    beside: str | None = None,
+    interferer: str | None = None,
     room: tuple[float, float, float] = OFFICE_ROOM,
     duration_s: float = 1.0,
     sound: str = "speech",
@@ -95,78 +97,74 @@ def office(
     """Still talkers, heard in the middle of their sound, with the room already ringing.
 
     `sound` is the start of clips' names in `sounds`, or the name of a built-in sound. With
-    `gap_m`, the last talker stands that far from the first. `beside` is a built-in sound that
+    `gap_m`, the last talker stands that far from the first. `interferer` is a built-in sound that
     plays as loud, as one more source.
     """
     random = np.random.default_rng(seed)
-    others = [beside] if beside else []
-    places = talker_places(talkers + len(others), room, height_given, random)
+    others = [interferer] if interferer else []
+    positions = talker_positions(talkers + len(others), room, height_given, random)
     if gap_m is not None:
-        towards = places[-1] - places[0]
-        places[-1] = places[0] + towards * gap_m / np.linalg.norm(towards)
+        towards = positions[-1] - positions[0]
+        positions[-1] = positions[0] + towards * gap_m / np.linalg.norm(towards)
     start_s = rt60_s
     sources = [
-        {"sound": clip, "at": place, "facing": facing if cardioid else None}
-        | _cue(clip, start_s, duration_s, random)
-        for place, facing, clip in zip(
-            places.tolist(),
-            random.standard_normal(places.shape).tolist(),
+        {"sound": clip, "at": position, "facing": facing if cardioid else None}
+        | _timing(clip, start_s, duration_s, random)
+        for position, facing, clip in zip(
+            positions.tolist(),
+            random.standard_normal(positions.shape).tolist(),
             choose_sounds(sound, sounds, talkers, random) + others,
             strict=True,
         )
     ]
-    scene = load_scene(
-        {
-            "seed": seed,
-            "room": room,
-            "rt60_s": rt60_s,
-            "snr_db": snr_db,
-            "duration_s": start_s + duration_s,
-            "height": places[0, 2] if height_given else None,
-            "microphones": draw_microphones(seed, microphones, room, arrangement),
-            "sources": sources,
-        }
+    height = positions[0, 2] if height_given else None
+    scene = office_scene(
+        seed, microphones, room, arrangement, rt60_s=rt60_s, snr_db=snr_db, height=height
     )
+    scene = scene.changed(duration_s=start_s + duration_s, sources=sources)
     audio = simulate(scene.changed(snr_db=math.inf)).audio
-    return noisy(audio[:, -samples_in(duration_s) :], scene, start_s)
+    return with_scene_noise(audio[:, -samples_in(duration_s) :], scene, start_s)
 
 
-def draw_microphones(
+def office_scene(
     seed: int,
     count: int = 8,
     room: tuple[float, float, float] = OFFICE_ROOM,
     arrangement: Arrangement = "spread",
-) -> dict[str, Any]:
-    """A scene's `microphones`, on a stream of their own: a seed keeps them whatever plays."""
+    **keys: Any,
+) -> Scene:
+    """A scene with `count` microphones that depend on the seed alone, and any further `keys`."""
     random = np.random.default_rng([seed, 1])
-    places = random.uniform(CLEARANCE_M, np.array(room) - CLEARANCE_M, (count, 3))
+    positions = random.uniform(CLEARANCE_M, np.array(room) - CLEARANCE_M, (count, 3))
     if arrangement == "plane":
-        places[:, 2] = PLANE_HEIGHT_M
-    elif arrangement == "huddle":
-        places = places[0] + random.uniform(-HUDDLE_M / 2, HUDDLE_M / 2, places.shape)
-    return {"places": places.tolist(), "error_m": MICROPHONE_ERROR_M}
+        positions[:, 2] = PLANE_HEIGHT_M
+    elif arrangement == "compact":
+        positions = positions[0] + random.uniform(-COMPACT_M / 2, COMPACT_M / 2, positions.shape)
+    microphones = {"places": positions.tolist(), "error_m": MICROPHONE_ERROR_M}
+    usual = {"room": room, "rt60_s": OFFICE_RT60_S, "snr_db": OFFICE_SNR_DB}
+    return load_scene({"seed": seed, "microphones": microphones} | usual | keys)
 
 
-def noisy(audio: Floats, scene: Scene, start_s: float) -> Simulation:
+def with_scene_noise(audio: Floats, scene: Scene, start_s: float) -> Simulation:
     """The SNR holds for the very samples that the estimator gets."""
     power = float(np.mean(np.square(audio)))
     heard = with_noise(audio, power, scene.snr_db, scene.random("noise"))
     return Simulation(heard, scene, start_s)
 
 
-def talker_places(
+def talker_positions(
     count: int, room: tuple[float, float, float], one_height: bool, random: np.random.Generator
 ) -> Floats:
     low = (TALKER_GAP_M, TALKER_GAP_M, MOUTH_HEIGHTS_M[0])
     high = (room[0] - TALKER_GAP_M, room[1] - TALKER_GAP_M, MOUTH_HEIGHTS_M[1])
-    places: list[Floats] = []
-    for place in random.uniform(low, high, (MOST_DRAWS, 3)):
-        if places and one_height:
-            place[2] = places[0][2]
-        if all(math.dist(place, other) >= TALKER_GAP_M for other in places):
-            places.append(place)
-        if len(places) == count:
-            return np.array(places)
+    positions: list[Floats] = []
+    for position in random.uniform(low, high, (MOST_DRAWS, 3)):
+        if positions and one_height:
+            position[2] = positions[0][2]
+        if all(math.dist(position, other) >= TALKER_GAP_M for other in positions):
+            positions.append(position)
+        if len(positions) == count:
+            return np.array(positions)
     raise InputError(f"{count} talkers do not fit {TALKER_GAP_M:g} m apart: use a larger room.")
 
 
@@ -184,13 +182,13 @@ def choose_sounds(
         return [clips[index] for index in np.resize(random.permutation(len(clips)), count)]
     if folder and kind not in BUILT_IN_SOUNDS:
         raise InputError(f"{folder} has no clip named {kind}*: add one, such as {kind}_1.flac.")
-    return [STAND_INS.get(kind, kind)] * count
+    return [SYNTHETIC_SOUNDS.get(kind, kind)] * count
 
 
-def _cue(
+def _timing(
     sound: str, start_s: float, duration_s: float, random: np.random.Generator
 ) -> dict[str, Any]:
-    """A source's timing, such that a stretch near its clip's middle begins at `start_s`."""
+    """A source's timing, such that a segment near its clip's middle begins at `start_s`."""
     if sound in BUILT_IN_SOUNDS:
         return {}
     clip_s = len(read_sound(Path(sound))) / SAMPLE_RATE

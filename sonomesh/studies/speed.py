@@ -33,18 +33,7 @@ PEAK = 2**14  # half of 16 bits' full scale
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 DIGITS = {"cpu_s": 4, "real_time_share": 4, "cpu_ratio": 3, "peak_mb": None, "memory_ratio": 2}
 
-Figures = dict[str, float]  # of one way in one run, by column
-
-
-@dataclass(frozen=True)
-class Size:
-    place: str
-    microphones: int
-    duration_s: int = 1
-
-    @property
-    def name(self) -> str:
-        return f"{self.place} {self.microphones}, {self.duration_s} s"
+Measures = dict[str, float]  # of one way in one run, by column
 
 
 @dataclass(frozen=True)
@@ -56,14 +45,16 @@ class Cost:
     work_s: float | None = None
 
 
-PLACES = {"office": (scenes.OFFICE_ROOM, 0.6), "hall": (scenes.HALL_ROOM, 1.0)}  # with RT60
-ON_REQUEST = [Size("office", 8, 600), Size("hall", 64)]
-SIZES = [
-    *(Size("office", microphones) for microphones in (4, 8, 16, 32, 64)),
-    Size("office", 8, 60),
-    *ON_REQUEST,
-    Size("hall", 32),
-]
+ROOMS = {"office": (scenes.OFFICE_ROOM, 0.6), "hall": (scenes.HALL_ROOM, 1.0)}  # with RT60 in s
+SIZES = {
+    f"{room} {microphones}, {duration_s} s": (room, microphones, duration_s)
+    for room, microphones, duration_s in [
+        *(("office", microphones, 1) for microphones in (4, 8, 16, 32, 64)),
+        *(("office", 8, duration_s) for duration_s in (60, 600)),
+        *(("hall", microphones, 1) for microphones in (64, 32)),
+    ]
+}
+ON_REQUEST = ("office 8, 600 s", "hall 64, 1 s")
 
 
 def run(plan: Plan) -> Report:
@@ -72,28 +63,27 @@ def run(plan: Plan) -> Report:
     if len(plan.presets) > 1:
         raise InputError("The speed study times one preset: run it once for each.")
     (preset,) = plan.presets or (PRESETS["default"],)
-    sizes = {size.name: size for size in SIZES}
     rows: list[Row] = []
-    for name in plan.chosen(sizes, on_request=[size.name for size in ON_REQUEST]):
+    for name in plan.select_rows(SIZES, on_request=ON_REQUEST):
         log.info("Timing %s", name)
         runs = []
         for number in range(plan.runs or RUNS):
-            job = _job(sizes[name], preset, plan.seed_of(0, number), plan.sounds)
+            job = _job(name, preset, plan.trial_seed(0, number), plan.sounds)
             with TemporaryDirectory() as folder:
-                runs.append(_figures(job, preset, Path(folder)))
-        rows += [_row(name, way, [figures[way] for figures in runs]) for way in runs[0]]
+                runs.append(_measure_ways(job, preset, Path(folder)))
+        rows += [_row(name, way, [measures[way] for measures in runs]) for way in runs[0]]
     return Report(rows, {"speed": speed_figure(rows)})
 
 
-def _row(scene: str, way: str, runs: Sequence[Figures]) -> Row:
+def _row(scene: str, way: str, runs: Sequence[Measures]) -> Row:
     medians = {
-        column: round(median(figures[column] for figures in runs), digits)
+        column: round(median(measures[column] for measures in runs), digits)
         for column, digits in DIGITS.items()
     }
     return {"scene": scene, "way": way, **medians}
 
 
-def _figures(job: Job, preset: Preset, folder: Path) -> dict[str, Figures]:
+def _measure_ways(job: Job, preset: Preset, folder: Path) -> dict[str, Measures]:
     """Time every way once, back to back, so that a machine's slow spell cancels in a ratio."""
     path = folder / "job.pickle"
     path.write_bytes(pickle.dumps(job))
@@ -102,44 +92,43 @@ def _figures(job: Job, preset: Preset, folder: Path) -> dict[str, Figures]:
         command = _locate_command(job, preset, folder)
         commands |= {"command": command, "command --track": [*command, "--track"]}
     costs = {way: _measure(command) for way, command in commands.items()}
-    baseline, figures = costs["baseline"], {}
+    baseline, measures = costs["baseline"], {}
     for way, cost in costs.items():
         heard_s = len(job.packets) * preset.encoding.block_s if way == "live" else job.duration_s
         if cost.work_s and baseline.work_s:
             cpu_s, baseline_s = cost.work_s, baseline.work_s
         else:
             cpu_s, baseline_s = cost.process_s, baseline.process_s
-        figures[way] = {
+        measures[way] = {
             "cpu_s": cpu_s,
             "real_time_share": cpu_s / heard_s,
             "cpu_ratio": cpu_s / heard_s / (baseline_s / job.duration_s),
             "peak_mb": cost.peak_bytes / 1e6,
             "memory_ratio": cost.peak_bytes / baseline.peak_bytes,
         }
-    return figures
+    return measures
 
 
-def _job(size: Size, preset: Preset, seed: int, sounds: Path | None) -> Job:
-    room, rt60_s = PLACES[size.place]
-    scene = scenes.office(
-        seed, room=room, rt60_s=rt60_s, microphones=size.microphones, sounds=sounds
-    )
+def _job(name: str, preset: Preset, seed: int, sounds: Path | None) -> Job:
+    kind, microphones, duration_s = SIZES[name]
+    room, rt60_s = ROOMS[kind]
+    scene = scenes.office(seed, room=room, rt60_s=rt60_s, microphones=microphones, sounds=sounds)
     second = (scene.audio * (PEAK / abs(scene.audio).max())).astype(np.int16)
-    length_s = max(size.duration_s, LIVE_S)
+    length_s = max(duration_s, LIVE_S)
     packets: list[dict[int, bytes]] = [{} for _ in range(int(length_s / preset.encoding.block_s))]
     for channel, samples in enumerate(scene.audio):
         encoder = preset.encoder(preset.encoding, stream=channel)
         for packet in encoder.push(np.tile(samples, length_s)):
             packets[Packet.unpack(packet).block][channel] = packet
-    return Job(second, size.duration_s, scene.layout, pickle.dumps(preset), packets)
+    return Job(second, duration_s, scene.layout, pickle.dumps(preset), packets)
 
 
 def _locate_command(job: Job, preset: Preset, folder: Path) -> list[str]:
     """Write the job's files, and give the command that reads them."""
     audio, table, layout = folder / "audio.wav", folder / "microphones.csv", job.layout
     soundfile.write(audio, job.audio.T, SAMPLE_RATE)
-    places = zip(layout.names, layout.microphones, strict=True)
-    table.write_text("id,x,y,z\n" + "".join(f"{n},{x},{y},{z}\n" for n, (x, y, z) in places))
+    positions = zip(layout.names, layout.microphones, strict=True)
+    table.write_text("id,x,y,z\n" + "".join(f"{n},{x},{y},{z}\n" for n, (x, y, z) in positions))
     room = "x".join(map(str, layout.bounds[1]))
     options = ["--mics", str(table), "--room", room, "--preset", preset.name, "--json"]
     return ["sonomesh", "locate", str(audio), *options]
@@ -154,6 +143,8 @@ def _measure(command: Sequence[str]) -> Cost:
         env=os.environ | dict.fromkeys(THREAD_LIMITS, "1"),
     )
     if done.returncode:
-        raise InputError("A timed process failed: see its words above, or skip its row by --only.")
+        raise InputError(
+            "A timed process failed: see its message above, or skip its row by --only."
+        )
     *_, own, whole = map(json.loads, done.stdout.splitlines())
     return Cost(**whole, work_s=own.get("work_s"))

@@ -1,7 +1,7 @@
 """What the batch solver makes of a room with no calibration, no shared clock or no tape measure."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fusion_center.localization.confidence import HIT_M
+from fusion_center.follower import Estimate
 from fusion_center.tdoa.procrustes import largest_move_m
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
@@ -21,19 +21,26 @@ from sonomesh.api import survey
 from sonomesh.offline.recorders import Recorders
 from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS, Preset
+from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.figures import survey_figure
 from sonomesh.studies.harness.report import Report, Row
-from sonomesh.studies.harness.simulated_network import CHUNK_SAMPLES, WIFI, FreeMesh, no_positions
+from sonomesh.studies.harness.scoring import errors_by_second
+from sonomesh.studies.harness.simulated_network import (
+    CHUNK_SAMPLES,
+    WIFI,
+    SimulatedNetwork,
+    no_positions,
+)
 from sonomesh.studies.runner import Plan
-from sonomesh.studies.scenarios.meetings import Hits, Office, hits_of
+from sonomesh.studies.scenarios.meetings import Office, Segment
 
 RUNS = 3
 RT60S_S = (0.3, 0.6)
-LIVE_PLACES, SPEECH_SAMPLES = 8, 5 * SAMPLE_RATE
-RECORDED_PLACES, RECORDED_SAMPLES = 10, 15 * SAMPLE_RATE
+LIVE_POSITIONS, SPEECH_SAMPLES = 8, 5 * SAMPLE_RATE
+RECORDED_POSITIONS, RECORDED_SAMPLES = 10, 15 * SAMPLE_RATE
 LATEST_START_S = 10
 CLAPS = 40
-WRONG_M = 0.1  # of a microphone's place, or of the clocks' deviation as a distance
+WRONG_M = 0.1  # of a microphone's position, or of the clocks' standard deviation as a distance
 
 
 @dataclass(frozen=True)
@@ -46,24 +53,26 @@ class Outcome:
     cpu_s: float | None = None
 
 
-Scene = Callable[..., Office]
+OfficeFactory = Callable[..., Office]
 
 
-def _locking(places: int, office_of: Scene, preset: Preset, seed: int) -> Outcome:
-    office = office_of(seats=LIVE_PLACES, seat_samples=SPEECH_SAMPLES)
+def _acquisition(positions: int, office_of: OfficeFactory, preset: Preset, seed: int) -> Outcome:
+    office = office_of(seats=LIVE_POSITIONS, seat_samples=SPEECH_SAMPLES)
     layout, cards = office.scene.layout(), _free_cards(office)
-    mesh = FreeMesh(layout, replace(preset, spatial_solver=no_positions), cards, WIFI, seed)
-    for stretch in islice(office.talk("seats" if places > 1 else "still"), LIVE_PLACES):
-        for _ in mesh.play(stretch.audio):
-            if times_s := mesh.clock_times_s():  # as the lock is made, before it improves
+    network = SimulatedNetwork(
+        layout, replace(preset, spatial_solver=no_positions), cards, WIFI, seed
+    )
+    for segment in islice(office.talk("seats" if positions > 1 else "still"), LIVE_POSITIONS):
+        for _ in network.play(segment.audio):
+            if times_s := network.clock_times_s():  # at first acquisition, before any refinement
                 return Outcome(float(np.std(times_s)) * layout.speed_of_sound)
     return Outcome()
 
 
-def _recorders(office_of: Scene, preset: Preset, seed: int) -> Outcome:
-    office = office_of(seats=RECORDED_PLACES, seat_samples=RECORDED_SAMPLES)
-    stretches, layout = list(islice(office.talk("seats"), RECORDED_PLACES)), office.scene.layout()
-    audio = np.hstack([stretch.audio for stretch in stretches])
+def _recorders(office_of: OfficeFactory, preset: Preset, seed: int) -> Outcome:
+    office = office_of(seats=RECORDED_POSITIONS, seat_samples=RECORDED_SAMPLES)
+    segments, layout = list(islice(office.talk("seats"), RECORDED_POSITIONS)), office.scene.layout()
+    audio = np.hstack([segment.audio for segment in segments])
     starts = np.random.default_rng(seed).integers(LATEST_START_S * SAMPLE_RATE, size=len(audio))
     cards = _free_cards(office)
     firsts = [card.record(audio[0, :0])[0] for card in cards]
@@ -83,17 +92,17 @@ def _recorders(office_of: Scene, preset: Preset, seed: int) -> Outcome:
     shared = TrackedRun(layout, preset).estimates([audio], SAMPLE_RATE)
     return Outcome(
         error_m=float(np.std(times_s)) * layout.speed_of_sound,
-        hit_rate=_hit_rate(hits_of(estimates, stretches, -starts[0] / SAMPLE_RATE)),
-        hit_rate_shared_clock=_hit_rate(hits_of(shared, stretches, 0)),
+        hit_rate=_hit_rate(estimates, segments, -starts[0] / SAMPLE_RATE),
+        hit_rate_shared_clock=_hit_rate(shared, segments, 0),
     )
 
 
-def _hit_rate(hits: Hits) -> float:
+def _hit_rate(estimates: Iterable[Estimate], played: Sequence[Segment], start_s: float) -> float:
     """Of the seconds in which all are recording."""
-    return fmean(error_m <= HIT_M for error_m in hits.errors_m[LATEST_START_S + 1 :])
+    return hit_rate(errors_by_second(estimates, played, start_s)[0][LATEST_START_S + 1 :])
 
 
-def _surveying(office_of: Scene, preset: Preset, _seed: int) -> Outcome:
+def _surveying(office_of: OfficeFactory, preset: Preset, _seed: int) -> Outcome:
     office = office_of()
     cards = _free_cards(office)
     rows = [_recorded(card, row) for card, row in zip(cards, office.clapping(CLAPS), strict=True)]
@@ -105,9 +114,9 @@ def _surveying(office_of: Scene, preset: Preset, _seed: int) -> Outcome:
     return Outcome(largest_move_m(found.microphones, true), cpu_s=time.process_time() - began_s)
 
 
-KINDS: dict[str, Callable[[Scene, Preset, int], Outcome]] = {
-    "lock, 8 places": partial(_locking, LIVE_PLACES),
-    "lock, 1 place": partial(_locking, 1),
+KINDS: dict[str, Callable[[OfficeFactory, Preset, int], Outcome]] = {
+    "lock, 8 places": partial(_acquisition, LIVE_POSITIONS),
+    "lock, 1 place": partial(_acquisition, 1),
     "recorders": _recorders,
     "survey": _surveying,
 }
@@ -115,11 +124,10 @@ CASES = {f"{kind}, {rt60_s} s": (kind, rt60_s) for kind in KINDS for rt60_s in R
 
 
 def run(plan: Plan) -> Report:
-    names, preset = plan.chosen(CASES), plan.presets[0] if plan.presets else PRESETS["default"]
-    (rooms,) = plan.repeat([partial(_trial, names, preset, plan.sounds)], RUNS)
-    outcomes = {name: [room[name] for room in rooms] for name in names}
+    names, preset = plan.select_rows(CASES), plan.presets[0] if plan.presets else PRESETS["default"]
+    outcomes = plan.repeat_rows(partial(_trial, names, preset, plan.sounds), RUNS)
     errors_m = {name: [o.error_m for o in each if o.error_m] for name, each in outcomes.items()}
-    rows = [{"scene": name, **_summed(each)} for name, each in outcomes.items()]
+    rows = [{"scene": name, **_summary(each)} for name, each in outcomes.items()]
     return Report(rows, {"survey": survey_figure(rows, errors_m, WRONG_M)})
 
 
@@ -149,18 +157,14 @@ def _pieces(samples: Floats) -> Iterator[Floats]:
     return iter(np.split(samples, range(0, len(samples), 8 * CHUNK_SAMPLES)[1:]))
 
 
-def _summed(rooms: Sequence[Outcome]) -> Row:
-    def over_rooms(field: str, how: Callable[[list[float]], float]) -> float | None:
-        values = [value for room in rooms if (value := getattr(room, field)) is not None]
-        return round(how(values), 4) if values else None
-
+def _summary(rooms: Sequence[Outcome]) -> Row:
     errors_m = [room.error_m for room in rooms if room.error_m is not None]
     return {
         "rooms": len(rooms),
         "accepted": len(errors_m),
         "wrong": sum(error_m > WRONG_M for error_m in errors_m),
-        "median_m": over_rooms("error_m", median),
-        "hit_rate": over_rooms("hit_rate", fmean),
-        "hit_rate_shared_clock": over_rooms("hit_rate_shared_clock", fmean),
-        "most_cpu_s": over_rooms("cpu_s", max),
+        "median_m": aggregate(median, errors_m),
+        "hit_rate": aggregate(fmean, (room.hit_rate for room in rooms)),
+        "hit_rate_shared_clock": aggregate(fmean, (room.hit_rate_shared_clock for room in rooms)),
+        "most_cpu_s": aggregate(max, (room.cpu_s for room in rooms)),
     }

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
-import numpy as np
-
-from fusion_center.localization.confidence import HIT_M
 from fusion_center.localization.frequency_sbl import TileSbl
 from fusion_center.localization.localizer import SpatialSbl
 from protocol.arrays import Floats
@@ -15,6 +13,7 @@ from simulator.offline import Simulation
 from sonomesh.offline.pipeline import Result, locate_blocks
 from sonomesh.presets import Preset
 from sonomesh.studies.baselines.srp_phat import srp_phat
+from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.report import Row
 
 DIGITS = 6  # of a metre: the next point of a 0.2 m grid is a hit, however its distance rounds
@@ -36,7 +35,7 @@ def locate_in(simulation: Simulation, preset: Preset) -> Result:
 def attempt(result: Result, simulation: Simulation) -> Attempt:
     if not result.sources:
         return Attempt(None, result.bytes_per_node_s)
-    error_m = min(math.dist(result.sources[0].position, place) for place in simulation.truth)
+    error_m = min(math.dist(result.sources[0].position, position) for position in simulation.truth)
     return Attempt(round(error_m, DIGITS), result.bytes_per_node_s)
 
 
@@ -46,12 +45,12 @@ def scores(attempts: Sequence[Attempt]) -> Row:
     >>> scores([Attempt(0.2, 900), Attempt(None, 100)])
     {'runs': 2, 'hit_rate': 0.5, 'rmse_m': 0.2, 'bytes_per_node_s': 500}
     """
-    errors_m = np.array([each.error_m for each in attempts if each.error_m is not None])
+    errors_m = [each.error_m for each in attempts]
     return {
         "runs": len(attempts),
-        "hit_rate": int(np.sum(errors_m <= HIT_M)) / len(attempts),
-        "rmse_m": round(math.sqrt(np.mean(errors_m**2)), 4) if len(errors_m) else None,
-        "bytes_per_node_s": round(np.mean([each.bytes_per_node_s for each in attempts])),
+        "hit_rate": hit_rate(math.inf if error_m is None else error_m for error_m in errors_m),
+        "rmse_m": aggregate(lambda given: math.sqrt(fmean(m**2 for m in given)), errors_m),
+        "bytes_per_node_s": round(fmean(each.bytes_per_node_s for each in attempts)),
     }
 
 
@@ -60,7 +59,7 @@ def baseline_error_m(audio: Floats, layout: Layout, truth: Floats) -> float:
     return round(math.dist(srp_phat(audio, layout), truth[0]), DIGITS)
 
 
-def stand_ins(preset: Preset) -> dict[str, Preset]:
+def ablations(preset: Preset) -> dict[str, Preset]:
     """The preset with a plain method in the place of each part, if it has the default's solvers."""
     frequency, spatial = preset.frequency_solver, preset.spatial_solver
     if not (isinstance(frequency, TileSbl) and isinstance(spatial, SpatialSbl)):

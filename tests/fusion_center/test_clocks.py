@@ -19,7 +19,7 @@ from protocol.messages.packet import Stamp
 from simulator.scene.clocks import ClockFault, Clocks
 from simulator.sound_cards import FreeCard
 from sonomesh.presets import PRESETS
-from sonomesh.studies.harness.simulated_network import WIFI, WIRED, FreeMesh
+from sonomesh.studies.harness.simulated_network import WIFI, WIRED, SimulatedNetwork
 
 HANDS = np.array([3.0, 2.0, 1.2])
 ELSEWHERE = np.array([4.6, 1.2, 1.7])
@@ -44,7 +44,7 @@ def mesh_of(link=WIFI, faults=(), seed=0, **clocks):
         )
         for number in range(1, 9)
     ]
-    return FreeMesh(LAYOUT, PRESETS["default"], cards, link, seed)
+    return SimulatedNetwork(LAYOUT, PRESETS["default"], cards, link, seed)
 
 
 def calibrated(count=7, **options):
@@ -181,7 +181,7 @@ def test_the_study_sums_up_its_row():
     from sonomesh.studies import clocks
 
     room = clocks._trial(["delays to 0.2 s"], PRESETS["default"], None, 1, 0)
-    row = clocks._summed(list(room.values()))
+    row = clocks._summary(list(room.values()))
     assert 1 < row["residual_us"] < 100
     assert row["hit_rate"] > 0.8 < row["hit_rate_shared_clock"]
 

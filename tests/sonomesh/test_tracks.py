@@ -14,6 +14,7 @@ from fusion_center.center import FusionCenter
 from protocol.codec.encoding import DEFAULT_ENCODING, SAMPLE_RATE
 from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS
+from sonomesh.studies.harness.scoring import score_tracks
 from sonomesh.studies.scenarios import moving
 
 SEAT = np.array([4.2, 1.5, 1.2])
@@ -29,7 +30,7 @@ def track(audio, **options):
 
 def score(scene):
     estimates = sonomesh.track(scene.audio, scene.sample_rate, scene.microphones, room=scene.room)
-    return moving.score_tracks(scene, estimates)
+    return score_tracks(scene, estimates)
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +41,10 @@ def seat_change():
 def test_a_walker_keeps_one_id():
     result = score(moving.walk(1, duration_s=5))
     assert result.ids == 1
-    assert result.median_error_m < 0.1
+    assert np.median(result.errors_m) < 0.1
     assert result.covered > 0.7
-    assert result.confident_hits == result.confident > 4
+    assert len(result.sure_errors_m) > 4
+    assert max(result.sure_errors_m) <= 0.2
 
 
 def test_walkers_keep_their_ids_where_their_paths_cross():

@@ -1,4 +1,4 @@
-"""The rival in bytes: each channel through libopus, sent over our own transport."""
+"""The baseline for bandwidth: each channel through libopus, sent over our own transport."""
 
 from collections.abc import Iterator
 from io import BytesIO
@@ -32,16 +32,11 @@ def through_opus(audio: Floats, bits_per_s: int, block_samples: int) -> tuple[Fl
         sizes = list(packet_sizes(file.getvalue()))[HEADER_PACKETS:-1]
         blocks = np.arange(len(sizes)) * FRAME_SAMPLES // block_samples
         for block, size in enumerate(np.bincount(blocks, sizes)):
-            sent += _message_bytes(int(size), channel, block, block_samples)
+            packet = Packet(channel, block, block, block * block_samples, 0, bytes(int(size)))
+            sent += wire_bytes(len(packet.pack()))
         file.seek(0)
         decoded.append(soundfile.read(file, dtype="float32")[0])
     return np.array(decoded), sent / audio.size * SAMPLE_RATE
-
-
-def _message_bytes(payload_bytes: int, channel: int, block: int, block_samples: int) -> int:
-    """What a payload takes on the wire in one of our packets."""
-    packet = Packet(channel, block, block, block * block_samples, 0, bytes(payload_bytes))
-    return wire_bytes(len(packet.pack()))
 
 
 def packet_sizes(ogg: bytes) -> Iterator[int]:

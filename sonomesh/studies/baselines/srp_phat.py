@@ -1,4 +1,4 @@
-"""The yardstick: SRP-PHAT on raw audio, in plain numpy."""
+"""The baseline for accuracy and speed: SRP-PHAT (DiBiase, 2000) on raw audio, in numpy."""
 
 from functools import reduce
 from itertools import product
@@ -10,8 +10,8 @@ from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 
-BAND_HZ = (400.0, 8_000.0)  # lower, the room rings; higher, the places are too rough
-PLACE_ERROR_M = 0.01  # of the microphones: frequencies whose phase it spoils count for less
+BAND_HZ = (400.0, 8_000.0)  # lower, the room rings; higher, the positions are too rough
+POSITION_ERROR_M = 0.01  # of the microphones: frequencies whose phase it spoils count for less
 FRAME_IN_DELAYS = 2  # a frame holds the longest delay between two microphones this many times
 SHORTEST_FRAME = 4096
 GRID_M = 0.1
@@ -58,7 +58,7 @@ def _correlations(audio: Floats, reach: int, speed_of_sound: float) -> Floats:
         spectra *= 1 / (abs(spectra) + 1e-20)
         phases = np.ascontiguousarray(spectra.transpose(2, 0, 1))
         cross[:, band] += (phases @ phases.conj().mT)[:, first, second].T
-    cross[:, band] *= np.exp(-((2 * np.pi * hz[band] * PLACE_ERROR_M / speed_of_sound) ** 2))
+    cross[:, band] *= np.exp(-((2 * np.pi * hz[band] * POSITION_ERROR_M / speed_of_sound) ** 2))
     return np.fft.irfft(cross, size)[:, np.arange(-reach, reach + 1)]
 
 

@@ -1,4 +1,4 @@
-"""The plots of the studies of the default preset."""
+"""The plots of every study but `paper`."""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
@@ -10,6 +10,8 @@ from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, PercentFormatter
 
 from protocol.arrays import Floats
+from sonomesh.plots.robot import BELIEF_COLOUR
+from sonomesh.robot_world import REFLECTIONS
 from sonomesh.studies.harness.report import Row
 
 MARKERS = "os^Dv<>"
@@ -28,18 +30,17 @@ def accuracy_figure(rows: Sequence[Row]) -> Figure:
     figure = _tall_figure(rows)
     axes = figure.subplots()
     _dots(axes, rows, series)
-    axes.set(xlabel=HITS, xlim=(-0.02, 1.02))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    _percent_axis(axes, HITS)
     return _with_legend(figure, axes)
 
 
-def bandwidth_figure(curves: Mapping[str, Floats], goal: float) -> Figure:
+def bandwidth_figure(curves: Mapping[str, Floats], target: float) -> Figure:
     """Each curve is `(points, 2)`: bytes a second, and hit rate."""
     figure = Figure(figsize=(8, 4.8), dpi=110, layout="constrained")
     axes = figure.subplots()
     for (name, curve), marker in zip(curves.items(), cycle(MARKERS)):
         axes.semilogx(*curve.T, marker=marker, fillstyle="none", label=name)
-    axes.axhline(goal, color="grey", linestyle=":")
+    axes.axhline(target, color="grey", linestyle=":")
     axes.set(xlabel="bytes a second that a node sends", ylabel=HITS, ylim=(-0.02, 1.02))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -73,8 +74,7 @@ def clocks_figure(rows: Sequence[Row], residuals_us: Mapping[str, Sequence[float
         for name, column in columns.items()
     }
     _dots(hits, rows, series)
-    hits.set(xlabel=HITS, xlim=(-0.02, 1.02))
-    hits.xaxis.set_major_formatter(PercentFormatter(1))
+    _percent_axis(hits, HITS)
     return _with_legend(figure, hits)
 
 
@@ -90,8 +90,27 @@ def survey_figure(
         str(row["scene"]): float(row["accepted"] or 0) / float(row["rooms"] or 1) for row in rows
     }
     _dots(accepted, rows, {"accepted": shares})
-    accepted.set(xlabel="rooms accepted", xlim=(-0.02, 1.02))
-    accepted.xaxis.set_major_formatter(PercentFormatter(1))
+    _percent_axis(accepted, "rooms accepted")
+    return figure
+
+
+def robot_figure(rows: Sequence[Row]) -> Figure:
+    """Each row's error in each room, their mean, and the poster's."""
+    figure = Figure(figsize=(8, 1.8 + 0.4 * len(rows)), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    lines = np.arange(len(rows))
+
+    def column(name: str) -> list[float]:
+        return [float(row[name] or "nan") for row in rows]
+
+    axes.barh(lines, column("mean_error_m"), 0.6, color="#cfe0f0", label="mean")
+    for rt60_ms, shade in zip(REFLECTIONS, ("0.75", "0.55", "0.3", "0"), strict=True):
+        axes.plot(column(f"error_{rt60_ms}_ms"), lines, ".", color=shade, label=f"{rt60_ms} ms")
+    axes.plot(column("poster_error_m"), lines, "D", color=BELIEF_COLOUR, label="poster's mean")
+    axes.set_yticks(lines, [str(row["row"]) for row in rows])
+    axes.set(xlabel="error over time, m", ylabel="model and λ", ylim=(len(rows) - 0.5, -0.5))
+    axes.grid(visible=True, axis="x", alpha=0.25)
+    figure.legend(loc="outside upper center", ncols=6, frameon=False)
     return figure
 
 
@@ -101,6 +120,11 @@ def _rooms(axes: Axes, values: Mapping[str, Sequence[float]], label: str) -> Non
     axes.set(xlabel=label)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(visible=True, which="both", alpha=0.25)
+
+
+def _percent_axis(axes: Axes, label: str) -> None:
+    axes.set(xlabel=label, xlim=(-0.02, 1.02))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _series(rows: Sequence[Row], name: str, column: str) -> dict[str, dict[str, float]]:

@@ -14,6 +14,7 @@ from protocol.arrays import Floats
 from protocol.layout import Layout
 from sonomesh.offline.pipeline import Result
 from sonomesh.plots.maps import draw_map
+from sonomesh.studies.harness.figures import MARKERS
 from sonomesh.studies.harness.report import Row
 
 SWEEPS = {  # the column that each sweep varies, and its label
@@ -55,7 +56,7 @@ def curves_figure(rows: Sequence[Row]) -> Figure:
     panels = figure.subplots(2, len(SWEEPS), sharex="col", sharey="row")
     names = list(dict.fromkeys(str(row["preset"]) for row in rows))
     for (errors, hits), (sweep, (key, label)) in zip(panels.T, SWEEPS.items(), strict=True):
-        for name, marker in zip(names, cycle("os^Dv")):
+        for name, marker in zip(names, cycle(MARKERS)):
             own = [row for row in rows if row["sweep"] == sweep and row["preset"] == name]
             style = {"color": f"C{names.index(name)}", "marker": marker}
             _curve(errors, own, key, "rmse_m", style)

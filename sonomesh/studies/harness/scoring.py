@@ -1,101 +1,121 @@
-"""Holds answers against the truth, and sums many trials up in a row of the accuracy study."""
+"""Compares the estimates of one trial with the truth."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import chi2
 
 from fusion_center.follower import Estimate
-from fusion_center.localization.confidence import HIT_M
+from fusion_center.localization.confidence import HIT_M, SURE
 from fusion_center.stages import Source
 from protocol.arrays import Floats
+from protocol.codec.encoding import SAMPLE_RATE
 from simulator.offline import Simulation
 from sonomesh.offline.pipeline import Result
-from sonomesh.studies.harness.report import Row
-from sonomesh.studies.scenarios.faults import Take
-from sonomesh.studies.scenarios.moving import CONFIDENT, score_tracks
+from sonomesh.studies.scenarios.faults import TrialInput
+from sonomesh.studies.scenarios.meetings import Segment
 
 COVERAGE = 0.95
 
 
 @dataclass(frozen=True)
-class Marks:
-    """One trial's. `None` is for a question that its scene does not pose."""
+class Score:
+    """One trial's. `None` stands for a measure that does not apply to its scene."""
 
     hit: bool | None
     errors_m: Sequence[float]
-    extra: bool
-    confident: int
-    confident_hits: int
-    blamed: bool
-    bytes_per_node_s: float
-    inside: Sequence[bool] = ()
-    named: bool | None = None
+    sure_errors_m: Sequence[float]  # of the positions with a confidence over `SURE`
+    extra: bool  # more positions, or track ids, than sources
+    blamed: bool  # a healthy microphone was reported as faulty
+    named: bool | None = None  # every faulty one was
+    inside: Sequence[bool] = ()  # for each position, whether its ellipsoid holds the truth
 
 
-def mark_still(result: Result, take: Take, truth: Floats, wanted: int | None = None) -> Marks:
+@dataclass(frozen=True)
+class TrackScore(Score):
+    covered: float = 0.0  # the share of the sounding talkers' time in which they had a position
+    ids: int = 0
+    swaps: int = 0  # how often an id went from one talker to another
+
+
+def score_still(
+    result: Result, given: TrialInput, truth: Floats, wanted: int | None = None
+) -> Score:
     """Of n sources, the strongest n positions must hit them all; of `wanted` ones, any may."""
     sources = result.sources
     distances_m = cdist(np.reshape([source.position for source in sources], (-1, 3)), truth)
     counted = distances_m[:, :wanted] if wanted else distances_m[: len(truth)]
     errors_m = counted.min(axis=0).tolist() if sources else []
-    confident = distances_m[[source.confidence > CONFIDENT for source in sources]]
-    axes = 3 if take.layout.height is None else 2
-    return Marks(
+    axes = 3 if given.layout.height is None else 2
+    nearest = truth[distances_m.argmin(axis=1)]
+    return Score(
         hit=bool(errors_m) and max(errors_m) <= HIT_M,
         errors_m=errors_m,
+        sure_errors_m=distances_m[[s.confidence > SURE for s in sources]].min(axis=1).tolist(),
         extra=len(sources) > len(truth),
-        confident=len(confident),
-        confident_hits=int(np.sum(confident.min(axis=1) <= HIT_M)),
-        blamed=bool(result.faults.keys() - take.faulty),
-        bytes_per_node_s=result.bytes_per_node_s,
-        inside=[
-            _inside(source, truth[row.argmin()], axes)
-            for source, row in zip(sources, distances_m, strict=True)
-        ],
-        named=take.faulty <= result.faults.keys() if take.faulty else None,
+        blamed=bool(result.faults.keys() - given.faulty),
+        named=given.faulty <= result.faults.keys() if given.faulty else None,
+        inside=[_inside(*pair, axes) for pair in zip(sources, nearest, strict=True)],
     )
 
 
-def mark_tracks(
-    estimates: Sequence[Estimate], simulation: Simulation, bytes_per_node_s: float
-) -> Marks:
-    """A hit has a median error within `HIT_M`, and one id for each talker that stays with them."""
-    talkers = len(simulation.truth)
-    blamed = any(estimate.faults for estimate in estimates)
-    if not talkers:
-        ghosts = [source for estimate in estimates for source in estimate.sources]
-        confident = sum(ghost.confidence > CONFIDENT for ghost in ghosts)
-        return Marks(None, (), bool(ghosts), confident, 0, blamed, bytes_per_node_s)
-    score = score_tracks(simulation, estimates)
-    return Marks(
-        hit=score.median_error_m <= HIT_M and score.ids == talkers and not score.swaps,
-        errors_m=score.errors_m,
-        extra=score.ids > talkers,
-        confident=score.confident,
-        confident_hits=score.confident_hits,
-        blamed=blamed,
-        bytes_per_node_s=bytes_per_node_s,
+def score_tracks(simulation: Simulation, estimates: Iterable[Estimate]) -> TrackScore:
+    """Each position is compared with the nearest talker, at the time of its estimate.
+
+    A hit has a median error within `HIT_M`, and one id for each talker that stays with them.
+    """
+    errors_m, sure_errors_m = [], []
+    talker_of: dict[int, int] = {}
+    sounding = found = swaps = faults = 0
+    for estimate in estimates:
+        truth = simulation.truth_at(estimate.sample)
+        for source in estimate.sources:
+            distances_m = [math.dist(source.position, true.position) for true in truth]
+            talker = int(np.argmin(distances_m or [0]))
+            swaps += talker_of.get(source.id, talker) != talker
+            talker_of[source.id] = talker
+            errors_m.append(min(distances_m, default=math.inf))
+            if source.confidence > SURE:
+                sure_errors_m.append(errors_m[-1])
+        located = {talker_of[source.id] for source in estimate.sources}
+        sounding += sum(true.sounding for true in truth)
+        found += sum(true.sounding for talker, true in enumerate(truth) if talker in located)
+        faults += len(estimate.faults)
+    ids, talkers = len(talker_of), len(simulation.truth)
+    hit = ids == talkers and not swaps and median(errors_m) <= HIT_M if talkers else None
+    covered = found / max(sounding, 1)
+    return TrackScore(
+        hit,
+        errors_m,
+        sure_errors_m,
+        ids > talkers,
+        faults > 0,
+        covered=covered,
+        ids=ids,
+        swaps=swaps,
     )
 
 
-def summed(marks: Sequence[Marks], baseline_hits: Iterable[bool | None]) -> Row:
-    errors_m = [error_m for each in marks for error_m in each.errors_m]
-    return {
-        "runs": len(marks),
-        "hit_rate": _share(each.hit for each in marks),
-        "median_m": round(float(np.median(errors_m)), 4) if errors_m else None,
-        "srp_hit_rate": _share(baseline_hits),
-        "extra_rate": _share(each.extra for each in marks),
-        "sure": sum(each.confident for each in marks),
-        "sure_hits": sum(each.confident_hits for each in marks),
-        "named_rate": _share(each.named for each in marks),
-        "blamed_rate": _share(each.blamed for each in marks),
-        "inside_rate": _share(inside for each in marks for inside in each.inside),
-        "bytes_per_node_s": round(np.mean([each.bytes_per_node_s for each in marks])),
-    }
+def errors_by_second(
+    estimates: Iterable[Estimate], scored: Sequence[Segment], start_s: float
+) -> tuple[list[float], list[float]]:
+    """Errors in m: of each second's most confident position (or infinity), and of all sure ones."""
+    ends_s = np.cumsum([segment.audio.shape[1] for segment in scored]) / SAMPLE_RATE
+    best = [(0.0, math.inf)] * (int(ends_s[-1]) - 1)  # the last second is still on its way
+    sure_errors_m = []
+    for estimate in estimates:
+        time_s = estimate.time_s - start_s
+        if 0 <= time_s < len(best):
+            index = int(ends_s.searchsorted(time_s))
+            truth = scored[index].position_at(time_s - (ends_s[index - 1] if index else 0))
+            found = [(s.confidence, math.dist(s.position, truth)) for s in estimate.sources]
+            best[int(time_s)] = max([best[int(time_s)], *found])
+            sure_errors_m += [error_m for confidence, error_m in found if confidence > SURE]
+    return [error_m for _, error_m in best], sure_errors_m
 
 
 def _inside(source: Source, truth: Floats, axes: int) -> bool:
@@ -103,8 +123,3 @@ def _inside(source: Source, truth: Floats, axes: int) -> bool:
     error = (truth - source.position)[:axes]
     distance = error @ np.linalg.solve(source.covariance[:axes, :axes], error)
     return bool(distance <= chi2.ppf(COVERAGE, axes))
-
-
-def _share(answers: Iterable[bool | None]) -> float | None:
-    given = [answer for answer in answers if answer is not None]
-    return round(sum(given) / len(given), 4) if given else None

@@ -29,40 +29,40 @@ LEAST_DELAY_S = 0.001  # of any message
 
 
 @dataclass(frozen=True)
-class Link:
+class LinkModel:
     """Each message waits an exponential time of mean `jitter_s`, or is lost."""
 
     jitter_s: float
     loss: float = 0.0
 
 
-WIRED = Link(0.0001)
-WIFI = Link(0.005, loss=0.02)
+WIRED = LinkModel(0.0001)
+WIFI = LinkModel(0.005, loss=0.02)
 
 
 def no_positions(_: Spectra, layout: Layout) -> Finding:
-    """A spatial solver that costs nothing, for stretches in which only the clocks are studied."""
+    """A spatial solver that costs nothing, for segments in which only the clocks are studied."""
     return Finding((), PowerMap.empty(layout))
 
 
-class FreeMesh:
-    """`now_s` is the room's time. The fusion center's timeline lags it by `behind_s`."""
+class SimulatedNetwork:
+    """`now_s` is the room's time. The fusion center's timeline lags it by `lag_s`."""
 
     def __init__(
-        self, layout: Layout, preset: Preset, cards: list[Card], link: Link, seed: int
+        self, layout: Layout, preset: Preset, cards: list[Card], link: LinkModel, seed: int
     ) -> None:
         self.center = FusionCenter(layout, preset)
         self.cards = cards
         self.sample = 0
         self.most_bytes_per_s = 0.0  # of any node, over any `BUDGET_WINDOW_S`
-        self.behind_s = 0.0
+        self.lag_s = 0.0
         self._preset, self._link = preset, link
         self._random = np.random.default_rng([seed, 2])
         self._counts = [SampleClock() for _ in cards]
         self._events: list[tuple[float, int, Callable[[float], object]]] = []
         self._sent: list[deque[tuple[float, int]]] = [deque() for _ in cards]
         self._serials = count()
-        self._back_s = 0.0
+        self._resume_s = 0.0
         self._nodes: list[Transmitter] = []
 
     @property
@@ -72,39 +72,39 @@ class FreeMesh:
     def suspend(self, seconds: float) -> None:
         """The fusion center's machine sleeps, and its clock stands still meanwhile."""
         self._nodes, self._events = [], []
-        self._back_s = self.now_s + seconds
-        self.behind_s += seconds
+        self._resume_s = self.now_s + seconds
+        self.lag_s += seconds
 
     def restart(self, seconds: float) -> None:
         """A new fusion center starts after this long, from what the old one has stored."""
         self.suspend(seconds)
-        self.behind_s = self._back_s
+        self.lag_s = self._resume_s
         stored = self.center.synchronizer.stored()
         self.center = FusionCenter(self.center.layout, self.center.method, stored)
 
     def play(self, audio: Floats) -> Iterator[Estimate]:
-        """Let the room sound on with this, `(channels, samples)`."""
+        """Advance the simulation by this audio, `(channels, samples)`, and yield the estimates."""
         for first in range(0, audio.shape[1], CHUNK_SAMPLES):
             chunk = audio[:, first : first + CHUNK_SAMPLES]
-            if not self._nodes and self.now_s >= self._back_s:
+            if not self._nodes and self.now_s >= self._resume_s:
                 self._join()
             self.sample += chunk.shape[1]
             while self._events and self._events[0][0] < self.now_s:
-                time_s, _, happen = heapq.heappop(self._events)
-                happen(time_s)
+                time_s, _, action = heapq.heappop(self._events)
+                action(time_s)
             for channel, samples in enumerate(chunk):
                 self._capture(channel, samples)
-            if self._nodes and (estimate := self.center.poll(self.now_s - self.behind_s)):
+            if self._nodes and (estimate := self.center.poll(self.now_s - self.lag_s)):
                 yield estimate
 
     def clock_times_s(self) -> list[float]:
-        """When the nodes in step are believed to have heard this instant. For scoring only."""
+        """This instant by each synchronised node's estimated clock. For scoring only."""
         truths = [(card.clock, card.count_at(self.sample)) for card in self.cards]
         names = self.center.layout.names
         return self.center.synchronizer.capture_times_s(dict(zip(names, truths, strict=True)))
 
     def _join(self) -> None:
-        sample = round((self.now_s - self.behind_s) * SAMPLE_RATE)
+        sample = round((self.now_s - self.lag_s) * SAMPLE_RATE)
         welcome = Welcome(encoding=self._preset.encoding, epoch=0, fingerprint=0, sample=sample)
         for channel, counter in enumerate(self._counts):
             fusion, stream = SampleClock(), int(self._random.integers(2**16))
@@ -132,12 +132,12 @@ class FreeMesh:
         self.most_bytes_per_s = max(self.most_bytes_per_s, rate)
 
     def _ping(self, channel: int, now_s: float) -> None:
-        ping = self.center.ping(channel, now_s - self.behind_s)
+        ping = self.center.ping(channel, now_s - self.lag_s)
         self._send(now_s, partial(self._nodes[channel].take, ping))
         self._at(now_s + PING_INTERVAL_S, partial(self._ping, channel))
 
     def _receive(self, channel: int, packet: bytes, now_s: float) -> None:
-        self.center.receive(channel, packet, now_s - self.behind_s)
+        self.center.receive(channel, packet, now_s - self.lag_s)
 
     def _send(self, now_s: float, arrive: Callable[[float], object]) -> None:
         if self._random.random() >= self._link.loss:
@@ -146,5 +146,5 @@ class FreeMesh:
     def _delay_s(self) -> float:
         return LEAST_DELAY_S + self._random.exponential(self._link.jitter_s)
 
-    def _at(self, time_s: float, happen: Callable[[float], object]) -> None:
-        heapq.heappush(self._events, (time_s, next(self._serials), happen))
+    def _at(self, time_s: float, action: Callable[[float], object]) -> None:
+        heapq.heappush(self._events, (time_s, next(self._serials), action))

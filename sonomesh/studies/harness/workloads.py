@@ -19,6 +19,8 @@ from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 
+POLL_MARGIN = 1.1  # of the jitter buffer's wait: poll just after it, so that the block is complete
+
 Work = Callable[[], object]
 
 
@@ -64,7 +66,7 @@ def _live(job: Job) -> Work:
             now_s = block * preset.encoding.block_s
             for channel, packet in packets.items():
                 center.receive(channel, packet, now_s)
-            if center.poll(now_s + 1.1 * PATIENCE_S) is None:
+            if center.poll(now_s + POLL_MARGIN * PATIENCE_S) is None:
                 raise RuntimeError(f"block {block} gave no estimate, so its time would mislead")
 
     return serve

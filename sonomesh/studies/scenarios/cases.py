@@ -8,7 +8,7 @@ from typing import get_args
 
 from simulator.offline import Simulation
 from sonomesh.studies.scenarios import events, faults, moving
-from sonomesh.studies.scenarios.faults import Mishap
+from sonomesh.studies.scenarios.faults import Perturbation
 from sonomesh.studies.scenes import HALL_ROOM, office
 
 STARVED_BUDGET = 300
@@ -19,11 +19,11 @@ class Case:
     """Cases with the very same `scene(seed, sounds=...)` share one simulation."""
 
     scene: Callable[..., Simulation]
-    mishap: Mishap | None = None
+    perturbation: Perturbation | None = None
     budget: int | None = None
     wanted: int | None = None  # how many of the first sources must be hit, if not all
     baseline: bool = True  # SRP-PHAT names one source, and takes seconds in a hall
-    stand_ins: bool = False
+    ablations: bool = False  # also solve it with each ablation of the preset
     tracked: bool = False
 
 
@@ -33,27 +33,27 @@ def all_cases(sounds: Path | None) -> dict[str, Case]:
     unsure: dict[str, Callable[..., Simulation]] = {
         "4 microphones": partial(office, microphones=4),
         "one plane": partial(office, arrangement="plane"),
-        "close together": partial(office, arrangement="huddle"),
+        "close together": partial(office, arrangement="compact"),
     }
     return {
         "office 0.3 s": Case(dry_office),
         "office 0.6 s": Case(office),
         "office 0.3 s, 300 B/s": Case(dry_office, budget=STARVED_BUDGET),
-        "office 0.6 s, 300 B/s": Case(office, budget=STARVED_BUDGET, stand_ins=True),
+        "office 0.6 s, 300 B/s": Case(office, budget=STARVED_BUDGET, ablations=True),
         "hard: SNR 0 dB": Case(partial(office, snr_db=0)),
         "hard: cardioid": Case(partial(office, cardioid=True)),
         "hard: RT60 1 s": Case(partial(office, rt60_s=1.0)),
         "hard: 4 microphones": Case(
-            partial(office, microphones=4, height_given=True), stand_ins=True
+            partial(office, microphones=4, height_given=True), ablations=True
         ),
         **{
             f"talkers: {count}": Case(
-                partial(talk, talkers=count), baseline=False, stand_ins=count > 2
+                partial(talk, talkers=count), baseline=False, ablations=count > 2
             )
             for count in (2, 3, 4)
         },
         "talkers: 0.4 m apart": Case(
-            partial(talk, talkers=2, gap_m=0.4), baseline=False, stand_ins=True
+            partial(talk, talkers=2, gap_m=0.4), baseline=False, ablations=True
         ),
         **{
             f"clip: {kind}": Case(partial(events.event, kind=kind))
@@ -64,7 +64,7 @@ def all_cases(sounds: Path | None) -> dict[str, Case]:
         "sound: beeper, 5 microphones": Case(partial(office, sound="beeper", microphones=5)),
         "sound: burst at the start": Case(partial(events.burst, at_end=False)),
         "sound: burst at the end": Case(partial(events.burst, at_end=True)),
-        "sound: talker and fan": Case(partial(office, beside="fan"), wanted=1, baseline=False),
+        "sound: talker and fan": Case(partial(office, interferer="fan"), wanted=1, baseline=False),
         "hall": Case(partial(office, room=HALL_ROOM, rt60_s=1.0, microphones=32), baseline=False),
         **{f"fault: {name}": Case(office, fault) for name, fault in faults.FAULTS.items()},
         "site: 10 °C wrong": Case(office, faults.wrong_temperature),
@@ -72,14 +72,14 @@ def all_cases(sounds: Path | None) -> dict[str, Case]:
         "site: room 10-40 cm wrong": Case(office, faults.wrong_room),
         "site: jittered echoes": Case(events.jittered),
         **{
-            f"unsure: {name}{ending}": Case(scene, mishap)
+            f"unsure: {name}{ending}": Case(scene, perturbation)
             for name, scene in unsure.items()
-            for ending, mishap in (("", None), (", no room", faults.no_room))
+            for ending, perturbation in (("", None), (", no room", faults.no_room))
         },
         "moving: walk": Case(moving.walk, baseline=False, tracked=True),
         "moving: crossing": Case(moving.crossing, baseline=False, tracked=True),
         **{
             f"empty: {kind}": Case(partial(events.empty, kind=kind), baseline=False, tracked=True)
-            for kind in get_args(events.Emptiness)
+            for kind in get_args(events.Background)
         },
     }

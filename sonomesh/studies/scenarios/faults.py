@@ -19,7 +19,7 @@ Random = np.random.Generator
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
+class TrialInput:
     """The audio and layout that the estimator gets, and the channels that it ought to name."""
 
     audio: Floats
@@ -27,46 +27,48 @@ class Take:
     faulty: frozenset[int] = frozenset()
 
 
-Mishap = Callable[[Take, Random], Take]
+Perturbation = Callable[[TrialInput, Random], TrialInput]
 
 
-def on_channels(count: int, spoil: Callable[[Floats, Random], Floats]) -> Mishap:
+def on_channels(count: int, corrupt: Callable[[Floats, Random], Floats]) -> Perturbation:
     """A fault in the audio `(count, samples)` of some channels, drawn at random."""
 
-    def mishap(take: Take, random: Random) -> Take:
-        channels = random.choice(len(take.audio), count, replace=False)
-        audio = take.audio.copy()
-        audio[channels] = spoil(audio[channels], random)
-        return Take(audio, take.layout, frozenset(channels.tolist()))
+    def perturbation(given: TrialInput, random: Random) -> TrialInput:
+        channels = random.choice(len(given.audio), count, replace=False)
+        audio = given.audio.copy()
+        audio[channels] = corrupt(audio[channels], random)
+        return TrialInput(audio, given.layout, frozenset(channels.tolist()))
 
-    return mishap
+    return perturbation
 
 
-def misplaced(take: Take, random: Random) -> Take:
-    channel = int(random.integers(len(take.audio)))
+def misplaced(given: TrialInput, random: Random) -> TrialInput:
+    channel = int(random.integers(len(given.audio)))
     direction = random.standard_normal(3)
-    places = take.layout.microphones.copy()
-    places[channel] += MISPLACED_M * direction / np.linalg.norm(direction)
-    layout = replace(take.layout, microphones=np.clip(places, *take.layout.bounds))
-    return Take(take.audio, layout, frozenset([channel]))
+    positions = given.layout.microphones.copy()
+    positions[channel] += MISPLACED_M * direction / np.linalg.norm(direction)
+    layout = replace(given.layout, microphones=np.clip(positions, *given.layout.bounds))
+    return TrialInput(given.audio, layout, frozenset([channel]))
 
 
-def shifted(take: Take, _random: Random) -> Take:
-    return Take(np.roll(take.audio, 1, axis=0), take.layout, frozenset(range(len(take.audio))))
+def shifted(given: TrialInput, _random: Random) -> TrialInput:
+    return TrialInput(
+        np.roll(given.audio, 1, axis=0), given.layout, frozenset(range(len(given.audio)))
+    )
 
 
-def wrong_temperature(take: Take, random: Random) -> Take:
-    stated_c = take.layout.temperature_c + WRONG_DEGREES * random.choice([-1, 1])
-    return replace(take, layout=replace(take.layout, temperature_c=stated_c))
+def wrong_temperature(given: TrialInput, random: Random) -> TrialInput:
+    stated_c = given.layout.temperature_c + WRONG_DEGREES * random.choice([-1, 1])
+    return replace(given, layout=replace(given.layout, temperature_c=stated_c))
 
 
-def no_room(take: Take, _random: Random) -> Take:
-    return replace(take, layout=replace(take.layout, room=None))
+def no_room(given: TrialInput, _random: Random) -> TrialInput:
+    return replace(given, layout=replace(given.layout, room=None))
 
 
-def wrong_room(take: Take, random: Random) -> Take:
-    x, y, z = take.layout.room + random.uniform(*WRONG_SIDE_M, 3) * random.choice([-1, 1], 3)
-    return replace(take, layout=replace(take.layout, room=(x, y, z)))
+def wrong_room(given: TrialInput, random: Random) -> TrialInput:
+    x, y, z = given.layout.room + random.uniform(*WRONG_SIDE_M, 3) * random.choice([-1, 1], 3)
+    return replace(given, layout=replace(given.layout, room=(x, y, z)))
 
 
 def _clipped(audio: Floats, _random: Random) -> Floats:
@@ -77,7 +79,7 @@ def _delayed(audio: Floats, _random: Random) -> Floats:
     return np.pad(audio, ((0, 0), (samples_in(DELAY_S), 0)))[:, : audio.shape[1]]
 
 
-FAULTS: dict[str, Mishap] = {
+FAULTS: dict[str, Perturbation] = {
     "three inverted": on_channels(3, lambda audio, _: -audio),
     "inverted": on_channels(1, lambda audio, _: -audio),
     "dead": on_channels(1, lambda audio, _: 0 * audio),

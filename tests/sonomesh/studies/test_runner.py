@@ -14,7 +14,7 @@ from sonomesh.studies.harness import cluster
 from sonomesh.studies.harness.report import Report, save_report
 from sonomesh.studies.runner import run_study
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 def python(*arguments):

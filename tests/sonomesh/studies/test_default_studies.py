@@ -9,17 +9,17 @@ import soundfile
 from fusion_center.stages import Source
 from protocol.errors import InputError
 from sonomesh.studies import runner
-from sonomesh.studies.harness.scoring import mark_still
+from sonomesh.studies.harness.scoring import score_still
 from sonomesh.studies.runner import run_study
 from sonomesh.studies.scenarios import events
 from sonomesh.studies.scenarios.cases import all_cases
-from sonomesh.studies.scenarios.faults import FAULTS, Take
+from sonomesh.studies.scenarios.faults import FAULTS, TrialInput
 from sonomesh.studies.scenes import office
 
 
 @pytest.fixture(autouse=True)
 def _in_this_process(monkeypatch):
-    """test_studies.py runs the real cluster, which takes seconds to start."""
+    """test_runner.py runs the real cluster, which takes seconds to start."""
     monkeypatch.setattr(runner, "run_trials", lambda trials, _: [trial() for trial in trials])
 
 
@@ -72,27 +72,28 @@ def test_options_that_cannot_apply_are_refused(name, options, cause):
         run_study(name, **options)
 
 
-def test_marks_tell_hits_from_ghosts(scene):
+def test_a_score_tells_hits_from_false_alarms(scene):
     truth = np.array([[1.0, 1, 1], [3, 3, 1]])
-    places = [(1.01, 1, 1), (5, 5, 1), (3.1, 3, 1)]
-    sources = [Source(place, 0.95, np.eye(3) * 0.02**2) for place in places]
-    result = SimpleNamespace(sources=sources, faults={2: "dead", 3: "dead"}, bytes_per_node_s=1)
-    take = Take(scene.audio, scene.layout, frozenset([2]))
-    marks = mark_still(result, take, truth)
-    assert (marks.hit, marks.extra, marks.named, marks.blamed) == (False, True, True, True)
-    assert (marks.confident, marks.confident_hits, marks.inside) == (3, 2, [True, False, False])
-    assert mark_still(result, take, truth[::-1], wanted=1).hit
+    positions = [(1.01, 1, 1), (5, 5, 1), (3.1, 3, 1)]
+    sources = [Source(position, 0.95, np.eye(3) * 0.02**2) for position in positions]
+    result = SimpleNamespace(sources=sources, faults={2: "dead", 3: "dead"})
+    given = TrialInput(scene.audio, scene.layout, frozenset([2]))
+    score = score_still(result, given, truth)
+    assert (score.hit, score.extra, score.named, score.blamed) == (False, True, True, True)
+    assert [error_m <= 0.2 for error_m in score.sure_errors_m] == [True, False, True]
+    assert score.inside == [True, False, False]
+    assert score_still(result, given, truth[::-1], wanted=1).hit
     result.sources = []
-    assert mark_still(result, take, truth).hit is False
+    assert score_still(result, given, truth).hit is False
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_changes_just_the_channels_that_it_lists(scene, fault):
-    take = FAULTS[fault](Take(scene.audio, scene.layout), np.random.default_rng(0))
-    changed = (take.audio != scene.audio).any(1) | (
-        take.layout.microphones != scene.microphones
+    given = FAULTS[fault](TrialInput(scene.audio, scene.layout), np.random.default_rng(0))
+    changed = (given.audio != scene.audio).any(1) | (
+        given.layout.microphones != scene.microphones
     ).any(1)
-    assert set(np.flatnonzero(changed)) == take.faulty != set()
+    assert set(np.flatnonzero(changed)) == given.faulty != set()
 
 
 def test_a_short_clip_gets_a_row_and_plays_once(tmp_path):

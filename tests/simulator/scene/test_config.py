@@ -18,7 +18,7 @@ def test_built_in_scenes_have_spread_microphones(name):
 
 
 def test_the_manuals_scene_loads(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "simulator.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "simulator.md").read_text(encoding="utf-8")
     (tmp_path / "scene.toml").write_text(re.search("```toml\n(.*?)```", manual, re.S)[1])
     assert len(load_scene(tmp_path / "scene.toml").sources) == 2
 
