@@ -1,4 +1,4 @@
-"""What is known of one node's stream: what came, what did not, and when."""
+"""One node's packet counts (received, lost, late, repeated) and its liveness."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -8,8 +8,8 @@ from protocol.messages.packet import Packet
 
 DEAD_AFTER_S = 5.0  # two heartbeats missed
 SILENT_AFTER_S = 2.5  # longer than the longest block
-REMEMBERED_PACKETS = 64  # how far back a repeat is told from a latecomer
-TIMED_PACKETS = 8  # enough that one of them came promptly, few enough to follow a slower link
+REMEMBERED_PACKETS = 64  # how far back a duplicate is told from a reordered packet
+TIMED_PACKETS = 8  # enough that one of them was hardly delayed, few enough to follow a slower link
 
 State = Literal["waiting", "live", "silent", "dead"]
 

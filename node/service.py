@@ -8,9 +8,9 @@ from contextlib import ExitStack, closing
 import zmq
 
 from node.inputs.blocks import MAX_BACKLOG_S, WAIT_S, Block, Input
-from node.inputs.dropouts import Losses
-from node.inputs.thread import Feed
-from node.network.timestamping import Transmitter
+from node.inputs.dropouts import DropoutCounter
+from node.inputs.thread import InputThread
+from node.network.timestamping import Packetizer
 from node.network.uplink import LinkLostError, Uplink
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
@@ -24,7 +24,7 @@ REJOIN_S = 0.5  # a pause, so that a peer that keeps failing costs few handshake
 PROCESS_ID_BITS = 32
 
 
-class Member:
+class NodeClient:
     """One token's place in the mesh. It never waits, so that several can share a loop."""
 
     def __init__(self, token: Token, card: SampleClock) -> None:
@@ -32,49 +32,49 @@ class Member:
         self._token = token
         self._process = secrets.randbits(PROCESS_ID_BITS)
         self._card, self._fusion = card, SampleClock()
-        self._transmitter: Transmitter | None = None
-        self._dial_at_s = 0.0
-        self._complaint = ""
+        self._packetizer: Packetizer | None = None
+        self._connect_at_s = 0.0
+        self._last_error = ""
         log.info("%s: waiting for the fusion center at %s:%d.", token.name, token.host, token.port)
 
     def timeline(self) -> float | None:
         known = self._fusion.id is not None
         return self._fusion.count_at(steady_s()) / SAMPLE_RATE if known else None
 
-    def attend(self) -> None:
+    def poll(self) -> None:
         """Dial, greet and take what the fusion center has sent."""
-        if self.uplink is None and steady_s() >= self._dial_at_s:
+        if self.uplink is None and steady_s() >= self._connect_at_s:
             self.uplink = Uplink(self._token, self._process)
         try:
             if self.uplink:
                 self._listen(self.uplink)
         except LinkLostError as error:
             self.close()
-            self._dial_at_s = steady_s() + REJOIN_S
-            if str(error) != self._complaint:
-                self._complaint = str(error)
+            self._connect_at_s = steady_s() + REJOIN_S
+            if str(error) != self._last_error:
+                self._last_error = str(error)
                 log.warning("%s: %s. Trying again.", self._token.name, error)
 
-    def hear(self, block: Block, samples: Floats, on_packet: Callable[[], object]) -> None:
-        if self.uplink and self._transmitter and self.uplink.subscribed:
-            for packet in self._transmitter.encode(block, samples):
-                self.uplink.publish(self._transmitter.stamped(packet, steady_s()))
+    def send(self, block: Block, samples: Floats, on_packet: Callable[[], object]) -> None:
+        if self.uplink and self._packetizer and self.uplink.subscribed:
+            for packet in self._packetizer.encode(block, samples):
+                self.uplink.publish(self._packetizer.stamped(packet, steady_s()))
                 on_packet()
 
     def close(self) -> None:
         if self.uplink:
             self.uplink.close()
-        self.uplink = self._transmitter = None
+        self.uplink = self._packetizer = None
 
     def _listen(self, uplink: Uplink) -> None:
         for message, now_s in uplink.messages():
             self._fusion.observe(uplink.stream, message.sample, now_s)
             if isinstance(message, Welcome):
-                self._transmitter = Transmitter(message, uplink.stream, self._card, self._fusion)
-                self._complaint = ""
+                self._packetizer = Packetizer(message, uplink.stream, self._card, self._fusion)
+                self._last_error = ""
                 log.info("%s: joined the fusion center.", self._token.name)
-            elif self._transmitter:
-                self._transmitter.take(message, now_s)
+            elif self._packetizer:
+                self._packetizer.take(message, now_s)
 
 
 def run_nodes(
@@ -87,19 +87,19 @@ def run_nodes(
 
     Raises `InputError` if the fusion center will not have one of them.
     """
-    card, losses = SampleClock(), Losses()
+    card, dropouts = SampleClock(), DropoutCounter()
     with ExitStack() as stack:
-        members = [stack.enter_context(closing(Member(token, card))) for token in tokens]
-        feed = stack.enter_context(Feed(hear, members[0].timeline))
-        stack.callback(losses.report)
+        clients = [stack.enter_context(closing(NodeClient(token, card))) for token in tokens]
+        source = stack.enter_context(InputThread(hear, clients[0].timeline))
+        stack.callback(dropouts.report)
         while not should_stop():
-            sockets = [socket for m in members if m.uplink for socket in m.uplink.sockets]
-            zmq.select([feed.bell, *sockets], [], [], WAIT_S)
-            for member in members:
-                member.attend()
-            for block in feed.take():
+            sockets = [socket for m in clients if m.uplink for socket in m.uplink.sockets]
+            zmq.select([source.wakeup, *sockets], [], [], WAIT_S)
+            for client in clients:
+                client.poll()
+            for block in source.take():
                 card.observe(block.clock, block.end_sample, block.arrived_s)
                 if card.count_at(steady_s()) - block.end_sample < MAX_BACKLOG_S * SAMPLE_RATE:
-                    losses.follow(block)
-                    for member, samples in zip(members, block.samples, strict=True):
-                        member.hear(block, samples, on_packet)
+                    dropouts.follow(block)
+                    for client, samples in zip(clients, block.samples, strict=True):
+                        client.send(block, samples, on_packet)

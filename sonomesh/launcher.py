@@ -28,7 +28,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 # A launcher that is killed cannot tidy up, but its end of a pipe closes. This script waits for
 # that, then ends the process group that it leads (`kill 0`), which holds the roles and no other.
-KEEPER = 'trap "" TERM; read -r _; kill -TERM 0; rm -rf -- "$1"; sleep 2; kill -KILL 0'
+WATCHDOG = 'trap "" TERM; read -r _; kill -TERM 0; rm -rf -- "$1"; sleep 2; kill -KILL 0'
 
 
 @contextlib.contextmanager
@@ -39,10 +39,10 @@ def free_ports() -> Iterator[range]:
         try:
             for port in ports:
                 socket.create_server((LOOPBACK, port)).close()
-            claim = socket.create_server((LOOPBACK, first))
+            reservation = socket.create_server((LOOPBACK, first))
         except OSError:
             continue
-        with claim:
+        with reservation:
             yield ports
         return
     raise InputError(
@@ -92,8 +92,8 @@ class Launcher:
     def __enter__(self) -> Self:
         self.folder = Path(tempfile.mkdtemp(prefix="sonomesh-"))
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._keeper = subprocess.Popen(
-            ["/bin/sh", "-c", KEEPER, "keeper", self.folder],
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", WATCHDOG, "watchdog", self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -112,7 +112,7 @@ class Launcher:
                 stdout=None if shown else subprocess.DEVNULL,
                 stderr=errors,
                 env=os.environ | ONE_THREAD,
-                process_group=self._keeper.pid,
+                process_group=self._watchdog.pid,
             )
         self._processes.append(process)
         return Role(command, process, log)
@@ -124,8 +124,8 @@ class Launcher:
         for process in self._processes:
             process.wait()
         shutil.rmtree(self.folder)
-        self._keeper.kill()
-        self._keeper.communicate()
+        self._watchdog.kill()
+        self._watchdog.communicate()
 
 
 def _arguments(options: Mapping[str, object]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The fusion center's sockets and clock, around a `FusionCenter` that has neither."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Self, cast
 
@@ -10,8 +10,8 @@ from zmq.auth.thread import ThreadAuthenticator
 
 from fusion_center.center import FusionCenter
 from fusion_center.follower import Estimate
-from fusion_center.network.auth import Gate
-from fusion_center.network.sessions import CLONE, Claim, Seat
+from fusion_center.network.auth import AllowList
+from fusion_center.network.sessions import CLONE, Peer, Session
 from fusion_center.network.status import Status, status_of
 from fusion_center.network.traffic import Traffic, summed
 from fusion_center.stages import Method
@@ -19,6 +19,7 @@ from protocol.codec.encoding import BUDGET_WINDOW_S, SAMPLE_RATE
 from protocol.codec.matrix import fingerprint
 from protocol.errors import ProtocolError
 from protocol.messages.control import Hello, Message, Refusal, Welcome, unpack_control
+from protocol.messages.keys import public_key
 from protocol.messages.packet import Packet
 from protocol.messages.sockets import MAX_UPLINK_BYTES, Socket, is_readable, listen
 from protocol.sample_clock import steady_s
@@ -27,7 +28,7 @@ from protocol.site.config import Site
 STEP_S = 0.02  # the longest wait for a message, and so the delay of a window that falls due
 MESSAGES_PER_NODE = 8  # in one step, on average; ZeroMQ takes from the nodes in turn
 PING_INTERVAL_S = 1.0
-URGENT_CUT_SAMPLES = 240  # a cut that is 5 ms off is not left until the next ping
+URGENT_OFFSET_SAMPLES = 240  # a block offset that is 5 ms off is corrected at once
 
 REVOKED = "its key has been revoked; ask for a new token"
 
@@ -35,20 +36,22 @@ REVOKED = "its key has been revoked; ask for a new token"
 class FusionService:
     """Listens while it is entered, on `bind` or else the site's host.
 
-    Call `wait` and `step` in a loop. The center's timeline is `now_s`.
+    Call `wait` and `step` in a loop. The center's timeline is `now_s`. `on_request` gives the
+    reply, if any, to a control message that was sent with the fusion center's own key.
     """
 
     def __init__(
         self, site: Site, secret_key: str, center: FusionCenter, bind: str | None = None
     ) -> None:
         self.center = center
+        self.on_request: Callable[[bytes], bytes | None] = lambda _: None
         self._secret_key = secret_key
-        self._host = bind or site.host
-        self._gate = Gate()
-        self._seats: dict[str, Seat] = {}  # by key, in the order of the channels
+        self.host = bind or site.host
+        self._allow_list = AllowList(public_key(secret_key))
+        self._sessions: dict[str, Session] = {}  # by key, in the order of the channels
         self._departed = Traffic()
         self._started_s = steady_s()
-        self._seat(site)
+        self._set_site(site)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -57,14 +60,14 @@ class FusionService:
             authenticator.start()
             stack.callback(authenticator.stop)
 
-            def guarded(kind: int, port: int, domain: str) -> Socket:
-                authenticator.configure_curve_callback(domain, self._gate)
-                socket = listen(context, kind, self._host, port, self._secret_key, domain)
+            def authenticated(kind: int, port: int, domain: str) -> Socket:
+                authenticator.configure_curve_callback(domain, self._allow_list)
+                socket = listen(context, kind, self.host, port, self._secret_key, domain)
                 return stack.enter_context(socket)
 
-            self._data = guarded(zmq.SUB, self.site.port, "data")
+            self._data = authenticated(zmq.SUB, self.site.port, "data")
             self._data.subscribe(b"")
-            self._control = guarded(zmq.ROUTER, self.site.port + 1, "control")
+            self._control = authenticated(zmq.ROUTER, self.site.port + 1, "control")
             self._resources = stack.pop_all()
         return self
 
@@ -77,15 +80,15 @@ class FusionService:
     def change(self, site: Site, method: Method) -> None:
         """Go on with this site. A key that it no longer gives to the same name is out at once."""
         staying = {(node.key, node.name) for node in site.nodes}
-        for key, name in self._gate.names.items():
+        for key, name in self._allow_list.names.items():
             if (key, name) not in staying:
-                seat = self._seats.pop(key)
-                gone = replace(seat.meter.traffic(0, 0), bytes_per_s=0, recent_bytes_per_s=0)
+                session = self._sessions.pop(key)
+                gone = replace(session.counter.traffic(0, 0), bytes_per_s=0, recent_bytes_per_s=0)
                 self._departed = summed([self._departed, gone])
-                self._gate.forget(name)
-                if seat.holder:
-                    self._refuse(name, seat, seat.holder.route, REVOKED)
-        self._seat(site)
+                self._allow_list.forget(name)
+                if session.active:
+                    self._refuse(name, session, session.active.route, REVOKED)
+        self._set_site(site)
         self.center.change(site.layout(), method)
 
     def wait(self) -> None:
@@ -94,81 +97,90 @@ class FusionService:
 
     def step(self) -> Estimate | None:
         """Take in a bounded number of messages, ping, and solve a window if one is due."""
-        for key, socket in self._gate.handshakes():
-            if key in self._seats:
-                self._seats[key].meter.count_handshake(socket)
+        for key, socket in self._allow_list.handshakes():
+            if key in self._sessions:
+                self._sessions[key].counter.count_handshake(socket)
         # All are timed before any is decoded, as that wait would count as the network's.
         for key, frames, now_s in list(self._messages(self._data)):
             self._take_packet(key, frames, now_s)
         for key, frames, now_s in self._messages(self._control):
-            self._take_hello(key, frames, now_s)
-        for key in self._seats:
-            self._attend(key)
+            if key in self._sessions:
+                self._take_hello(key, frames, now_s)
+            elif reply := self.on_request(frames[-1]):
+                with suppress(zmq.ZMQError):  # the client has gone
+                    self._control.send_multipart([*frames[:-1], reply], zmq.NOBLOCK)
+        for key in self._sessions:
+            self._serve(key)
         return self.center.poll(self.now_s())
 
     def status(self) -> Status:
-        meters = [seat.meter for seat in self._seats.values()]
-        status = status_of(self.center, meters, self.now_s())
-        return replace(status, refused=self._gate.refused, departed=self._departed)
+        counters = [session.counter for session in self._sessions.values()]
+        status = status_of(self.center, counters, self.now_s())
+        return replace(status, refused=self._allow_list.refused, departed=self._departed)
 
-    def _seat(self, site: Site) -> None:
+    def _set_site(self, site: Site) -> None:
         self.site = site
-        self._seats = {node.key: self._seats.get(node.key) or Seat() for node in site.nodes}
-        self._channels = {key: channel for channel, key in enumerate(self._seats)}
-        self._gate.names = {node.key: node.name for node in site.nodes}
+        self._sessions = {
+            node.key: self._sessions.get(node.key) or Session() for node in site.nodes
+        }
+        self._channels = {key: channel for channel, key in enumerate(self._sessions)}
+        self._allow_list.names = {node.key: node.name for node in site.nodes}
 
     def _messages(self, socket: Socket) -> Iterator[tuple[str, list[bytes], float]]:
-        """Waiting messages, each with its sender's key if that is in the site, and the time."""
-        for _ in range(MESSAGES_PER_NODE * max(len(self._seats), 1)):
+        """Waiting messages, each with its sender's key if that is allowed, and the time."""
+        for _ in range(MESSAGES_PER_NODE * max(len(self._sessions), 1)):
             if not is_readable(socket):
                 return
             frames = socket.recv_multipart(copy=False)
             key = cast(str, frames[-1].get("User-Id"))
-            if key in self._seats:
+            if key in self._sessions or (socket, key) == (self._control, self._allow_list.own_key):
                 yield key, [frame.bytes for frame in frames], self.now_s()
 
     def _take_packet(self, key: str, frames: list[bytes], now_s: float) -> None:
-        seat, channel = self._seats[key], self._channels[key]
+        session, channel = self._sessions[key], self._channels[key]
         for frame in frames:
-            seat.meter.count_message(len(frame), now_s)
+            session.counter.count_message(len(frame), now_s)
         budget = self.center.method.encoding.budget
         most_bytes = budget * BUDGET_WINDOW_S if budget else MAX_UPLINK_BYTES
-        modest = len(frames) == 1 and len(frames[0]) <= most_bytes
-        if not (modest and seat.allows(now_s) and _is_holders(seat, frames[0])):
+        well_sized = len(frames) == 1 and len(frames[0]) <= most_bytes
+        if not (well_sized and session.allows(now_s) and _is_from_active_peer(session, frames[0])):
             self.center.links[channel].rejected += 1
             return
-        seat.heard_s = now_s
+        session.heard_s = now_s
         self.center.receive(channel, frames[0], now_s)
-        cut = self.center.ping(channel, now_s).cut
-        if seat.cut is None or abs(cut - seat.cut) > URGENT_CUT_SAMPLES:
-            seat.ping_due_s = now_s
+        offset = self.center.ping(channel, now_s).cut
+        if (
+            session.block_offset is None
+            or abs(offset - session.block_offset) > URGENT_OFFSET_SAMPLES
+        ):
+            session.ping_due_s = now_s
 
     def _take_hello(self, key: str, frames: list[bytes], now_s: float) -> None:
-        seat, name = self._seats[key], self._gate.names[key]
-        seat.meter.count_hello(len(frames[-1]))
-        if not seat.allows(now_s):
+        session, name = self._sessions[key], self._allow_list.names[key]
+        session.counter.count_hello(len(frames[-1]))
+        if not session.allows(now_s):
             return
         try:
             hello = _checked_hello(name, frames[-1])
         except ProtocolError as error:
-            self._refuse(name, seat, frames[0], str(error))
+            self._refuse(name, session, frames[0], str(error))
             return
-        if seat.newcomer and seat.newcomer.hello.process != hello.process:
-            self._refuse(name, seat, seat.newcomer.route, CLONE)
-        seat.newcomer = Claim(frames[0], hello, now_s)
-        seat.ping_due_s = now_s  # which shows at once if the holder's connection has closed
+        if session.pending and session.pending.hello.process != hello.process:
+            self._refuse(name, session, session.pending.route, CLONE)
+        session.pending = Peer(frames[0], hello, now_s)
+        session.ping_due_s = now_s  # which shows at once if the active peer's connection has closed
 
-    def _attend(self, key: str) -> None:
-        seat = self._seats[key]
-        if seat.holder and seat.is_connected and self.now_s() >= seat.ping_due_s:
+    def _serve(self, key: str) -> None:
+        session = self._sessions[key]
+        if session.active and session.is_connected and self.now_s() >= session.ping_due_s:
             ping = self.center.ping(self._channels[key], self.now_s())
-            seat.is_connected = self._send(seat, seat.holder.route, ping)
-            seat.cut, seat.ping_due_s = ping.cut, self.now_s() + PING_INTERVAL_S
-        welcomed, refused = seat.settle(self.now_s())
+            session.is_connected = self._send(session, session.active.route, ping)
+            session.block_offset, session.ping_due_s = ping.cut, self.now_s() + PING_INTERVAL_S
+        welcomed, refused = session.arbitrate(self.now_s())
         if refused and welcomed:  # most likely it lost its power, so that is no cause for alarm
-            self._send(seat, refused.route, Refusal(reason=CLONE))
+            self._send(session, refused.route, Refusal(reason=CLONE))
         elif refused:
-            self._refuse(self._gate.names[key], seat, refused.route, CLONE)
+            self._refuse(self._allow_list.names[key], session, refused.route, CLONE)
         if welcomed:
             encoding = self.center.method.encoding
             welcome = Welcome(
@@ -177,27 +189,29 @@ class FusionService:
                 fingerprint=fingerprint(encoding),
                 sample=round(self.now_s() * SAMPLE_RATE),
             )
-            self._send(seat, welcomed.route, welcome)
+            self._send(session, welcomed.route, welcome)
 
-    def _refuse(self, name: str, seat: Seat, route: bytes, reason: str) -> None:
-        self._gate.refuse(name, reason)
-        self._send(seat, route, Refusal(reason=reason))
+    def _refuse(self, name: str, session: Session, route: bytes, reason: str) -> None:
+        self._allow_list.refuse(name, reason)
+        self._send(session, route, Refusal(reason=reason))
 
-    def _send(self, seat: Seat, route: bytes, message: Message) -> bool:
+    def _send(self, session: Session, route: bytes, message: Message) -> bool:
         """Never blocks. False if the connection has closed, or takes nothing."""
         packed = message.pack()
         try:
             self._control.send_multipart([route, packed], zmq.NOBLOCK)
         except zmq.ZMQError:
             return False
-        seat.meter.count_reply(len(packed))
+        session.counter.count_reply(len(packed))
         return True
 
 
-def _is_holders(seat: Seat, data: bytes) -> bool:
+def _is_from_active_peer(session: Session, data: bytes) -> bool:
     """A clone's packets come under the same key, but not in the stream that was welcomed."""
     try:
-        return seat.holder is not None and Packet.unpack(data).stream == seat.holder.hello.stream
+        return (
+            session.active is not None and Packet.unpack(data).stream == session.active.hello.stream
+        )
     except ProtocolError:
         return False
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from fusion_center.center import FusionCenter
-from fusion_center.network.traffic import Meter, Traffic, summed
+from fusion_center.network.traffic import ByteCounter, Traffic, summed
 from fusion_center.sync.synchronizer import NodeClock
 from protocol.wire import RAW_BYTES_PER_S
 
@@ -46,8 +46,8 @@ class Status:
         return self.bytes_per_node_s / RAW_BYTES_PER_S
 
 
-def status_of(center: FusionCenter, meters: Sequence[Meter], now_s: float) -> Status:
-    """`meters` has one for each of the center's channels."""
+def status_of(center: FusionCenter, counters: Sequence[ByteCounter], now_s: float) -> Status:
+    """`counters` has one for each of the center's channels."""
     clocks = center.synchronizer.clocks()
     nodes = tuple(
         NodeStatus(
@@ -58,9 +58,9 @@ def status_of(center: FusionCenter, meters: Sequence[Meter], now_s: float) -> St
             late=link.late,
             repeated=link.repeated,
             rejected=link.rejected,
-            traffic=meter.traffic(now_s, link.payload_bytes),
+            traffic=counter.traffic(now_s, link.payload_bytes),
             clock=clocks.get(name, NodeClock()),
         )
-        for name, link, meter in zip(center.layout.names, center.links, meters, strict=True)
+        for name, link, counter in zip(center.layout.names, center.links, counters, strict=True)
     )
     return Status(now_s, nodes, center.dropped_windows)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
-from protocol.wire import RAW_BYTES_PER_S, wire_bytes
+from protocol.wire import wire_bytes
 
 # What ZMTP 3.1 with CURVE writes before the first message, up and down, for each socket.
 # Up: greeting, HELLO and INITIATE. Down: greeting, WELCOME, READY and the subscription.
@@ -30,17 +30,12 @@ class Traffic:
     bytes_per_s: float = 0.0
     recent_bytes_per_s: float = 0.0
 
-    @property
-    def share_of_raw(self) -> float:
-        """`bytes_per_s` over that of one channel of 16-bit PCM at 48 kHz."""
-        return self.bytes_per_s / RAW_BYTES_PER_S
-
 
 def summed(parts: Iterable[Traffic]) -> Traffic:
     return Traffic(*map(sum, zip(*map(astuple, parts), strict=True)))
 
 
-class Meter:
+class ByteCounter:
     """One node's counters.
 
     A rate is the bytes of some messages over the time that led up to them. So the first message

@@ -9,7 +9,7 @@ import numpy as np
 
 from node.inputs.blocks import WAIT_S, Block
 from node.inputs.devices import Device, portaudio
-from node.inputs.sample_counter import Counter
+from node.inputs.sample_counter import SampleCounter
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.sample_clock import steady_s
@@ -35,7 +35,7 @@ class Capture:
         width = max(*channels, min(device.channels, 2))
         self._settings = {"device": device.index, "channels": width, "dtype": "float32"}
         self.rate = self._offered_rate()
-        self._counter = Counter(self.rate, len(channels))
+        self._counter = SampleCounter(self.rate, len(channels))
         self._blocks: queue.Queue[Block] = queue.Queue(QUEUE_BLOCKS)
 
     def __enter__(self) -> Self:

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 REPORT_EVERY_S = 30.0
 
 
-class Losses:
+class DropoutCounter:
     """A gap has a known length and keeps the clock. A break has not, and starts another."""
 
     def __init__(self) -> None:

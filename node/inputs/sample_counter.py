@@ -12,19 +12,19 @@ from protocol.sample_clock import STEP_AFTER_S, STEP_S, SampleClock
 BEHIND_S = STEP_AFTER_S / 2  # a count that stays late has lost samples; say so before it is bent
 
 
-class Counter:
+class SampleCounter:
     """Starts a new clock wherever an unknown number of samples may be missing."""
 
     def __init__(self, rate: int, channels: int) -> None:
         self._rate, self._channels = rate, channels
         self._pace = SampleClock()
-        self._prompt_s = 0.0
+        self._on_time_s = 0.0
         self._restart()
 
     def _restart(self) -> None:
         self._clock = new_clock_id()
         self._taken = self._given = 0
-        self._unsure: list[Block] = []
+        self._held: list[Block] = []
         self._resampler = soxr.ResampleStream(self._rate, SAMPLE_RATE, self._channels, np.float32)
 
     def count(self, frames: Floats, arrived_s: float, *, overflowed: bool = False) -> list[Block]:
@@ -33,7 +33,7 @@ class Counter:
         Samples can go missing unreported, and then all later ones seem late. So late blocks wait
         until a prompt one shows that they were only held up.
         """
-        if overflowed or (self._unsure and arrived_s - self._prompt_s > BEHIND_S):
+        if overflowed or (self._held and arrived_s - self._on_time_s > BEHIND_S):
             self._restart()
         self._taken += len(frames)
         samples = self._resampler.resample_chunk(frames) if self._rate != SAMPLE_RATE else frames
@@ -41,8 +41,8 @@ class Counter:
         # The resampler holds back a varying amount; date the block by its own last sample.
         ended_s = arrived_s - (self._taken / self._rate - self._given / SAMPLE_RATE)
         if len(samples):
-            self._unsure.append(Block(self._clock, first, samples.T, ended_s))
+            self._held.append(Block(self._clock, first, samples.T, ended_s))
         if self._pace.observe(self._clock, self._given, ended_s) >= STEP_S:
             return []
-        sure, self._unsure, self._prompt_s = self._unsure, [], arrived_s
+        sure, self._held, self._on_time_s = self._held, [], arrived_s
         return sure

@@ -45,7 +45,7 @@ class DeviceInput:
                 block = capture.read()
                 if block and not self._is_hearing:
                     self._has_heard = self._is_hearing = True
-                    log.info("SteeredResponse %r at %d Hz.", device.name, capture.rate)
+                    log.info("Hearing %r at %d Hz.", device.name, capture.rate)
                 yield block
 
     def _complain(self, fault: str) -> None:

@@ -13,8 +13,8 @@ QUEUE_BLOCKS = 128  # some seconds; what falls out is a gap in the count
 STOP_WAIT_S = 2.0  # a sound card that was pulled out may never let go
 
 
-class Feed:
-    """`bell` is readable while blocks wait. An input's error is raised where they are taken."""
+class InputThread:
+    """`wakeup` is readable while blocks wait. An input's error is raised where they are taken."""
 
     def __init__(self, hear: Input, timeline: Timeline) -> None:
         self._blocks = hear(timeline)
@@ -24,21 +24,21 @@ class Feed:
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def __enter__(self) -> Self:
-        self.bell, self._rope = socket.socketpair()
-        self.bell.setblocking(False)
-        self._rope.setblocking(False)
+        self.wakeup, self._notifier = socket.socketpair()
+        self.wakeup.setblocking(False)
+        self._notifier.setblocking(False)
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping = True
         self._thread.join(STOP_WAIT_S)
-        self.bell.close()
-        self._rope.close()
+        self.wakeup.close()
+        self._notifier.close()
 
     def take(self) -> Iterator[Block]:
         with suppress(BlockingIOError):
-            self.bell.recv(QUEUE_BLOCKS)
+            self.wakeup.recv(QUEUE_BLOCKS)
         for _ in range(len(self._waiting)):
             yield self._waiting.popleft()
         if self._error:
@@ -53,6 +53,6 @@ class Feed:
                     if block:
                         self._waiting.append(block)
                         with suppress(BlockingIOError):
-                            self._rope.send(b"!")
+                            self._notifier.send(b"!")
         except Exception as error:
             self._error = error

@@ -10,7 +10,7 @@ from protocol.messages.packet import STAMP_BYTES, TIMELINE, Stamp
 from protocol.sample_clock import SampleClock
 
 
-class Transmitter:
+class Packetizer:
     """`card` follows the input's count and `fusion` the timeline; the caller keeps both fed."""
 
     def __init__(
@@ -24,7 +24,7 @@ class Transmitter:
         self._encoder = encoder(welcome.encoding, stream=stream, epoch=welcome.epoch)
         self._card, self._fusion = card, fusion
         self._clock: int | None = None
-        self._promptest: tuple[int, int] | None = (
+        self._least_delayed: tuple[int, int] | None = (
             None  # a ping's lead, and the count at its arrival
         )
 
@@ -35,7 +35,7 @@ class Transmitter:
             self._encoder.cut = ping.cut
         count = self._card.count_at(now_s)
         heard = count - ping.sample, count
-        self._promptest = min(heard, self._promptest or heard)
+        self._least_delayed = min(heard, self._least_delayed or heard)
 
     def encode(self, block: Block, samples: Floats) -> list[bytes]:
         """The packets that these samples of the block complete. Each still needs its stamp."""
@@ -44,7 +44,7 @@ class Transmitter:
             # A first guess, which lacks the delays of the network and the sound card.
             cut = self._card.count_at(block.arrived_s) - self._fusion.count_at(block.arrived_s)
             self._encoder.restart(block.first_sample, 0 if block.clock == TIMELINE else cut)
-            self._clock, self._promptest = block.clock, None
+            self._clock, self._least_delayed = block.clock, None
         elif gap:
             packets = self._encoder.skip(gap)
         return packets + self._encoder.push(samples)
@@ -54,7 +54,7 @@ class Transmitter:
         if not self._clock:
             return packet
         stamp = Stamp(self._clock, sent := self._card.count_at(now_s))
-        if self._promptest:
-            (lead, count), self._promptest = self._promptest, None
+        if self._least_delayed:
+            (lead, count), self._least_delayed = self._least_delayed, None
             stamp = Stamp(self._clock, sent, lead, max(sent - count, 0))
         return packet[:-STAMP_BYTES] + stamp.pack()

@@ -3,7 +3,7 @@
 import math
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -12,7 +12,7 @@ from protocol.codec.matrix import fingerprint
 from protocol.errors import InputError, ProtocolError
 from protocol.messages.control import Hello, Ping, Refusal, Welcome, unpack_control
 from protocol.messages.keys import Token
-from protocol.messages.sockets import Socket, is_readable, node_socket
+from protocol.messages.sockets import Socket, client_socket, is_readable
 from protocol.sample_clock import steady_s
 
 STREAM_ID_BITS = 16  # it need only differ from the same node's last
@@ -42,8 +42,8 @@ class Uplink:
         self._resources = ExitStack()
         self._context = self._resources.enter_context(zmq.Context())
         self._monitors: list[Socket] = []
-        self._data = self._dial(zmq.XPUB, token.port)
-        self._control = self._dial(zmq.DEALER, token.port + 1)
+        self._data = self._connect(zmq.XPUB, token.port)
+        self._control = self._connect(zmq.DEALER, token.port + 1)
 
     def close(self) -> None:
         self._resources.close()
@@ -54,13 +54,15 @@ class Uplink:
         return [self._control, self._data, *self._monitors]
 
     def messages(self) -> Iterator[tuple[Welcome | Ping, float]]:
-        """Advance the greeting, and give what has come, each with the time. Never waits."""
+        """Advance the handshake, and give what has come, each with the time. Never waits."""
         while is_readable(self._control):
             now_s = steady_s()
             yield self._accepted(self._control.recv()), now_s
         self._check()
-        if self._hello and _offer(self._control, self._hello.pack()):
-            self._hello = None
+        if self._hello:
+            with suppress(zmq.Again):  # not yet connected
+                self._control.send(self._hello.pack(), zmq.NOBLOCK)
+                self._hello = None
         if is_readable(self._data):
             self.subscribed = self._data.recv().startswith(b"\x01")
 
@@ -82,8 +84,9 @@ class Uplink:
         if events:
             raise LinkLostError(f"lost the fusion center at {self.address}")
 
-    def _dial(self, kind: int, port: int) -> Socket:
-        socket = self._resources.enter_context(node_socket(self._context, kind, self._token))
+    def _connect(self, kind: int, port: int) -> Socket:
+        keys = self._token.fusion_key, self._token.secret_key
+        socket = self._resources.enter_context(client_socket(self._context, kind, *keys))
         self._monitors.append(self._resources.enter_context(socket.get_monitor_socket(_FAULTS)))
         self._resources.callback(socket.disable_monitor)
         socket.connect(f"tcp://{self._token.host}:{port}")
@@ -118,11 +121,3 @@ class Uplink:
             f"{self._token.name} cannot work with the fusion center at {self.address}: {cause}; "
             "install the same sonomesh on both machines."
         )
-
-
-def _offer(socket: Socket, message: bytes) -> bool:
-    try:
-        socket.send(message, zmq.NOBLOCK)
-    except zmq.Again:
-        return False
-    return True

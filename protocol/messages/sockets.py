@@ -7,7 +7,7 @@ from typing import cast
 import zmq
 
 from protocol.errors import InputError
-from protocol.messages.keys import HOST_PATTERN, Token, public_key
+from protocol.messages.keys import HOST_PATTERN, public_key
 
 Socket = zmq.Socket[bytes]
 Context = zmq.Context[Socket]
@@ -16,8 +16,8 @@ QUEUE_MESSAGES = 32  # for each connection: 16 s of packets, far more than is of
 MAX_UPLINK_BYTES = 2**20  # half a second of uncompressed float32 has 96,000
 MAX_DOWNLINK_BYTES = 2**26  # a welcome may hold a researcher's own matrix
 HANDSHAKE_MS = 2000  # ZeroMQ's 30 s would be the time to recover from an outage
-REDIAL_MS = 250
-UNACKNOWLEDGED_MS = 5000  # then redial: TCP's own retries slow down, and deliver stale packets
+RECONNECT_MS = 250
+UNACKNOWLEDGED_MS = 5000  # then reconnect: TCP's own retries slow down, and deliver stale packets
 LINGER_MS = 200  # for the last packet to leave
 KEEPALIVE_S = 60  # frees the connections of unplugged nodes; TCP's probes carry no bytes
 
@@ -70,17 +70,17 @@ def listen(
     return socket
 
 
-def node_socket(context: Context, kind: int, token: Token) -> Socket:
+def client_socket(context: Context, kind: int, server_key: str, secret_key: str) -> Socket:
     """A CURVE client, not yet connected, that queues nothing while it has no peer."""
     socket = context.socket(kind)
-    socket.curve_serverkey = token.fusion_key.encode()
-    socket.curve_secretkey = token.secret_key.encode()
-    socket.curve_publickey = public_key(token.secret_key).encode()
+    socket.curve_serverkey = server_key.encode()
+    socket.curve_secretkey = secret_key.encode()
+    socket.curve_publickey = public_key(secret_key).encode()
     socket.immediate = True
     socket.maxmsgsize = MAX_DOWNLINK_BYTES
     socket.sndhwm = socket.rcvhwm = QUEUE_MESSAGES
     socket.handshake_ivl = socket.connect_timeout = HANDSHAKE_MS
-    socket.reconnect_ivl = REDIAL_MS
+    socket.reconnect_ivl = RECONNECT_MS
     socket.tcp_maxrt = UNACKNOWLEDGED_MS
     socket.linger = LINGER_MS
     return socket

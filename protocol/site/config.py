@@ -26,6 +26,7 @@ from protocol.messages.keys import (
     Port,
     Token,
 )
+from protocol.messages.sockets import host_and_port
 from protocol.toml_files import explain, read_toml
 
 SITE_FILE = "site.toml"
@@ -33,6 +34,7 @@ FUSION_KEY_FILE = "fusion.key"
 CALIBRATION_FILE = "calibration.json"
 TOKEN_FOLDER = "tokens"
 LOCK_FILE = ".site.lock"
+ADDRESS_FILE = ".address"  # HOST:PORT of the running fusion center's control socket
 
 _HEADER = """\
 # A sonomesh site. Lengths are metres from a floor corner, with z up.
@@ -118,6 +120,20 @@ def load_fusion_key(path: Path) -> str:
             "one `sonomesh init` wrote."
         )
     return secret_key
+
+
+def control_endpoints(folder: Path, site: Site) -> set[str]:
+    """Where a command that shares the site's folder may reach the control socket.
+
+    The site's host is what nodes dial, which may be a router or a relay, so a running fusion center
+    notes its own address. One that listens on every interface is on this machine, or else in
+    another container under the site's host.
+    """
+    host, port = site.host, site.port + 1
+    with suppress(OSError, ValueError):
+        host, port = host_and_port((folder / ADDRESS_FILE).read_text("utf-8"), ADDRESS_FILE)
+    hosts = (DEFAULT_HOST, site.host) if host == "0.0.0.0" else (host,)
+    return {f"tcp://{host}:{port}" for host in hosts}
 
 
 def held_token(folder: Path, site: Site, name: str) -> Token | None:

@@ -1,4 +1,4 @@
-"""`sonomesh calibrate`: aligns the nodes' clocks by claps at a known place."""
+"""`sonomesh calibrate`: synchronises the nodes' clocks by claps at a known position."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -16,7 +16,8 @@ from sonomesh.stopping import Stop
 if TYPE_CHECKING:
     from protocol.simulation import Point
     from protocol.site.config import Site
-    from sonomesh.live.errands import Caller, Progress
+    from sonomesh.live.client import Client
+    from sonomesh.live.requests import Progress
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +33,13 @@ def calibrate(
         str | None, typer.Option(metavar="HOST:PORT", help="Have this simulator do the clapping.")
     ] = None,
     wait: Annotated[
-        bool, typer.Option("--wait", help="Wait for the fusion center, and never stand in for it.")
+        bool, typer.Option("--wait", help="Wait for the fusion center, and never run one here.")
     ] = False,
     bind: options.Bind = None,
     timeout: Annotated[float, typer.Option(min=0, help="Give up after this many seconds.")] = 180,
     json: options.Json = False,
 ) -> None:
-    """Align the nodes' clocks: clap a few times at a place that you have measured.
+    """Synchronise the nodes' clocks: clap a few times at a position that you have measured.
 
     Run it on the fusion center's machine, with the nodes running.
 
@@ -48,7 +49,7 @@ def calibrate(
     stop.start_clock()
 
     from protocol.site.config import CALIBRATION_FILE, load_site, site_file
-    from sonomesh.live.errands import calling
+    from sonomesh.live.client import connect
 
     settings = load_site(site)
     layout = settings.layout()
@@ -57,17 +58,17 @@ def calibrate(
             f"The site has {len(layout.known_places)} of the {layout.nodes_needed} placed nodes "
             "needed: add more with `sonomesh invite NAME --at X,Y,Z`."
         )
-    place = _place(settings, at, simulator)
-    clapping = nullcontext() if simulator is None else _simulated_claps(simulator, place)
-    with calling(site_file(site), wait=wait, bind=bind) as caller:
-        progress = caller.gather(settings, stop.is_due)
+    position = _position(settings, at, simulator)
+    clapping = nullcontext() if simulator is None else _simulated_claps(simulator, position)
+    with connect(site_file(site), wait=wait, bind=bind) as client:
+        progress = client.wait_for_nodes(stop.is_due)
         if not progress.shared_clock:
             with clapping:
-                progress = _listen(caller, place, stop.is_due)
+                progress = _listen(client, position, stop.is_due)
     _report(progress, settings, site_file(site).with_name(CALIBRATION_FILE), as_json=json)
 
 
-def _place(site: "Site", at: str | None, simulator: str | None) -> "Point":
+def _position(site: "Site", at: str | None, simulator: str | None) -> "Point":
     low, high = site.layout().bounds
     if at is not None:
         x, y, z = options.point(at, "--at")
@@ -83,12 +84,12 @@ def _place(site: "Site", at: str | None, simulator: str | None) -> "Point":
 
 
 @contextmanager
-def _simulated_claps(address: str, place: "Point") -> Iterator[None]:
+def _simulated_claps(address: str, position: "Point") -> Iterator[None]:
     from protocol.simulation import Request, ask
 
     host, port = host_and_port(address, "--simulator")
     try:
-        reply = ask(host, port, Request(command="clap", position=place))
+        reply = ask(host, port, Request(command="clap", position=position))
     except TimeoutError as error:
         raise InputError(f"Nobody will clap: {error}; give its audio port.") from None
     if reply.error:
@@ -100,22 +101,18 @@ def _simulated_claps(address: str, place: "Point") -> Iterator[None]:
             ask(host, port, Request(command="resume"))
 
 
-def _listen(caller: "Caller", place: "Point", should_stop: Callable[[], bool]) -> "Progress":
-    from sonomesh.live.errands import Errand
-
-    errand, claps = Errand(claps_at=place), 0
-    log.info("Clap about once a second, with your hands at x %g, y %g, z %g m.", *place)
+def _listen(client: "Client", position: "Point", should_stop: Callable[[], bool]) -> "Progress":
+    claps = 0
+    log.info("Clap about once a second, with your hands at x %g, y %g, z %g m.", *position)
     log.info("Keep the room quiet, and stand between no microphone and your hands.")
-    while not should_stop():
-        if (progress := caller.ask(errand)) is None:
-            continue
+    for progress in client.follow(should_stop, claps_at=position):
         if progress.claps > claps:
             claps = progress.claps
             log.info("Clap %d heard.", claps)
         if progress.errors_us:
             return progress
     raise InputError(
-        f"Only {claps} claps agreed, so nothing has changed; clap louder and at one place, and "
+        f"Only {claps} claps agreed, so nothing has changed; clap louder and at one position, and "
         "check each level with `sonomesh devices`."
     )
 
@@ -133,4 +130,4 @@ def _report(progress: "Progress", site: "Site", path: Path, *, as_json: bool) ->
     else:
         print("The nodes share one clock, so they need no calibration.")
     if missing:
-        log.warning("Not heard: %s. They fall into step once they hear sound.", ", ".join(missing))
+        log.warning("Not heard: %s. Any sound will synchronise them.", ", ".join(missing))

@@ -45,42 +45,43 @@ def fusion(
     from sonomesh.dashboard.playground import Playground
     from sonomesh.files.new import refuse_existing
     from sonomesh.live import loop
+    from sonomesh.live.center import LiveCenter
     from sonomesh.live.recording import Recorder
-    from sonomesh.live.scoring import TruthFeed
-    from sonomesh.live.station import Station
+    from sonomesh.live.scoring import TruthSubscriber
+    from sonomesh.outputs.background import standard_output
+    from sonomesh.outputs.records import Update, Watcher
     from sonomesh.outputs.streams import streams
 
     refuse_existing(record, csv)
     simulator = None if truth is None else host_and_port(truth, "--truth")
-    station = Station(site, bind, simulator and TruthFeed(*simulator))
-    playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, station)
+    live = LiveCenter(site, bind, simulator and TruthSubscriber(*simulator))
+    playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, live)
     with ExitStack() as stack:
-        output = stack.enter_context(loop.standard_output(as_json=json))
-        stack.enter_context(station)
+        output = stack.enter_context(standard_output(as_json=json))
+        stack.enter_context(live)
         link: str | None = None
 
-        def print_record(update: loop.Update) -> None:
+        def print_record(update: Update) -> None:
             # Only here, as the link may hold a token.
-            output.put(update.record if update.estimate else update.record | {"dashboard": link})
+            output.write(update.record if update.estimate else update.record | {"dashboard": link})
 
-        watchers: list[loop.Watcher] = [print_record]
+        watchers: list[Watcher] = [print_record]
         if http != options.OFF:
             dashboard = Dashboard(http, playground, secret=load_fusion_key(site))
             link = stack.enter_context(dashboard).url
             watchers.append(dashboard.show)
         watchers += stack.enter_context(streams(csv, publish))
         if record:
-            station.record(stack.enter_context(closing(Recorder(record, station.center))))
-        settings = station.service.site
-        host = bind or settings.host
+            live.record(stack.enter_context(closing(Recorder(record, live.center))))
+        host, settings = live.service.host, live.service.site
         log.info("Listening on %s:%d for %d nodes.", host, settings.port, len(settings.nodes))
         if link:
             log.info("%s%s", options.LINK_LABEL, link)
         stop.start_clock()
         loop.follow(
-            station,
+            live,
             watchers,
             lambda: stop.is_due() or output.error is not None,
-            started_s=started_s - time.monotonic() + station.now_s(),
+            started_s=started_s - time.monotonic() + live.now_s(),
             dropped_output=lambda: output.dropped,
         )

@@ -50,6 +50,7 @@ def replay(
     from sonomesh.live import loop
     from sonomesh.live.replay import Replay
     from sonomesh.outputs.outlet import reopen
+    from sonomesh.outputs.records import Watcher
     from sonomesh.outputs.streams import streams
     from sonomesh.outputs.views import view_for
     from sonomesh.presets import resolve_preset
@@ -64,7 +65,7 @@ def replay(
             raise InputError(f"Cannot read {file} ({error.strerror}): check the path.") from None
         run = Replay(recording, file, solvers, speed or (1 if http else None))
         view = view_for(reopen(sys.stdout), as_json=json, paced=bool(speed or http))
-        watchers: list[loop.Watcher] = [lambda update: view.show(update.record)]
+        watchers: list[Watcher] = [lambda update: view.show(update.record)]
         if http:
             from sonomesh.dashboard import Dashboard
 

@@ -1,4 +1,4 @@
-"""`sonomesh survey`: the microphones' places, from claps."""
+"""`sonomesh survey`: the microphones' positions, from claps."""
 
 import logging
 import shlex
@@ -29,7 +29,7 @@ def survey(
     ] = None,
     mics: Annotated[
         Path | None,
-        typer.Option(metavar="CSV", help="Rough places of four microphones, or of all: id,x,y,z."),
+        typer.Option(metavar="CSV", help="Rough positions of four or more microphones: id,x,y,z."),
     ] = None,
     room: options.Room = None,
     temperature: Annotated[
@@ -47,7 +47,7 @@ def survey(
     timeout: Annotated[float, typer.Option(min=0, help="Live: give up after so long.")] = 600,
     json: options.Json = False,
 ) -> None:
-    """Find the microphones' places: walk round the room and clap, high and low.
+    """Find the microphones' positions: walk round the room and clap, high and low.
 
     Example: sonomesh survey claps.wav --mics rough.csv --room 7x6x3
     """
@@ -71,7 +71,7 @@ def survey(
     if audio:
         sides = options.room_size(room)
         found = _of_files(audio, mics, rough, sides, 20.0 if temperature is None else temperature)
-        _keep(found, rough, sides, out, plot, as_json=json)
+        _save(found, rough, sides, out, plot, as_json=json)
     else:
         _of_site(site, rough, out, plot, apply=apply, bind=bind, stop=Stop(timeout), as_json=json)
 
@@ -110,7 +110,7 @@ def _of_site(
     from protocol.site.edits import Draft
     from sonomesh.files.new import refuse_existing
     from sonomesh.live import survey as live_survey
-    from sonomesh.live.errands import Errand, calling
+    from sonomesh.live.client import connect
     from sonomesh.offline.surveying import check_survey
 
     path, settings = site_file(site), load_site(site)
@@ -118,29 +118,28 @@ def _of_site(
     refuse_existing(other, cure="move it away, or give another name with --out")
     layout = settings.layout()
     placed = zip(layout.names, layout.microphones, strict=True)
-    rough = {name: place for name, place in placed if name not in layout.unplaced} | dict(given)
+    rough = {name: at for name, at in placed if name not in layout.unplaced} | dict(given)
     check_survey(layout.names, rough, layout.room, layout.height)
     stop.start_clock()
-    with calling(path, wait=False, bind=bind) as caller:
-        errand = Errand(survey=True)
-        found = live_survey.listen(caller, errand, settings, rough, stop.is_due)
-        found = _keep(found, rough, layout.room, out, plot, as_json=as_json)
+    with connect(path, wait=False, bind=bind) as client:
+        found = live_survey.listen(client, settings, rough, stop.is_due)
+        found = _save(found, rough, layout.room, out, plot, as_json=as_json)
         draft = Draft(path.read_text(encoding="utf-8-sig"))
         if not apply:
-            live_survey.place(draft, found)
+            live_survey.move_nodes(draft, found)
         _write(other, draft.document.as_string())
         if not apply:
-            log.info("To use these places: %s", shlex.join(["mv", str(other), str(path)]))
-        elif live_survey.apply(caller, errand, path, found):
-            log.info("The site has these places, and its clocks are locked. It was: %s.", other)
+            log.info("To use these positions: %s", shlex.join(["mv", str(other), str(path)]))
+        elif live_survey.apply(client, path, found):
+            log.info("The site has these positions, and is synchronised. It was: %s.", other)
         else:
-            log.info("The site has these places; speak or clap to lock it. It was: %s.", other)
+            log.info("The site has these positions; now speak or clap. It was: %s.", other)
 
 
-def _keep(
+def _save(
     found: "Survey", rough: "Rough", room: "Point | None", out: Path, plot: Path, *, as_json: bool
 ) -> "Survey":
-    """Frame the survey, save it and report it. A frame that fails costs no claps."""
+    """Align the survey to the room, save it and report it. If aligning fails, save its shape."""
     from sonomesh.files.spreadsheets import csv_line
     from sonomesh.outputs.records import emit
     from sonomesh.plots.maps import save_figure
@@ -167,11 +166,11 @@ def _keep(
     else:
         for row in rows:
             print("{id}: x {x:.3f}, y {y:.3f}, z {z:.3f} m, ±{error_m:.3f} m".format_map(row))
-        print(f"From {len(found.places)} places. The table is {out}, and the plot {plot}.")
+        print(f"From {len(found.places)} positions. The table is {out}, and the plot {plot}.")
     if found.is_framed:
-        log.info("The errors are within the shape; its frame is as good as the rough places.")
+        log.info("The errors are within the shape; its frame is as good as the rough positions.")
     else:
-        log.warning("The frame is arbitrary, and may be mirrored: fix it with rough places.")
+        log.warning("The frame is arbitrary, and may be mirrored: fix it with rough positions.")
     return found
 
 

@@ -8,8 +8,7 @@ from fusion_center.stages import PowerMap, Spectrum
 from protocol.arrays import Floats
 from protocol.layout import Layout
 from protocol.wire import RAW_BYTES_PER_S
-from sonomesh.live.loop import Update
-from sonomesh.outputs.report import Record
+from sonomesh.outputs.records import Record, Update
 
 SPECTRUM_POINTS = 256  # at most, evenly spaced in pitch: about one to two pixels each
 QUIETEST = 1e-6  # of the spectrum's peak, and below what the page shows

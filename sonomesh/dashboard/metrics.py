@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from sonomesh.outputs.report import Record
+from sonomesh.outputs.records import Record
 
 # The metric's kind, name and help, the record's field, and the factor to a base unit.
 Row = tuple[type[Counter] | type[Gauge], str, str, str, float]

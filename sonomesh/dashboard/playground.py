@@ -5,12 +5,12 @@ from collections import deque
 from pydantic import BaseModel, ConfigDict, Field
 
 from protocol.simulation import Count, Point, Request, ask
-from sonomesh.live.station import Station
-from sonomesh.outputs.report import Record
+from sonomesh.live.center import LiveCenter
+from sonomesh.outputs.records import Record
 from sonomesh.presets import resolve_preset
 
 LONGEST_RT60_S = 1.0  # the echoes go by its cube, and a simulator must keep up with the clock
-PATIENCE_S = 10.0  # a simulator that has just started is still computing its room
+TIMEOUT_S = 10.0  # a simulator that has just started is still computing its room
 
 
 class Change(BaseModel):
@@ -30,24 +30,24 @@ class Change(BaseModel):
 class Playground:
     """For the simulator whose audio is on `port`. `settings` are the last known, if any."""
 
-    def __init__(self, host: str, port: int, station: Station) -> None:
-        self._host, self._port, self._station = host, port, station
+    def __init__(self, host: str, port: int, live: LiveCenter) -> None:
+        self._host, self._port, self._live = host, port, live
         self._wanted_budget: deque[int] = deque(maxlen=1)
         self._scene: Record = {}
 
     @property
     def settings(self) -> Record:
-        return self._scene | {"budget": self._station.center.method.encoding.budget}
+        return self._scene | {"budget": self._live.center.method.encoding.budget}
 
     def change(self, change: Change) -> str | None:
-        """Wait for the simulator, and give its objection if it has one. An empty change only asks.
+        """Wait for the simulator, and give its refusal if it has one. An empty change only asks.
 
         Raises `InputError` for a budget that cannot be kept, and `TimeoutError`.
         """
         if change.budget is not None:
-            resolve_preset(self._station.service.site.preset, change.budget)
+            resolve_preset(self._live.service.site.preset, change.budget)
         request = Request(command="change", **change.model_dump(exclude={"budget"}))
-        reply = ask(self._host, self._port, request, timeout_s=PATIENCE_S)
+        reply = ask(self._host, self._port, request, timeout_s=TIMEOUT_S)
         self._scene = {
             "sounds": reply.sounds,
             # A file's path is the simulator's own business.
@@ -66,4 +66,4 @@ class Playground:
     def apply_budget(self) -> None:
         """For the fusion center's own thread, as only that may touch its sockets."""
         if self._wanted_budget:
-            self._station.change_budget(self._wanted_budget.pop())
+            self._live.change_budget(self._wanted_budget.pop())

@@ -19,28 +19,28 @@ from starlette.types import ASGIApp
 from protocol.errors import InputError, ProtocolError
 from protocol.toml_files import explain
 from sonomesh.dashboard.address import Access
-from sonomesh.dashboard.board import Board
-from sonomesh.dashboard.guard import PAGE_FILES, Guard
+from sonomesh.dashboard.broadcast import Broadcaster
+from sonomesh.dashboard.guard import PAGE_FILES, AccessMiddleware
 from sonomesh.dashboard.metrics import StatusCollector
 from sonomesh.dashboard.playground import Change, Playground
-from sonomesh.outputs.report import Record
+from sonomesh.outputs.records import Record
 
 PAGE_FOLDER = Path(__file__).with_name("page")
 MOST_STREAMS = 32
 LONGEST_CHANGE_BYTES = 2048  # half of what the simulator takes, so that any fits once packed
 
 
-def application(board: Board, access: Access, playground: Playground | None) -> ASGIApp:
+def application(broadcaster: Broadcaster, access: Access, playground: Playground | None) -> ASGIApp:
     def latest_status() -> Record:
-        if board.status is None:
+        if broadcaster.status is None:
             raise HTTPException(503, "The fusion center is starting: ask again in a second.")
-        return board.status
+        return broadcaster.status
 
     async def page(_: Request) -> Response:
         return FileResponse(PAGE_FOLDER / "index.html")
 
     async def status(_: Request) -> Response:
-        return JSONResponse(latest_status() | {"estimate": board.estimate})
+        return JSONResponse(latest_status() | {"estimate": broadcaster.estimate})
 
     async def metrics(_: Request) -> Response:
         text = generate_latest(StatusCollector(latest_status()))
@@ -48,7 +48,7 @@ def application(board: Board, access: Access, playground: Playground | None) -> 
 
     def stream(path: str, lines: Callable[[], AsyncIterator[bytes]]) -> Route:
         async def endpoint(_: Request) -> Response:
-            if board.readers >= MOST_STREAMS:
+            if broadcaster.readers >= MOST_STREAMS:
                 raise HTTPException(503, f"{MOST_STREAMS} streams are open already: close one.")
             return StreamingResponse(lines(), media_type="application/x-ndjson")
 
@@ -58,13 +58,13 @@ def application(board: Board, access: Access, playground: Playground | None) -> 
         Route("/", page),
         Route("/api/status", status),
         Route("/metrics", metrics),
-        stream("/api/estimates", board.estimates),
-        stream("/api/frames", board.frames),
+        stream("/api/estimates", broadcaster.estimates),
+        stream("/api/frames", broadcaster.frames),
         Mount(PAGE_FILES, StaticFiles(directory=PAGE_FOLDER)),
     ]
     if playground:
         routes.append(_playground_route(playground))
-    return Guard(Starlette(routes=routes), access)
+    return AccessMiddleware(Starlette(routes=routes), access)
 
 
 def _playground_route(playground: Playground) -> Route:
@@ -74,13 +74,13 @@ def _playground_route(playground: Playground) -> Route:
         change = await _read_change(request) if request.method == "POST" else Change()
         try:
             async with one_at_a_time:
-                objection = await run_in_threadpool(playground.change, change)
+                refusal = await run_in_threadpool(playground.change, change)
         except InputError as error:
-            objection = str(error)
+            refusal = str(error)
         except (TimeoutError, ProtocolError):
             raise HTTPException(504, "The simulator does not answer: check that it runs.") from None
-        if objection:
-            raise HTTPException(422, objection)
+        if refusal:
+            raise HTTPException(422, refusal)
         return JSONResponse(
             playground.settings | change.model_dump(include={"budget"}, exclude_none=True)
         )

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 
 MOST_CONNECTIONS = 128
 LONGEST_HEAD_BYTES = 2**15  # of a request; browsers send along all cookies of localhost
-FAREWELL_S = 0.3  # for the streams' last lines; then whoever has not read them is cut off
+GRACE_S = 0.3  # for the streams' last lines; then whoever has not read them is cut off
 
 
 def serve(
@@ -25,7 +25,7 @@ def serve(
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             end_streams()
-            asyncio.get_running_loop().call_later(FAREWELL_S, self.cut_off)
+            asyncio.get_running_loop().call_later(GRACE_S, self.cut_off)
             await super().shutdown(sockets)
 
         def cut_off(self) -> None:

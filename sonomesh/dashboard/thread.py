@@ -5,9 +5,9 @@ import threading
 from typing import Self
 
 from sonomesh.dashboard.address import Access, listen
-from sonomesh.dashboard.board import Board
+from sonomesh.dashboard.broadcast import Broadcaster
 from sonomesh.dashboard.playground import Playground
-from sonomesh.live.loop import Update
+from sonomesh.outputs.records import Update
 
 SEND_BUFFER_BYTES = 2**15  # a few frames: a slow reader should skip, and not fall behind
 STOP_WAIT_S = 3.0
@@ -23,7 +23,7 @@ class Dashboard:
         self, address: str, playground: Playground | None = None, *, secret: str | None = None
     ) -> None:
         self._address, self._playground, self._secret = address, playground, secret
-        self._board = Board(playground)
+        self._broadcaster = Broadcaster(playground)
         self._stopping = threading.Event()
 
     def __enter__(self) -> Self:
@@ -44,7 +44,7 @@ class Dashboard:
     def show(self, update: Update) -> None:
         if self._playground:
             self._playground.apply_budget()
-        self._board.post(update)
+        self._broadcaster.publish(update)
 
     def _serve(self, listener: socket.socket, access: Access) -> None:
         # Imported here, so that fusion starts meanwhile. An early browser waits in the backlog.
@@ -52,5 +52,5 @@ class Dashboard:
         from sonomesh.dashboard.server import serve
 
         with listener:
-            app = application(self._board, access, self._playground)
-            serve(app, listener, self._stopping, self._board.close)
+            app = application(self._broadcaster, access, self._playground)
+            serve(app, listener, self._stopping, self._broadcaster.close)

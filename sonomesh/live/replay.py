@@ -11,7 +11,7 @@ from fusion_center.center import FusionCenter
 from fusion_center.follower import Estimate
 from fusion_center.journal import Calibrating, Changed, Received, Solved, Surveying
 from fusion_center.network.status import Status, status_of
-from fusion_center.network.traffic import Meter
+from fusion_center.network.traffic import ByteCounter
 from fusion_center.stages import Method
 from protocol.errors import InputError
 from sonomesh.live.recording import Entry, TruthSeen, WallClock, read_recording
@@ -32,7 +32,7 @@ class Replay:
         self.center = FusionCenter(layout, self._method(method), header.calibration)
         self.origin_unix_s = self._now_s = 0.0
         self._next = next(self._entries, None)
-        self._meters: dict[str, Meter] = defaultdict(Meter)
+        self._counters: dict[str, ByteCounter] = defaultdict(ByteCounter)
         self._dropped_windows = 0
         self._began_s: float | None = None
 
@@ -44,8 +44,8 @@ class Replay:
         return self._now_s
 
     def status(self) -> Status:
-        meters = [self._meters[name] for name in self.center.layout.names]
-        status = status_of(self.center, meters, self._now_s)
+        counters = [self._counters[name] for name in self.center.layout.names]
+        status = status_of(self.center, counters, self._now_s)
         return replace(status, dropped_windows=self._dropped_windows)
 
     def truths(self) -> Iterator[TruthSeen]:
@@ -76,7 +76,7 @@ class Replay:
     def _carry_out(self, entry: Entry) -> Estimate | None:
         match entry:
             case Received(time_s, channel, packet) if channel < len(self.center.links):
-                self._meters[self.center.layout.names[channel]].count_message(len(packet), time_s)
+                self._counters[self.center.layout.names[channel]].count_message(len(packet), time_s)
                 self.center.receive(channel, packet, time_s)
             case Solved(time_s, block, dropped):
                 self._dropped_windows = dropped

@@ -109,7 +109,7 @@ class Scorer:
         return errors
 
 
-class TruthFeed:
+class TruthSubscriber:
     """A subscription to the simulator's truth socket."""
 
     def __init__(self, host: str, port: int) -> None:

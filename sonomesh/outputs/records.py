@@ -1,14 +1,33 @@
-"""The JSON Lines that the commands print."""
+"""The records that the commands print as JSON Lines, and hand to their other outputs."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from fusion_center.follower import Estimate
 from fusion_center.stages import Source
+from protocol.layout import Layout
+from protocol.simulation import Truth
+
+Record = dict[str, Any]
 
 
-def source_record(source: Source) -> dict[str, Any]:
+@dataclass(frozen=True, eq=False)
+class Update:
+    """A record, with what else a picture of it needs."""
+
+    record: Record
+    layout: Layout
+    estimate: Estimate | None = None
+    truth: Truth | None = None  # the simulator's latest
+
+
+Watcher = Callable[[Update], None]
+"""Called in the fusion center's own loop, so it must never wait."""
+
+
+def source_record(source: Source) -> Record:
     x, y, z = (round(value, 4) for value in source.position)
     return {
         "id": source.id,
@@ -21,7 +40,7 @@ def source_record(source: Source) -> dict[str, Any]:
     }
 
 
-def estimate_record(estimate: Estimate, names: Sequence[str], **when: Any) -> dict[str, Any]:
+def estimate_record(estimate: Estimate, names: Sequence[str], **when: Any) -> Record:
     """`when` is the field that gives the time: `time` live, and `time_s` for a recording."""
     return {
         "type": "estimate",

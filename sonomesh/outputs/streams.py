@@ -10,7 +10,7 @@ import zmq
 from protocol.messages.sockets import bind, host_and_port
 from sonomesh.files.new import NewFile
 from sonomesh.files.spreadsheets import csv_line
-from sonomesh.live.loop import Update, Watcher
+from sonomesh.outputs.records import Update, Watcher
 
 SOURCE_COLUMNS = ("id", "x", "y", "z", "confidence", "error_m", "doubt")
 QUEUED_RECORDS = 256  # for each subscriber; one that reads no further loses the rest

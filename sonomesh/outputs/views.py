@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from protocol.wire import RAW_BYTES_PER_S
-from sonomesh.outputs.report import Record
+from sonomesh.outputs.records import Record
 
 STATE_STYLES = {"waiting": "yellow", "live": "green", "silent": "dim", "dead": "bold red"}
 LINE_WIDTH = 100  # of the summary where there is no terminal to ask

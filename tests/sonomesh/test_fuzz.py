@@ -20,7 +20,7 @@ from support.free_field import LAYOUT, bursts, encode, heard
 
 from fusion_center.center import FusionCenter
 from fusion_center.network.status import status_of
-from fusion_center.network.traffic import Meter
+from fusion_center.network.traffic import ByteCounter
 from fusion_center.sync.storage import Calibration, KnownDelay
 from protocol.codec.encoding import DEFAULT_ENCODING, SAMPLE_RATE
 from protocol.errors import InputError, ProtocolError
@@ -35,7 +35,7 @@ from protocol.messages.packet import (
     Stamp,
 )
 from protocol.site.config import load_site
-from sonomesh.live.site_folder import load_calibration
+from sonomesh.live.calibration_file import load_calibration
 from sonomesh.presets import PRESETS
 
 BLOCK_S, BLOCK_SAMPLES = DEFAULT_ENCODING.block_s, DEFAULT_ENCODING.block_samples
@@ -123,7 +123,7 @@ def run(stored, tamper=lambda channel, packet: packet, blocks=BLOCKS):
                 center.ping(channel, now_s).pack()
         if estimate := center.poll(now_s + BLOCK_S / 2 + 0.01):
             positions += [source.position for source in estimate.sources]
-        json.dumps(asdict(status_of(center, [Meter()] * 8, now_s)), allow_nan=False)
+        json.dumps(asdict(status_of(center, [ByteCounter()] * 8, now_s)), allow_nan=False)
     center.synchronizer.stored()
     return positions
 

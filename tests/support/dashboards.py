@@ -12,9 +12,9 @@ from fusion_center.network.status import NodeStatus, Status
 from fusion_center.network.traffic import Traffic
 from fusion_center.stages import PowerMap, Source, Spectrum
 from protocol.layout import Layout
-from sonomesh.live.loop import Update
+from sonomesh.live.report import Reporter
 from sonomesh.live.scoring import Scorer
-from sonomesh.outputs.report import Reporter
+from sonomesh.outputs.records import Update
 
 MARKUP = '<script>alert("x")</script>'
 CORNERS = [[0.5, 0.5, 1], [7.5, 0.5, 2], [7.5, 4.5, 1], [0.5, 4.5, 2]]

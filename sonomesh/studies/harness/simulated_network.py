@@ -14,7 +14,7 @@ from fusion_center.follower import Estimate
 from fusion_center.network.service import PING_INTERVAL_S
 from fusion_center.stages import Finding, PowerMap, Spectra
 from node.inputs.blocks import Block
-from node.network.timestamping import Transmitter
+from node.network.timestamping import Packetizer
 from protocol.arrays import Floats
 from protocol.codec.encoding import BUDGET_WINDOW_S, SAMPLE_RATE
 from protocol.layout import Layout
@@ -63,7 +63,7 @@ class SimulatedNetwork:
         self._sent: list[deque[tuple[float, int]]] = [deque() for _ in cards]
         self._serials = count()
         self._resume_s = 0.0
-        self._nodes: list[Transmitter] = []
+        self._nodes: list[Packetizer] = []
 
     @property
     def now_s(self) -> float:
@@ -109,7 +109,7 @@ class SimulatedNetwork:
         for channel, counter in enumerate(self._counts):
             fusion, stream = SampleClock(), int(self._random.integers(2**16))
             fusion.observe(stream, sample, self.now_s + self._delay_s())
-            self._nodes.append(Transmitter(welcome, stream, counter, fusion, self._preset.encoder))
+            self._nodes.append(Packetizer(welcome, stream, counter, fusion, self._preset.encoder))
             self._at(self.now_s + self._random.random(), partial(self._ping, channel))
 
     def _capture(self, channel: int, samples: Floats) -> None:

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from node.inputs.blocks import Block
-from node.inputs.dropouts import Losses
-from node.inputs.sample_counter import Counter
+from node.inputs.dropouts import DropoutCounter
+from node.inputs.sample_counter import SampleCounter
 from protocol.codec.encoding import SAMPLE_RATE
 
 TONE_HZ = 440.3
@@ -11,7 +11,7 @@ TONE_HZ = 440.3
 
 def capture(rate, buffers, *, overflow_at=None, arrival=lambda end_s: end_s):
     """The blocks of these 40 ms buffers of a tone whose phase tells the time."""
-    counter, size, blocks = Counter(rate, 2), rate // 25, []
+    counter, size, blocks = SampleCounter(rate, 2), rate // 25, []
     for number in buffers:
         tone = np.sin(2 * np.pi * TONE_HZ * (number * size + np.arange(size)) / rate)
         frames = np.c_[tone, -tone].astype(np.float32)
@@ -58,7 +58,7 @@ def test_buffers_that_were_only_held_up_keep_their_clock():
 
 
 def test_losses_are_all_counted_and_seldom_logged(caplog):
-    losses = Losses()
+    losses = DropoutCounter()
     for n in range(100):
         losses.follow(Block(1 + n // 50, n * 4800, np.zeros((1, 4320)), n / 10))
     assert len(caplog.records) == 1

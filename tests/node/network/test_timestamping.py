@@ -2,7 +2,7 @@ import pytest
 from support.free_field import bursts
 
 from node.inputs.blocks import Block
-from node.network.timestamping import Transmitter
+from node.network.timestamping import Packetizer
 from protocol.codec.encoding import DEFAULT_ENCODING, SAMPLE_RATE
 from protocol.messages.control import Ping, Welcome
 from protocol.messages.packet import AGE_STEP, TIMELINE, Packet
@@ -20,7 +20,7 @@ class Node:
         self.card, fusion = SampleClock(), SampleClock()
         fusion.observe(1, 0, 0.0)
         welcome = Welcome(encoding=DEFAULT_ENCODING, epoch=0, fingerprint=0, sample=0)
-        self.transmitter = Transmitter(welcome, 5, self.card, fusion)
+        self.transmitter = Packetizer(welcome, 5, self.card, fusion)
 
     def hear(self, number, clock=7, ahead=AHEAD):
         now_s = (number + 1) * BLOCK / SAMPLE_RATE

@@ -1,41 +1,41 @@
 import pytest
 
 from fusion_center.network.status import NodeStatus, Status
-from fusion_center.network.traffic import Meter, Traffic
+from fusion_center.network.traffic import ByteCounter, Traffic
 
 
-def send(meter, start_s, seconds, length):
+def send(counter, start_s, seconds, length):
     for half in range(2 * seconds + 1):
-        meter.count_message(length, start_s + half / 2)
+        counter.count_message(length, start_s + half / 2)
 
 
 def test_the_rate_leaves_out_handshakes_and_outages():
-    meter = Meter()
-    meter.count_handshake("data")
-    meter.count_hello(30)
-    send(meter, 3, 20, length=358)  # 400 bytes on the wire
-    meter.count_hello(30)
-    send(meter, 100, 20, length=165)  # 200
-    traffic = meter.traffic(120.1, payload_bytes=0)
+    counter = ByteCounter()
+    counter.count_handshake("data")
+    counter.count_hello(30)
+    send(counter, 3, 20, length=358)  # 400 bytes on the wire
+    counter.count_hello(30)
+    send(counter, 100, 20, length=165)  # 200
+    traffic = counter.traffic(120.1, payload_bytes=0)
     assert traffic.bytes_per_s == pytest.approx(600)
     assert traffic.recent_bytes_per_s == pytest.approx(400)
     assert traffic.handshake_bytes == 552 + 2 * 65
     assert traffic.total_bytes == traffic.handshake_bytes + 41 * 600
-    assert meter.traffic(126, payload_bytes=0).recent_bytes_per_s == 0
+    assert counter.traffic(126, payload_bytes=0).recent_bytes_per_s == 0
 
 
 def test_packets_that_arrive_in_a_heap_after_a_stall_keep_their_rate():
-    meter = Meter()
+    counter = ByteCounter()
     for half in range(41):
-        meter.count_message(358, 15 if 10 < half < 30 else half / 2)
-    assert meter.traffic(20, 0).bytes_per_s == pytest.approx(800)
+        counter.count_message(358, 15 if 10 < half < 30 else half / 2)
+    assert counter.traffic(20, 0).bytes_per_s == pytest.approx(800)
 
 
 def test_the_recent_rate_of_a_flood_is_right():
-    meter = Meter()
+    counter = ByteCounter()
     for millisecond in range(20_000):
-        meter.count_message(65, millisecond / 1000)
-    assert meter.traffic(20, 0).recent_bytes_per_s == pytest.approx(100_000, rel=0.02)
+        counter.count_message(65, millisecond / 1000)
+    assert counter.traffic(20, 0).recent_bytes_per_s == pytest.approx(100_000, rel=0.02)
 
 
 def test_a_node_that_never_sent_does_not_lower_the_mean():

@@ -10,7 +10,7 @@ from support.network import LAYOUT, wait_for
 from node.inputs.blocks import Block
 from node.inputs.file import FileInput
 from node.inputs.simulator import SimulatorInput
-from node.inputs.thread import QUEUE_BLOCKS, Feed
+from node.inputs.thread import QUEUE_BLOCKS, InputThread
 from node.network.token_pool import claim_token
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
@@ -97,7 +97,7 @@ def test_a_feed_keeps_the_newest_blocks_and_then_raises_the_inputs_error():
         raise InputError("the end")
 
     taken = []
-    with Feed(hear, lambda: None) as feed:
+    with InputThread(hear, lambda: None) as feed:
         feed._thread.join()
         with pytest.raises(InputError, match="the end"):
             taken.extend(block.first_sample for block in feed.take())

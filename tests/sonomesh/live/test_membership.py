@@ -16,7 +16,7 @@ from protocol.layout import Layout
 from protocol.messages.packet import STAMP_BYTES, Packet
 from protocol.messages.sockets import MAX_UPLINK_BYTES
 from protocol.site.config import create_site, token_file
-from sonomesh.live.station import Station
+from sonomesh.live.center import LiveCenter
 
 HIT_M = 0.2
 
@@ -26,19 +26,19 @@ class Running(Network):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.station = self.enter_context(Station(folder))
+        self.live = self.enter_context(LiveCenter(folder))
         self.estimates = []
 
     def until(self, condition, meanwhile=lambda: None):
         def step():
             meanwhile()
-            if estimate := self.station.step():
+            if estimate := self.live.step():
                 self.estimates.append(estimate)
 
         wait_for(condition, step)
 
     def status(self, name="mic1"):
-        return next(node for node in self.station.service.status().nodes if node.name == name)
+        return next(node for node in self.live.service.status().nodes if node.name == name)
 
     def receive(self, count, name="mic1"):
         wanted = self.status(name).packets + count
@@ -60,7 +60,7 @@ class Running(Network):
         places = LAYOUT.microphones[np.subtract(channels, 1)] + shift
         layout = Layout(names, places, LAYOUT.room, LAYOUT.height)
         create_site(self.folder, layout, port=self.site.port, replace=True)
-        self.station.step()
+        self.live.step()
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def running(tmp_path):
 def test_a_revoked_key_is_refused_from_its_next_packet(running, caplog):
     token = running.token()
     with closing(joined(running, token)) as uplink:
-        link = running.station.center.links[0]
+        link = running.live.center.links[0]
         uplink.publish(Packet(uplink.stream, 0, 0, 0, 0, b"").pack())
         running.until(lambda: link.packets)
         running.arrange([2, 3, 4, 5])
@@ -83,19 +83,19 @@ def test_a_revoked_key_is_refused_from_its_next_packet(running, caplog):
         running.until(again.done)
     assert "its key is not in the site file" in str(again.exception())
     assert "Refused mic1: its key has been revoked" in caplog.text
-    assert [each.packets for each in (link, *running.station.center.links)] == [1, 0, 0, 0, 0]
+    assert [each.packets for each in (link, *running.live.center.links)] == [1, 0, 0, 0, 0]
 
 
 def test_a_clone_is_refused_and_the_original_goes_on(running, caplog):
     [original] = running.join([1])
-    stream = running.station.center.links[0].stream
+    stream = running.live.center.links[0].stream
     clone = running.node(channel=2)
     running.until(clone.done)
     running.receive(1)
     assert "another running node has the same key" in str(clone.exception())
     assert "Refused mic1: another running node" in caplog.text
     assert not original.done()
-    assert (running.station.center.links[0].stream, running.status().lost) == (stream, 0)
+    assert (running.live.center.links[0].stream, running.status().lost) == (stream, 0)
 
 
 def test_the_successor_of_a_node_that_lost_its_power_is_no_clone(running, caplog):
@@ -130,7 +130,7 @@ def test_a_bad_node_harms_no_other(running):
         model = Packet.unpack(Encoder(DEFAULT_ENCODING, stream=uplink.stream).push(noise)[0])
 
         def packet(ahead=0, **changes):
-            block = int(running.station.service.now_s() / DEFAULT_ENCODING.block_s) - 1 + ahead
+            block = int(running.live.service.now_s() / DEFAULT_ENCODING.block_s) - 1 + ahead
             return replace(model, number=next(numbers), block=block, **changes).pack()
 
         abuses = {

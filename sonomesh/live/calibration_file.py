@@ -1,4 +1,4 @@
-"""What a running fusion center writes in its site's folder. A failure there never stops it."""
+"""The stored calibration of a site. A failure to write it never stops the fusion center."""
 
 import logging
 from contextlib import suppress
@@ -9,33 +9,26 @@ from pydantic import ValidationError
 from fusion_center.sync.storage import Calibration
 from protocol.errors import InputError
 from protocol.files import replace_text
-from protocol.site.config import CALIBRATION_FILE
 
 log = logging.getLogger(__name__)
 
 
-class SiteFolder:
+class CalibrationFile:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.calibration = load_calibration(path / CALIBRATION_FILE)  # as last stored
-        self._writable = True
+        self.calibration = load_calibration(path)  # as last stored
+        self._path, self._writable = path, True
 
     def store(self, calibration: Calibration) -> None:
-        if calibration != self.calibration:
-            self.calibration = calibration
-            self.write(CALIBRATION_FILE, calibration.model_dump_json())
-
-    def write(self, name: str, text: str) -> None:
+        if calibration == self.calibration:
+            return
+        self.calibration = calibration
         try:
-            replace_text(self.path / name, text)
+            replace_text(self._path, calibration.model_dump_json())
             self._writable = True
         except OSError as error:
             if self._writable:
-                log.warning(
-                    "Cannot write in %s (%s), so the calibration will not outlast this run.",
-                    self.path,
-                    error.strerror,
-                )
+                message = "Cannot write in %s (%s), so the calibration will not outlast this run."
+                log.warning(message, self._path.parent, error.strerror)
             self._writable = False
 
 

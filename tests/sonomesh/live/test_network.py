@@ -14,7 +14,7 @@ from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.messages.control import Refusal, unpack_control
 from protocol.messages.keys import new_secret_key, public_key
-from protocol.messages.sockets import listen, node_socket
+from protocol.messages.sockets import client_socket, listen
 from protocol.site.config import token_file
 
 HEAVY = {"scipy", "matplotlib", "pyroomacoustics", "dask", "distributed", "rich", "simulator"}
@@ -163,7 +163,9 @@ def test_a_bad_hello_gets_a_refusal(network, request_, reason):
     with (
         network.fusion() as fusion,
         zmq.Context() as context,
-        node_socket(context, zmq.DEALER, network.token()) as control,
+        client_socket(
+            context, zmq.DEALER, network.site.fusion_key, network.token().secret_key
+        ) as control,
     ):
         control.connect(f"tcp://127.0.0.1:{network.site.port + 1}")
         wait_for(lambda: control.poll(0, zmq.POLLOUT), fusion.step)

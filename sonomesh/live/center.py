@@ -1,9 +1,9 @@
-"""A fusion center at work in a site's folder: it follows the site file, and stores its clocks."""
+"""The live fusion center of a site: it follows the site file, and stores the calibration."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -13,45 +13,58 @@ from fusion_center.center import FusionCenter
 from fusion_center.follower import Estimate
 from fusion_center.localization.array_geometry import appraise
 from fusion_center.network.service import FusionService
-from fusion_center.network.status import Status
 from protocol.errors import InputError
-from protocol.files import Watch
-from protocol.site.config import load_fusion_key, load_site, site_file
-from sonomesh.live.attendant import Attendant
+from protocol.files import Watch, replace_text
+from protocol.site.config import (
+    ADDRESS_FILE,
+    CALIBRATION_FILE,
+    load_fusion_key,
+    load_site,
+    site_file,
+)
+from sonomesh.live.calibration_file import CalibrationFile
 from sonomesh.live.recording import Entry, Recorder, TruthSeen, WallClock
-from sonomesh.live.scoring import TruthFeed
-from sonomesh.live.site_folder import SiteFolder
+from sonomesh.live.requests import RequestHandler
+from sonomesh.live.scoring import TruthSubscriber
 from sonomesh.presets import resolve_preset
 
 log = logging.getLogger(__name__)
 
 WALL_STEP_S = 0.02  # the wall clock is followed in steps, so that a replay tells the same times
-SAVE_INTERVAL_S = 10.0  # crystals hold their course far longer, and memory cards wear
-YOUNG_S = 30.0  # a fresh lock improves by the second, so it is saved more often
-YOUNG_SAVE_INTERVAL_S = 2.0
+SAVE_INTERVAL_S = 10.0  # clock drifts hold far longer, and memory cards wear
+SETTLING_S = 30.0  # a new sync state improves by the second, so it is saved more often
+SETTLING_SAVE_INTERVAL_S = 2.0
 
 
-class Station:
+class LiveCenter:
     """Listens while it is entered. Call `step` in a loop."""
 
-    def __init__(self, site: Path, bind: str | None = None, truth: TruthFeed | None = None) -> None:
+    def __init__(
+        self, site: Path, bind: str | None = None, truth: TruthSubscriber | None = None
+    ) -> None:
         self.origin_unix_s = time.time()
         self._truth = truth
         self._journal: Callable[[Entry], object] = lambda _: None
         self._site = Watch(site_file(site))
         settings = load_site(self._site.path)
-        self._folder = SiteFolder(self._site.path.parent)
+        self._file = CalibrationFile(self._site.path.with_name(CALIBRATION_FILE))
         preset = resolve_preset(settings.preset, settings.budget)
-        self.center = FusionCenter(settings.layout(), preset, self._folder.calibration)
+        self.center = FusionCenter(settings.layout(), preset, self._file.calibration)
         self.service = FusionService(settings, load_fusion_key(site), self.center, bind)
-        self._attendant = Attendant(self.service, self._folder)
-        self._saved_s = self._troubled_s = 0.0
+        self.handler = RequestHandler(self.service, self._save)
+        self.service.on_request = self.handler.reply
+        self.now_s, self.status = self.service.now_s, self.service.status
+        self._saved_s = self._unsettled_s = 0.0
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             # The matrices are small: more threads only take the nodes' CPU.
             stack.enter_context(threadpool_limits(1))
             stack.enter_context(self.service)
+            address = self._site.path.with_name(ADDRESS_FILE)
+            with suppress(OSError):  # commands then try the site's host
+                replace_text(address, f"{self.service.host}:{self.service.site.port + 1}")
+                stack.callback(address.unlink, missing_ok=True)
             if self._truth:
                 stack.enter_context(self._truth)
             stack.callback(self._save)
@@ -62,9 +75,6 @@ class Station:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def now_s(self) -> float:
-        return self.service.now_s()
-
     def record(self, recorder: Recorder) -> None:
         self._journal = self.center.journal = recorder.write
         recorder.write(WallClock(self.origin_unix_s))
@@ -73,9 +83,6 @@ class Station:
         for truth in self._truth.waiting() if self._truth else ():
             self._journal(seen := TruthSeen(self.now_s(), truth))
             yield seen
-
-    def status(self) -> Status:
-        return self.service.status()
 
     def step(self) -> Estimate | None:
         self.service.wait()
@@ -86,11 +93,11 @@ class Station:
             self._follow_site()
         estimate = self.service.step()
         now_s = self.service.now_s()
-        self._attendant.attend(now_s)
+        self.handler.expire()
         if estimate and estimate.note:
-            self._troubled_s = now_s
-        young = now_s - self._troubled_s < YOUNG_S
-        if now_s - self._saved_s > (YOUNG_SAVE_INTERVAL_S if young else SAVE_INTERVAL_S):
+            self._unsettled_s = now_s
+        settling = now_s - self._unsettled_s < SETTLING_S
+        if now_s - self._saved_s > (SETTLING_SAVE_INTERVAL_S if settling else SAVE_INTERVAL_S):
             self._saved_s = now_s
             self._save()
         return estimate
@@ -122,4 +129,4 @@ class Station:
             log.info("%s", sentence)
 
     def _save(self) -> None:
-        self._folder.store(self.center.synchronizer.stored())
+        self._file.store(self.center.synchronizer.stored())

@@ -17,9 +17,9 @@ from fusion_center.network.traffic import Traffic
 from fusion_center.stages import Source
 from protocol.site.config import create_site
 from sonomesh.launcher import free_ports
+from sonomesh.live.report import Reporter
 from sonomesh.live.scoring import Scorer
-from sonomesh.outputs.outlet import CAPACITY, Outlet
-from sonomesh.outputs.report import Reporter
+from sonomesh.outputs.background import CAPACITY, BackgroundWriter
 from sonomesh.outputs.views import LiveView, PlainView
 
 
@@ -100,17 +100,17 @@ def test_a_bad_truth_address_is_one_sentence(fusion):
     assert run.errors == "--truth is '5561': give HOST:PORT, such as 127.0.0.1:5560.\n"
 
 
-def test_a_stalled_outlet_keeps_the_newest_and_counts_the_rest():
+def test_a_stalled_writer_keeps_the_newest_and_counts_the_rest():
     delivered, reading = [], threading.Event()
-    outlet = Outlet(lambda item: (delivered.append(item), reading.wait()))
-    outlet.put(0)
+    writer = BackgroundWriter(lambda item: (delivered.append(item), reading.wait()))
+    writer.write(0)
     wait_for(lambda: delivered)
     for item in range(1, 1000):
-        outlet.put(item)
+        writer.write(item)
     reading.set()
-    outlet.close()
+    writer.close()
     assert delivered == [0, *range(1000 - CAPACITY, 1000)]
-    assert outlet.dropped == 1000 - len(delivered)
+    assert writer.dropped == 1000 - len(delivered)
 
 
 def test_an_estimate_has_the_time_of_its_sound():

@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
 
 from fusion_center.follower import Estimate
 from fusion_center.network.status import NodeStatus, Status
 from fusion_center.network.traffic import Traffic
 from sonomesh.live.scoring import Scorer
-from sonomesh.outputs.records import estimate_record
-
-Record = dict[str, Any]
+from sonomesh.outputs.records import Record, estimate_record
 
 
 class Reporter:

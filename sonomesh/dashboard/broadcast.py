@@ -12,15 +12,14 @@ from pydantic_core import to_json
 
 from sonomesh.dashboard.frames import frame_of
 from sonomesh.dashboard.playground import Playground
-from sonomesh.live.loop import Update
-from sonomesh.outputs.report import Record
+from sonomesh.outputs.records import Record, Update
 
-POSTS_KEPT = 32  # about ten seconds; a program that is further behind loses the older ones
+ITEMS_KEPT = 32  # about ten seconds; a program that is further behind loses the older ones
 HEARTBEAT_S = 2.0  # a slow or finished replay has no news, and a page would take it for lost
 
 
 @dataclass(frozen=True, eq=False)
-class Post:
+class Item:
     """An update and its lines, each made once, by its first reader."""
 
     number: int
@@ -40,82 +39,82 @@ class Post:
         return _line(frame_of(self.update) | {"playground": self.playground})
 
 
-class Board:
-    """`post` is for the fusion center's thread, and all else for the server's."""
+class Broadcaster:
+    """`publish` is for the fusion center's thread, and all else for the server's."""
 
     def __init__(self, playground: Playground | None) -> None:
         self.status: Record | None = None
         self.estimate: Record | None = None
         self._playground = playground
-        self._posts: deque[Post] = deque(maxlen=POSTS_KEPT)
+        self._items: deque[Item] = deque(maxlen=ITEMS_KEPT)
         self._numbers = count(1)
-        self._bells: set[asyncio.Event] = set()
+        self._wakeups: set[asyncio.Event] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
 
-    def post(self, update: Update) -> None:
+    def publish(self, update: Update) -> None:
         settings = self._playground.settings if self._playground else None
-        post = Post(next(self._numbers), update, settings)
-        self._posts.append(post)
-        if post.is_estimate:
+        item = Item(next(self._numbers), update, settings)
+        self._items.append(item)
+        if item.is_estimate:
             self.estimate = update.record
         else:
             self.status = update.record
-        if self._bells and self._loop:
+        if self._wakeups and self._loop:
             with suppress(RuntimeError):  # the server has just ended
-                self._loop.call_soon_threadsafe(self._ring)
+                self._loop.call_soon_threadsafe(self._wake_readers)
 
     @property
     def readers(self) -> int:
-        return len(self._bells)
+        return len(self._wakeups)
 
     def frames(self) -> AsyncIterator[bytes]:
         """For a page: the newest status and estimate, whenever it is ready for more."""
 
-        def newest(posts: list[Post]) -> bytes:
-            kept = {post.is_estimate: post for post in posts}.values()
-            return b"".join(post.frame_line for post in posts if post in kept)
+        def newest(items: list[Item]) -> bytes:
+            kept = {item.is_estimate: item for item in items}.values()
+            return b"".join(item.frame_line for item in items if item in kept)
 
         return self._follow(newest, seen=0, heartbeat=b"\n")
 
     def estimates(self) -> AsyncIterator[bytes]:
         """For a program: each estimate from now on."""
         return self._follow(
-            lambda posts: b"".join(post.record_line for post in posts if post.is_estimate),
-            seen=self._posts[-1].number if self._posts else 0,
+            lambda items: b"".join(item.record_line for item in items if item.is_estimate),
+            seen=self._items[-1].number if self._items else 0,
         )
 
     def close(self) -> None:
         self._closed = True
-        self._ring()
+        self._wake_readers()
 
     async def _follow(
-        self, lines_of: Callable[[list[Post]], bytes], seen: int, heartbeat: bytes = b""
+        self, lines_of: Callable[[list[Item]], bytes], seen: int, heartbeat: bytes = b""
     ) -> AsyncIterator[bytes]:
-        self._loop, bell = asyncio.get_running_loop(), asyncio.Event()
-        self._bells.add(bell)
+        self._loop, wakeup = asyncio.get_running_loop(), asyncio.Event()
+        self._wakeups.add(wakeup)
         try:
             while True:
-                bell.clear()
+                wakeup.clear()
                 # A copy is made in one step, so the other thread cannot disturb it.
-                if posts := [post for post in self._posts.copy() if post.number > seen]:
-                    seen = posts[-1].number
-                    if lines := lines_of(posts):
+                if items := [item for item in self._items.copy() if item.number > seen]:
+                    seen = items[-1].number
+                    if lines := lines_of(items):
                         yield lines
                 elif self._closed:
                     return
                 else:
                     try:
                         async with asyncio.timeout(HEARTBEAT_S if heartbeat else None):
-                            await bell.wait()
+                            await wakeup.wait()
                     except TimeoutError:
                         yield heartbeat
         finally:
-            self._bells.remove(bell)
+            self._wakeups.remove(wakeup)
 
-    def _ring(self) -> None:
-        for bell in self._bells:
-            bell.set()
+    def _wake_readers(self) -> None:
+        for wakeup in self._wakeups:
+            wakeup.set()
 
 
 def _line(record: Record) -> bytes:

@@ -22,14 +22,13 @@ from fusion_center.stages import Source
 from protocol.errors import InputError
 from protocol.site.config import create_site
 from sonomesh.launcher import LOOPBACK, free_ports
-from sonomesh.live.loop import Update
 from sonomesh.live.recording import MAGIC, Recorder, read_recording
-from sonomesh.outputs.records import estimate_record
+from sonomesh.outputs.records import Update, estimate_record
 from sonomesh.outputs.streams import streams
 from sonomesh.presets import PRESETS, resolve_preset
 
 FIXTURE = Path(__file__).with_name("version1.rec")
-SUBSCRIBER = Path(__file__).parents[2] / "examples" / "subscriber.py"
+SUBSCRIBER = Path(__file__).parents[3] / "examples" / "subscriber.py"
 
 
 def replayed(folder, *arguments):
