@@ -1,17 +1,18 @@
 # Each target sets up what it needs in .venv. Options: make demo ARGS="--duration 20"
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: demo test lint
 
-demo: .venv/.installed
+demo: $(VENV)/.installed
 	@$(BIN)/sonomesh demo $(ARGS)
 
-test: .venv/.installed-dev
+test: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
-lint: .venv/.installed-dev
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -22,14 +23,14 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 	  echo "sonomesh needs Python 3.11 or later, and $(PYTHON) is not: name one, as in make demo PYTHON=python3.12." >&2; \
 	  exit 1; }
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing sonomesh in .venv; the first time takes a minute." >&2
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing sonomesh in $(VENV); the first time takes a minute." >&2
 	@$(INSTALL) --editable .
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing sonomesh and its test tools in .venv; the first time takes a minute." >&2
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing sonomesh and its test tools in $(VENV); the first time takes a minute." >&2
 	@$(INSTALL) --editable '.[dev]'
-	@touch $@ .venv/.installed
+	@touch $@ $(VENV)/.installed

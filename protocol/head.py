@@ -96,15 +96,16 @@ def _measured(path: Path) -> Head:
 
 def _read_sofa(path: Path) -> tuple[Floats, Floats, Floats, float]:
     """Places as (azimuth, elevation, distance), responses, delays in samples, and the rate."""
-    import sofar
+    import h5py  # SOFA is netCDF-4, which is HDF5
 
     try:
-        with sofar.SofaStream(str(path)) as file:
-            places, kind = np.array(file.SourcePosition[:], float), file.SourcePosition_Type
-            responses = np.array(file.Data_IR[:], float)
-            delays = np.array(file.Data_Delay[:], float)
-            rate = float(np.ravel(file.Data_SamplingRate[:])[0])
-    except (OSError, AttributeError, ValueError, IndexError):
+        with h5py.File(path) as file:
+            places = np.array(file["SourcePosition"], float)
+            kind = np.ravel(file["SourcePosition"].attrs["Type"]).astype(str)[0]
+            responses = np.array(file["Data.IR"], float)
+            delays = np.array(file["Data.Delay"], float)
+            rate = float(np.ravel(file["Data.SamplingRate"])[0])
+    except (OSError, KeyError, ValueError, IndexError):
         raise InputError(
             f"Cannot read {path} as a head: give a SOFA file of impulse responses."
         ) from None
@@ -112,7 +113,7 @@ def _read_sofa(path: Path) -> tuple[Floats, Floats, Floats, float]:
         raise InputError(f"{path} is not a head: give responses of two ears for each direction.")
     if not np.isfinite(responses).all() or not responses.any():
         raise InputError(f"{path} holds silent or damaged responses: give another SOFA file.")
-    if str(kind).lower() == "cartesian":
+    if kind.lower() == "cartesian":
         x, y, z = places.T
         angles = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
         places = np.column_stack([*angles, np.linalg.norm(places, axis=1)])

@@ -3,7 +3,6 @@ import math
 import numpy as np
 import pyroomacoustics as pra
 import pytest
-import sofar
 
 from protocol.errors import InputError
 from protocol.head import EAR_RATE, RADIUS_M, SPEED_OF_SOUND, TAPS, Head, load_head
@@ -56,8 +55,13 @@ def test_steps_at_one_pose_join_without_a_seam():
     )
 
 
+@pytest.fixture
+def sofar():
+    return pytest.importorskip("sofar", reason="this SOFA writer is installed on Linux only")
+
+
 @pytest.mark.parametrize("cartesian", [False, True])
-def test_a_sofa_file_gives_back_the_head_that_it_was_made_from(tmp_path, cartesian):
+def test_a_sofa_file_gives_back_the_head_that_it_was_made_from(tmp_path, sofar, cartesian):
     def written(azimuths):
         file, radians = sofar.Sofa("SimpleFreeFieldHRIR"), np.radians(azimuths)
         file.Data_IR = np.fft.irfft(np.fft.rfft(load_head().responses[azimuths]), 3 * TAPS)
@@ -78,7 +82,7 @@ def test_a_sofa_file_gives_back_the_head_that_it_was_made_from(tmp_path, cartesi
         load_head(written(np.arange(0, 180, 10)))
 
 
-def test_a_sofa_file_may_give_no_distance_but_must_hold_sound(tmp_path):
+def test_a_sofa_file_may_give_no_distance_but_must_hold_sound(tmp_path, sofar):
     def head_of(responses, name):
         file, azimuths = sofar.Sofa("SimpleFreeFieldHRIR"), np.arange(0, 360, 10)
         file.Data_IR, file.Data_SamplingRate = responses[azimuths], EAR_RATE
