@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 
 from fusion_center.stages import Window
-from protocol.codec.tiles import CLEAR_RISE
+from protocol.codec.tiling import CLEAR_RISE
 from protocol.layout import Layout
 
 QUIETER_DB = 18  # than the median: more than distance explains, as reverberation evens levels out
@@ -33,7 +33,9 @@ def check(window: Window, layout: Layout) -> dict[int, str]:
     faults = {
         channel: "noise only: it misses what the others hear"
         for channel, count in rises.items()
-        if usual >= MANY_RISES and count < DEAF_SHARE * usual and window.encoding.tiling == "onsets"
+        if usual >= MANY_RISES
+        and count < DEAF_SHARE * usual
+        and window.encoding.scheme.marks_onsets
     }
     offsets_db: dict[int, list[float]] = {}
     flats = {c: np.mean([p.flat_permille for p in sent]) for c, sent in window.packets.items()}

@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from node.rate_limit import Budget
-from node.selection.analysis import Analysis, whole_frames
-from node.selection.onsets import Onsets
+from node.selection.analysis import ANALYSES, Analysis
 from protocol.arrays import Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 from protocol.codec.matrix import matrix_numbers, sensing_matrices
@@ -51,9 +49,7 @@ class Encoder:
     @staticmethod
     def analysis(encoding: Encoding, stream: int) -> Analysis:
         """Override this to choose and weight the tiles in another way."""
-        if encoding.tiling == "frames":
-            return partial(whole_frames, encoding)
-        return Onsets(encoding, stream)
+        return ANALYSES[encoding.tiling](encoding, stream)
 
     def restart(self, first_sample: int, cut: int) -> None:
         """Go on with another count of samples."""
@@ -128,9 +124,7 @@ class Encoder:
         tiles = tiles.take(slice(self._fitting(tiles.numbers, empty, allowance)))
         blocks = matrix_numbers(encoding, self.block * encoding.block_frames, tiles.numbers)
         values = (self._matrices.take(blocks, axis=0) @ tiles.values[..., None])[..., 0]
-        levels = tiles.levels
-        if encoding.tiling == "frames":
-            levels = np.sqrt(np.mean(values**2, axis=1))
+        levels = encoding.scheme.tile_levels(tiles.levels, values)
         return pack_tiles(Tiles(tiles.numbers, levels, values), encoding)
 
     def _fitting(self, numbers: Integers, empty: Packet, allowance: float) -> int:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 from typing import Self
 
@@ -10,10 +11,10 @@ import numpy as np
 
 from protocol.arrays import Floats
 from protocol.errors import InputError
+from protocol.room import MAX_SIDE_M, Propagation, Region, Room
 
 SEARCH_MARGIN_M = 2.0  # with no room given: talkers stand a step or two outside the microphones
 MAX_MICROPHONES = 128
-MAX_SIDE_M = 100.0
 TEMPERATURES_C = (-40.0, 60.0)  # any air that people work in; most Fahrenheit readings lie above
 SAME_PLACE_M = 0.001  # less than any capsule's width, and than a tape measure can tell
 # With no room to judge by, microphones spread wider or hung higher than these are taken to be
@@ -51,7 +52,7 @@ class Layout:
         if self.room is None:
             self._check_scale()
         else:
-            self._check_inside(np.array(self.room))
+            self._check_inside(Room.of(self.room))
         self._check_apart()
 
     def sufficient(self) -> Self:
@@ -74,17 +75,25 @@ class Layout:
         """In dry air, in m/s."""
         return float(331.3 * np.sqrt(1 + self.temperature_c / 273.15))
 
+    @cached_property
+    def region(self) -> Region:
+        """Where a source may be: in the room, or else near the microphones; at any given height."""
+        positions = self.known_places if self._placed else np.zeros((1, 3))
+        whole = (
+            Room.of(self.room).region if self.room else Region.around(positions, SEARCH_MARGIN_M)
+        )
+        return whole if self.height is None else whole.at_height(self.height)
+
+    @cached_property
+    def propagation(self) -> Propagation:
+        """How sound gets from a source to a microphone. With no room, no reflection is known."""
+        planes = Room.of(self.room).planes if self.room else np.empty((0, 4))
+        return Propagation(self.speed_of_sound, planes)
+
     @property
     def bounds(self) -> tuple[Floats, Floats]:
-        """The low and high corners of the search; they share one z where the height is given."""
-        if self.room is None:
-            places = self.known_places if self._placed else np.zeros((1, 3))
-            low, high = places.min(axis=0) - SEARCH_MARGIN_M, places.max(axis=0) + SEARCH_MARGIN_M
-        else:
-            low, high = np.zeros(3), np.array(self.room, dtype=float)
-        if self.height is not None:
-            low[2] = high[2] = self.height
-        return low, high
+        """The low and high corners of the region; they share one z where the height is given."""
+        return self.region.bounds
 
     @property
     def nodes_needed(self) -> int:
@@ -98,12 +107,7 @@ class Layout:
     def _check_settings(self) -> None:
         floor, ceiling = -ROOMLESS_HEIGHT_M, ROOMLESS_HEIGHT_M
         if self.room is not None:
-            if len(self.room) != 3 or not all(0 < side <= MAX_SIDE_M for side in self.room):
-                raise InputError(
-                    f"The room is {_size(self.room)}: give three sides in metres (not centimetres "
-                    f"or millimetres), each above 0 and at most {MAX_SIDE_M:g}."
-                )
-            floor, ceiling = 0.0, self.room[2]
+            floor, ceiling = 0.0, Room.of(self.room).ceiling_m
         if self.height is not None and not floor <= self.height <= ceiling:
             raise InputError(
                 f"The height {self.height:g} is outside the room: "
@@ -146,23 +150,19 @@ class Layout:
                 "millimetres: give metres from a floor corner, or the room if it is that large."
             )
 
-    def _check_inside(self, room: Floats) -> None:
-        def outside(places: Floats) -> Floats:
-            return np.asarray(np.maximum(-places, places - room).max(axis=1))
-
-        beyond_m = outside(self.known_places)
+    def _check_inside(self, room: Room) -> None:
+        region, positions = room.region, self.known_places
         # Not numpy's median, whose first call costs half a `locate` in imports.
-        if median((self.known_places / room).max(axis=1)) > WRONG_UNIT_FACTOR:
+        if median((positions / np.abs(region.bounds).max(axis=0)).max(axis=1)) > WRONG_UNIT_FACTOR:
             for unit, per_metre in (("centimetres", 100), ("millimetres", 1000)):
-                if np.median(outside(self.known_places / per_metre)) <= SAME_PLACE_M:
+                if median(region.distances_m(positions / per_metre)) <= SAME_PLACE_M:
                     raise MicrophoneError(
-                        f"The positions reach {self.known_places.max():g} in a room of "
-                        f"{_size(room)} m, which looks like {unit}: "
-                        f"divide them by {per_metre} to give metres."
+                        f"The positions reach {positions.max():g} in a room of {room}, which looks "
+                        f"like {unit}: divide them by {per_metre} to give metres."
                     )
-        if beyond_m.max() > SAME_PLACE_M:
+        if (beyond_m := region.distances_m(positions)).max() > SAME_PLACE_M:
             raise MicrophoneError(
-                f"{self._located(beyond_m.argmax())} is outside the room of {_size(room)} m: "
+                f"{self._located(beyond_m.argmax())} is outside the room of {room}: "
                 "check the room's sides, and measure in metres from a floor corner."
             )
 
@@ -180,7 +180,3 @@ class Layout:
         channel = self._placed[known]
         x, y, z = self.microphones[channel]
         return f"Microphone {self.names[channel]} at ({x:g}, {y:g}, {z:g})"
-
-
-def _size(room: tuple[float, ...] | Floats) -> str:
-    return " x ".join(f"{side:g}" for side in room)

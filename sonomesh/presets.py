@@ -52,7 +52,7 @@ class PresetFile(BaseModel):
     @classmethod
     def of(cls, method: Method) -> Self:
         """Every setting of a preset that has our own solvers."""
-        base = "default" if method.encoding.tiling == "onsets" else "paper"
+        [base] = (p.name for p in PRESETS.values() if p.encoding.scheme is method.encoding.scheme)
         parts = {part: _settings(getattr(method, part)) for part in PARTS}
         return cls.model_validate({"base": base, **parts})
 
@@ -111,7 +111,7 @@ def _changed(settings: Any, changes: Mapping[str, Any], place: str) -> Any:
 
 
 def _with_budget(preset: Preset, budget: int) -> Preset:
-    if preset.encoding.tiling == "frames" and preset.encoding.budget is None:
+    if not preset.encoding.scheme.marks_onsets and preset.encoding.budget is None:
         if budget == DEFAULT_ENCODING.budget:  # callers pass the default on without meaning it
             return preset
         raise InputError(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fusion_center.localization.srp import SteeredResponse
-from protocol.codec.tiles import CLEAR_RISE
+from protocol.codec.tiling import CLEAR_RISE
 
 TIE = 0.85  # two scores within this ratio are a tie
 CLOSED_FIT = 0.85  # of the pairs' own peaks: one delay for each channel explains them all

@@ -63,7 +63,7 @@ def _explain(
 
     if peak.paths.count > 1:  # its echoes tell where it is
         slips_m, harmless = _slips()
-        images = Paths.of(peak.point[None], hearing.layout.room)
+        images = Paths.of(peak.point[None], hearing.layout.propagation)
         around = Paths(images.ends - hearing.places[row].astype(np.float32))
         moved = arrivals.support(around.lengths_m(slips_m)[0])
         stated = max(stated, moved[harmless].max())

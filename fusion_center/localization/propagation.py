@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from protocol.arrays import Complexes, Floats
+from protocol.room import Propagation
 
 REFLECTION = 0.6  # of a wall, in amplitude: between plaster and carpet
 DIFFUSE_M = 1.5  # nearer than this the direct sound outweighs the rest, and gains no more weight
@@ -19,11 +20,8 @@ class Paths:
     ends: Floats
 
     @classmethod
-    def of(cls, microphones: Floats, room: tuple[float, float, float] | None = None) -> Self:
-        ends = np.repeat(microphones[:, None], 1 if room is None else 7, axis=1)
-        for axis, side in enumerate(room or ()):
-            ends[:, 1 + 2 * axis, axis] *= -1
-            ends[:, 2 + 2 * axis, axis] = 2 * side - microphones[:, axis]
+    def of(cls, microphones: Floats, propagation: Propagation | None = None) -> Self:
+        ends = propagation.images(microphones) if propagation else microphones[:, None]
         return cls(ends.astype(np.float32))
 
     @property

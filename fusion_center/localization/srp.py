@@ -117,5 +117,7 @@ class SteeredResponse:
 
 def _search(layout: Layout, microphones: Integers, echoes: bool) -> Search:
     places = layout.microphones[microphones]
-    mirrored = Paths.of(places, layout.room) if echoes and layout.room is not None else None
+    mirrored = (
+        Paths.of(places, layout.propagation) if echoes and len(layout.propagation.planes) else None
+    )
     return Search(layout.bounds, Paths.of(places), mirrored)

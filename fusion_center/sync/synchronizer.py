@@ -134,7 +134,7 @@ class Synchronizer:
         self._up = [name for name in up if name in model.clocks]
         self._in_step = self._anchors(self._up)
         free = model.count_clocks(self._up) > 1
-        if not (free or self.is_surveying) or window.encoding.tiling != "onsets":
+        if not (free or self.is_surveying) or not window.encoding.scheme.marks_onsets:
             return
         if sound := self._catcher.observe(self.state, layout, window, recover, self._in_step):
             self._acquisition.places.add(sound, model)

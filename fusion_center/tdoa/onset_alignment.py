@@ -10,11 +10,11 @@ import numpy as np
 from fusion_center.stages import Window
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
-from protocol.codec.tiles import CLEAR_RISE, LEVELS
+from protocol.codec.tiling import CLEAR_RISE, OnsetTiling
 
 INSTANT_FRAMES = 3  # that hold one instant
 PEAK_FRAMES = 2  # on each side of a match, that belong to it
-LEAST_RISE = float(LEVELS["onsets"][1])
+LEAST_RISE = float(OnsetTiling.levels[1])
 CLAP_BANDS = 0.55  # of the bands rise at once in a clap; in 99 blocks of speech in 100, fewer do
 MOST_SHIFT_S = 0.28  # between two sound cards' delays; under half the time between quick claps
 RHYTHM = 1.6  # a match no better than this against another shift may be the next beat

@@ -14,7 +14,7 @@ from fusion_center.tdoa.least_squares import (
 from fusion_center.tdoa.multistart import WIDEST_SCALE_M
 from fusion_center.tdoa.observations import Arrivals
 from protocol.arrays import Floats
-from protocol.layout import MAX_SIDE_M
+from protocol.room import MAX_SIDE_M
 
 STARTS = 24  # of the descent, as many of them end in a poor minimum
 UNKNOWN_M = 20.0  # the prior's deviation of a microphone's place, or of an offset

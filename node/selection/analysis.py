@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from node.selection.onsets import Onsets
 from protocol.arrays import Floats
 from protocol.codec.encoding import Encoding
 from protocol.codec.tiles import Tiles
@@ -14,8 +15,18 @@ from protocol.codec.tiles import Tiles
 Analysis = Callable[[Floats, int], Tiles]
 
 
-def whole_frames(encoding: Encoding, samples: Floats, block: int) -> Tiles:
+def whole_frames(encoding: Encoding, _stream: int) -> Analysis:
     """Every complete frame as it is: the x̄ of equation (14)."""
-    frames = samples.reshape(-1, encoding.frame_samples)
-    numbers = np.flatnonzero(np.isfinite(frames).all(axis=1))
-    return Tiles(numbers, np.ones(len(numbers)), frames[numbers])
+
+    def analyse(samples: Floats, _block: int) -> Tiles:
+        frames = samples.reshape(-1, encoding.frame_samples)
+        numbers = np.flatnonzero(np.isfinite(frames).all(axis=1))
+        return Tiles(numbers, np.ones(len(numbers)), frames[numbers])
+
+    return analyse
+
+
+ANALYSES: dict[str, Callable[[Encoding, int], Analysis]] = {  # by tiling
+    "onsets": Onsets,
+    "frames": whole_frames,
+}

@@ -7,9 +7,10 @@ import numpy as np
 
 from node.selection.steady import has_structure, tones
 from protocol.arrays import Flags, Floats, Integers
-from protocol.codec.encoding import HIGHEST_HZ, Encoding
+from protocol.codec.encoding import Encoding
 from protocol.codec.matrix import bin_signs
-from protocol.codec.tiles import LEVELS, Tiles
+from protocol.codec.tiles import Tiles
+from protocol.codec.tiling import HIGHEST_HZ, OnsetTiling
 
 FADE_SAMPLES = 1200  # 25 ms: a sharper edge is a click that every node hears at the same time
 FLOOR_SHARE = 0.5  # of a band's noise floor, added to what came before: noise alone rises little
@@ -72,7 +73,7 @@ class Onsets:
 
         weights = np.maximum(1 - 1 / rise, LEAST_WEIGHT) / np.sqrt(power) * self._signs.ravel()
         values = (spectra * weights).reshape(-1, bins).take(numbers, axis=0)
-        levels = LEVELS["onsets"][LEVEL_EDGES.searchsorted(merits.take(numbers))]
+        levels = OnsetTiling.levels[LEVEL_EDGES.searchsorted(merits.take(numbers))]
         return Tiles(numbers, levels, values.view(np.float32))
 
     def _before(self, power: Floats, whole: Flags, settled: Floats, block: int) -> Floats:

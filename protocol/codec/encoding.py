@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
 
 from protocol.arrays import Floats
+from protocol.codec.tiling import LOWEST_HZ, TILINGS, Tiling
 from protocol.wire import RAW_BYTES_PER_S
 
 SAMPLE_RATE = 48_000
@@ -13,8 +14,6 @@ BLOCK_SAMPLES = 24_576  # 0.512 s: two packets a second, and whole frames for bo
 LONGEST_BLOCK_SAMPLES = 4 * BLOCK_SAMPLES  # any longer, and a live node would seem dead
 SHORTEST_PACKET_BYTES = 240  # four times what the header, framing and encryption take
 BUDGET_WINDOW_S = 10.0  # the budget holds over any stretch this long
-LOWEST_HZ = 190.0  # below lie hum, rumble and room modes, with no timing in them
-HIGHEST_HZ = 8_000.0  # above, a centimetre of error in a microphone's place spoils the phase
 FLOAT_BITS = 32
 
 
@@ -77,8 +76,13 @@ class Encoding(BaseModel):
         return encoding
 
     @property
+    def scheme(self) -> Tiling:
+        """What the name in `tiling` stands for."""
+        return TILINGS[self.tiling]
+
+    @property
     def hop_samples(self) -> int:
-        return self.frame_samples // 2 if self.tiling == "onsets" else self.frame_samples
+        return self.frame_samples // self.scheme.hops_per_frame
 
     @property
     def block_frames(self) -> int:
@@ -91,7 +95,7 @@ class Encoding(BaseModel):
     @property
     def columns(self) -> int:
         """The real values in a tile."""
-        return 2 * self.tile_bins if self.tiling == "onsets" else self.frame_samples
+        return self.scheme.shape(self.frame_samples, self.tile_bins, self.bin_hz)[1]
 
     @property
     def bin_hz(self) -> float:
@@ -100,9 +104,7 @@ class Encoding(BaseModel):
     @property
     def bands(self) -> int:
         """The tiles in a frame."""
-        if self.tiling == "frames":
-            return 1
-        return int((HIGHEST_HZ - LOWEST_HZ) / self.bin_hz) // self.tile_bins
+        return self.scheme.shape(self.frame_samples, self.tile_bins, self.bin_hz)[0]
 
     @property
     def bins(self) -> slice:

@@ -7,8 +7,7 @@ import numpy as np
 from protocol.arrays import Floats, Integers
 from protocol.codec.encoding import Encoding
 
-ONSET_BLOCKS = 16  # so that what one block misses of a lasting sound, the next frame's catches
-FRAME_STRIDE = 5  # shares no factor with ONSET_BLOCKS, so each band meets every block
+FRAME_STRIDE = 5  # shares no factor with the number of blocks, so each band meets every block
 
 
 def standard_normal(seed: int, count: int) -> Floats:
@@ -24,7 +23,7 @@ def sensing_matrices(encoding: Encoding) -> Floats:
     if encoding.matrix is not None:
         matrices = np.array([encoding.matrix])
     else:
-        blocks = ONSET_BLOCKS if encoding.tiling == "onsets" else 1
+        blocks = encoding.scheme.matrix_blocks
         draws = standard_normal(encoding.matrix_seed, blocks * encoding.rows * encoding.columns)
         q, r = np.linalg.qr(draws.reshape(blocks, encoding.rows, encoding.columns).mT)
         # With a positive diagonal this is Gram–Schmidt, whichever LAPACK computes it.

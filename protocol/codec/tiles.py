@@ -12,13 +12,6 @@ from protocol.codec.encoding import Encoding
 from protocol.codec.quantiser import dequantise, nearest, quantise
 from protocol.errors import ProtocolError
 
-# A tile travels as a level, its RMS, and a shape. An onset tile's level is its weight; a frame's
-# spans -144 to +47 dB of full scale.
-LEVELS: dict[str, Floats] = {
-    "onsets": np.array([1.0, 2.5, 4.0, 5.0], np.float32),
-    "frames": 2 ** (np.arange(256, dtype=np.float32) / 8 - 24),
-}
-CLEAR_RISE = float(LEVELS["onsets"][2])  # noise and steady sounds next to never reach this level
 COUNT_BITS = 12
 RICE_BITS = 4
 HEADER_BYTES = (COUNT_BITS + RICE_BITS) // 8
@@ -70,7 +63,7 @@ def pack_tiles(tiles: Tiles, encoding: Encoding) -> bytes:
     tiles = tiles.take(np.argsort(tiles.numbers))
     gaps = _gaps(tiles.numbers)
     rice, _ = _best_rice(gaps)
-    level_codes = nearest(tiles.levels, LEVELS[encoding.tiling])
+    level_codes = nearest(tiles.levels, encoding.scheme.levels)
     rms = np.sqrt(np.einsum("tr,tr->t", tiles.values, tiles.values) / encoding.rows)
     shapes = tiles.values / np.maximum(rms, LEAST_RMS)[:, None]
     # Quotients go last, in unary, so that the rest has fixed widths and unpacks without a loop.
@@ -104,12 +97,12 @@ def unpack_tiles(payload: bytes, encoding: Encoding) -> Tiles:
     values = dequantise(codes, encoding.bits).reshape(count, encoding.rows)
     if not np.abs(values).max(initial=0) <= encoding.rows + 8:  # far above any unit-RMS shape
         raise ProtocolError("a tile's values are out of range")
-    rms = LEVELS[encoding.tiling][_from_bits(levels, count, widths[0])]
+    rms = encoding.scheme.levels[_from_bits(levels, count, widths[0])]
     return Tiles(numbers, rms, values * rms[:, None])
 
 
 def _level_bits(encoding: Encoding) -> int:
-    return (len(LEVELS[encoding.tiling]) - 1).bit_length()
+    return (len(encoding.scheme.levels) - 1).bit_length()
 
 
 def _gaps(ascending: Integers) -> Integers:

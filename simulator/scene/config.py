@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from protocol.arrays import Floats
 from protocol.errors import InputError
-from protocol.layout import MAX_MICROPHONES, MAX_SIDE_M, Layout
+from protocol.layout import MAX_MICROPHONES, Layout
+from protocol.room import MAX_SIDE_M
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
 from simulator.scene.clocks import Clocks

@@ -65,7 +65,7 @@ def demo(
     if http not in (options.HTTP, options.OFF):
         listen(http).close()  # a taken port is told before anything starts
     # Whole frames hold too few frequencies to time a sound by.
-    free_clocks = resolve_preset(preset, budget).encoding.tiling == "onsets" and not shared_clock
+    free_clocks = resolve_preset(preset, budget).encoding.scheme.marks_onsets and not shared_clock
     preset = preset if preset in PRESETS else str(Path(preset).resolve())
     layout = _checked_layout(scene, nodes, sound)
     relayed = Impairment(delay, jitter, loss) != Impairment()

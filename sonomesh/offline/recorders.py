@@ -44,7 +44,7 @@ class Recorders:
     """The timeline is the first channel's time. Channel n counts on clock n + 1."""
 
     def __init__(self, channels: Sequence[Channel], layout: Layout, preset: Preset) -> None:
-        if preset.encoding.tiling != "onsets":
+        if not preset.encoding.scheme.marks_onsets:
             raise InputError(f"The preset {preset.name} cannot time a sound: use the default one.")
         self._channels, self._layout, self._preset = channels, layout, preset
         self.mesh = Mesh(layout, preset)  # of the latest pass

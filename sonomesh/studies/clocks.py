@@ -89,7 +89,7 @@ class Outcome:
 
 def run(plan: Plan) -> Report:
     (preset, *others) = plan.presets or (PRESETS["default"],)
-    if others or preset.encoding.tiling != "onsets":
+    if others or not preset.encoding.scheme.marks_onsets:
         raise InputError("The clocks study takes one preset, whose base is `default`.")
     names = plan.select_rows(CASES, on_request=HOURS)
     outcomes = plan.repeat_rows(partial(_trial, names, preset, plan.sounds), RUNS)

@@ -65,7 +65,7 @@ def run(plan: Plan) -> Report:
 def _compressed(preset: Preset, compression: float | None) -> Preset:
     """Only a seeded matrix over whole frames can be drawn again with other rows."""
     encoding = preset.encoding
-    fixed = preset is UNCOMPRESSED or encoding.tiling != "frames" or encoding.matrix is not None
+    fixed = preset is UNCOMPRESSED or encoding.scheme.marks_onsets or encoding.matrix is not None
     if compression is None or fixed:
         return preset
     rows = round((1 - compression) * encoding.columns)

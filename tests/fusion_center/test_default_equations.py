@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.free_field import LAYOUT, MICROPHONES, ROOM, SOURCE, bursts, heard
+from support.free_field import LAYOUT, MICROPHONES, SOURCE, bursts, heard
 
 from fusion_center.jitter_buffer import make_window
 from fusion_center.localization import spatial_sbl as separation
@@ -53,7 +53,9 @@ def test_the_frequency_stage_is_equation_21_on_each_tile(window):
 
 @pytest.mark.parametrize("points", [[SOURCE], [SOURCE, [4, 1, 2], [3, 3, 1]]])
 def test_the_spatial_stage_is_equation_12_on_each_tile(window, points):
-    lengths = list(Paths.of(MICROPHONES, ROOM).lengths_m(np.array(points)).transpose(2, 0, 1))
+    lengths = list(
+        Paths.of(MICROPHONES, LAYOUT.propagation).lengths_m(np.array(points)).transpose(2, 0, 1)
+    )
     values = TileSbl()(window).values
     fast = separation.Separation.of(values, lengths, WAVENUMBERS, tile_bins=BINS, rounds=3)
     for tile in range(0, len(fast.numbers), 11):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from protocol.codec.encoding import DEFAULT_ENCODING, PAPER_ENCODING
 from protocol.codec.matrix import fingerprint, sensing_matrices, standard_normal
 from protocol.codec.quantiser import dequantise, distortion, quantise
-from protocol.codec.tiles import LEVELS, Tiles, pack_tiles, payload_bytes, unpack_tiles
+from protocol.codec.tiles import Tiles, pack_tiles, payload_bytes, unpack_tiles
+from protocol.codec.tiling import OnsetTiling
 from protocol.errors import ProtocolError
 from protocol.messages.packet import AGE_STEP, NO_PING, STAMP_BYTES, Packet, Stamp
 
@@ -48,7 +49,7 @@ def test_tiles_come_back_within_the_quantisers_error(numbers, bits):
     numbers = random.permutation(list(numbers))
     shapes = random.normal(size=(len(numbers), encoding.rows))
     shapes /= np.sqrt(np.mean(shapes**2, axis=1, keepdims=True))
-    levels = random.choice(LEVELS["onsets"], len(numbers))
+    levels = random.choice(OnsetTiling.levels, len(numbers))
     payload = pack_tiles(Tiles(numbers, levels, shapes), encoding)
     tiles, order = unpack_tiles(payload, encoding), np.argsort(numbers)
     assert len(payload) == payload_bytes(numbers, encoding)
