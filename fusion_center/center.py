@@ -3,24 +3,37 @@
 All times are on the timeline: seconds since the fusion center started.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
 
-from fusion_center.follower import Estimate, span_blocks
+from fusion_center.diagnostics import FaultTally, meter_faults
 from fusion_center.jitter_buffer import JitterBuffer
 from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.link_stats import LinkStats
-from fusion_center.stages import Method
+from fusion_center.localization.array_geometry import unplaced_note
+from fusion_center.stages import Estimate, Finding, Method, PowerMap, Window
 from fusion_center.sync.storage import Calibration
-from fusion_center.sync.synchronizer import Synchronizer
-from fusion_center.timed_follower import TimedFollower
+from fusion_center.sync.synchronizer import DRIFTED, Synchronizer
+from fusion_center.tracking.detections import Detection
+from fusion_center.tracking.tracker import Tracker
+from fusion_center.windowing import MOVING_WINDOW_S, STILL_WINDOW_S, newest_sources, still_sources
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.control import Ping
+from protocol.messages.packet import TIMELINE, Packet
 
 REMINDER_S = 2.0  # how often to say that no node is there
 
 
 class FusionCenter:
+    """Jitter buffer, clock sync, frequency solver, spatial solver and tracker, in that order.
+
+    The live service calls `receive` and `poll`. A replay or a recording knows which packets came
+    in time, and calls `solve` itself.
+    """
+
     def __init__(
         self, layout: Layout, method: Method, calibration: Calibration | None = None
     ) -> None:
@@ -29,11 +42,13 @@ class FusionCenter:
         self.journal: Callable[[Event], object] = lambda _: None
         self.epoch = 0
         self.synchronizer = Synchronizer(layout, calibration)
-        self._follower = TimedFollower(layout, method, self.synchronizer)
+        self._tracker = Tracker()
         self._buffer = JitterBuffer(
             method.encoding, [LinkStats() for _ in layout.names], self.epoch
         )
         self._reported_s: float | None = None
+        self._withheld = False  # whether the clocks were too poor for some source of this window
+        self._begin()
 
     def change(self, layout: Layout, method: Method) -> None:
         """Go on with other nodes or settings. Nodes keep their counts and clocks by name."""
@@ -44,7 +59,8 @@ class FusionCenter:
             self.epoch += 1
         self.layout, self.method = layout, method
         self._buffer = self._buffer.changed(method.encoding, links, self.epoch)
-        self._follower.change(layout, method)
+        self.synchronizer.rearrange(layout)
+        self._begin()
 
     @property
     def links(self) -> list[LinkStats]:
@@ -55,12 +71,24 @@ class FusionCenter:
         """Windows left unsolved because a newer one was already due."""
         return self._buffer.dropped_windows
 
+    @property
+    def still_blocks(self) -> int:
+        """The most blocks that `solve_still` should be given at a time."""
+        return math.ceil(STILL_WINDOW_S / self.method.encoding.block_s)
+
     def receive(self, channel: int, data: bytes, now_s: float) -> None:
         """Take a node's packet. A bad one is counted and never raises."""
         self.journal(Received(now_s, channel, data))
         if packet := self._buffer.receive(channel, data, now_s):
             stamp = packet.stamp(self.method.encoding.block_samples)
             self.synchronizer.add_stamp(self.layout.names[channel], stamp, now_s)
+
+    def load(self, channel: int, packet: Packet) -> None:
+        """Take a packet of a recording. It crossed no network, so its stamp times nothing."""
+        self._buffer.load(channel, packet)
+        if packet.clock == TIMELINE:
+            stamp = packet.stamp(self.method.encoding.block_samples)
+            self.synchronizer.add_stamp(self.layout.names[channel], stamp, 0.0)
 
     def calibrate(self, place: Sequence[float] | None) -> None:
         """Take claps to come from this place until enough agree; None gives that up."""
@@ -87,11 +115,70 @@ class FusionCenter:
         self.journal(Solved(now_s, block, self.dropped_windows))
         return self.solve(block, now_s)
 
-    def solve(self, block: int | None, now_s: float) -> Estimate:
-        """Close this block, with the packets that have come so far."""
-        up, span = self._up(now_s), span_blocks(self.method.encoding)
-        window = None if block is None else self._buffer.close(block, span)
-        return self._follower.estimate(window, up, now_s)
+    def solve(self, block: int | None, now_s: float, up: Sequence[str] | None = None) -> Estimate:
+        """What sounds in this block, by the packets so far from the nodes that are `up`.
+
+        The estimate's time is that of its strongest source, which so needs no guess of motion.
+        """
+        up = self._up(now_s) if up is None else up
+        if block is None:
+            return Estimate(now_s, len(up), note=self._obstacle(None, up))
+        window = self._buffer.close(
+            block, math.ceil(MOVING_WINDOW_S / self.method.encoding.block_s)
+        )
+        frames_s = window.last_block.frame_times_s
+        if note := self._obstacle(window, up):
+            return Estimate(float(frames_s.mean()), len(up), note=note)
+        self._withheld = False
+        found = newest_sources(window, self._locate)
+        self._tally.add({**found.faults, **meter_faults(window, self.layout)}, bool(found.sources))
+        detections = [Detection.of(source, frames_s) for source in found.sources]
+        time_s = detections[0].time_s if detections else float(frames_s.mean())
+        sources = self._tracker.update(detections, time_s)
+        note = f"Synchronising: {DRIFTED}." if self._withheld and not sources else None
+        spectrum = self._recover(window.last_block).spectrum
+        return Estimate(time_s, len(up), sources, found.map, spectrum, note, self._tally.faults)
+
+    def solve_still(self, block: int, blocks: int, up: Sequence[str]) -> Estimate:
+        """All that sounds in so many blocks up to this one, if nothing moves.
+
+        The sources are not tracked, and one may be listed more than once.
+        """
+        window = self._buffer.close(block, blocks)
+        time_s = float(window.frame_times_s.mean())
+        if note := self._obstacle(window, up):
+            return Estimate(time_s, len(up), note=note)
+        spectrum = self._recover(window).spectrum
+        whole, *parts = still_sources(window, self._locate)
+        sources = tuple(source for found in (whole, *parts) for source in found.sources)
+        faults = {**whole.faults, **meter_faults(window, self.layout)}
+        return Estimate(time_s, len(up), sources, whole.map, spectrum, faults=faults)
+
+    def _begin(self) -> None:
+        """With this layout and method."""
+        self._recover = lru_cache(2)(self.method.frequency_solver)  # for clocks and sources both
+        self._tally = FaultTally()
+
+    def _obstacle(self, window: Window | None, up: Sequence[str]) -> str | None:
+        """Let the clocks learn from the window; then say why it can give no position, if so."""
+        needed = self.layout.nodes_needed
+        if window and len(up) >= needed:
+            self.synchronizer.update(window, self._recover, up)
+        if unplaced := [name for name in up if name in self.layout.unplaced]:
+            return unplaced_note(unplaced)
+        if window is None or len(up) < needed:
+            return f"Too few nodes for a position: {len(up)} of the {needed} needed."
+        reason = self.synchronizer.why_unsynchronized
+        return reason and f"Synchronising: {reason}."
+
+    def _locate(self, window: Window) -> Finding:
+        if sum(map(bool, window.tiles.values())) < self.layout.nodes_needed:
+            return Finding((), PowerMap.empty(self.layout))
+        spectra = self.synchronizer.compensate(window, self._recover(window))
+        found = self.method.spatial_solver(spectra, self.layout)
+        sources = tuple(filter(None, map(self.synchronizer.with_clock_error, found.sources)))
+        self._withheld |= len(sources) < len(found.sources)
+        return replace(found, sources=sources)
 
     def _up(self, now_s: float) -> list[str]:
         links = zip(self.layout.names, self.links, strict=True)

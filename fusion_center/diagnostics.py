@@ -1,7 +1,8 @@
-"""Faults that show in a microphone's meter readings, and a tally that outlasts one window."""
+"""Faults that show in a microphone's meter readings, and how long each fault lasts."""
 
 from collections.abc import Mapping
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,12 @@ CLIPPED_FACTOR = 6  # times the share of the next flattest: tones are flat at ma
 MANY_RISES = 25  # at the median channel: then even a distant one has some
 DEAF_SHARE = 0.03  # of the median channel's rises
 FAULTY_SHARE = 0.4  # of the votes: a faint window misses a fault more often than it invents one
+LEAST_VOTES = 1  # one block blames nobody
+LASTING_S = 10.0  # a fault that went away is reported if it stood this long, or half the time
 MEMORY = 0.9  # of a vote that is left after each window with sound: about five seconds' worth
 
 
-def check(window: Window, layout: Layout) -> dict[int, str]:
+def meter_faults(window: Window, layout: Layout) -> dict[int, str]:
     """What is wrong with each channel whose readings stand apart from the others'."""
     blocks: dict[int, dict[int, int]] = {}
     for channel, packets in window.packets.items():
@@ -62,8 +65,7 @@ def check(window: Window, layout: Layout) -> dict[int, str]:
 class FaultTally:
     """Names a channel while it is at fault in about half of the recent windows with sound."""
 
-    def __init__(self, least_votes: float = 0) -> None:
-        self._least_votes = least_votes
+    def __init__(self) -> None:
         self._windows = 0.0
         self._votes: dict[int, float] = {}
         self._latest: dict[int, str] = {}
@@ -80,5 +82,44 @@ class FaultTally:
         return {
             c: self._latest[c]
             for c, v in self._votes.items()
-            if v > max(FAULTY_SHARE * self._windows, self._least_votes)
+            if v > max(FAULTY_SHARE * self._windows, LEAST_VOTES)
         }
+
+
+class FaultHistory:
+    """The faults of a whole recording: those at its end, and those that lasted a while before."""
+
+    def __init__(self) -> None:
+        self._latest: dict[int, _Spell] = {}
+        self._longest: dict[int, _Spell] = {}
+        self._end_s = 0.0
+
+    def add(self, faults: Mapping[int, str], start_s: float, end_s: float) -> None:
+        """The faults of the next window."""
+        starts_s = {channel: spell.start_s for channel, spell in self._latest.items()}
+        self._latest = {c: _Spell(f, starts_s.get(c, start_s), end_s) for c, f in faults.items()}
+        for channel, spell in self._latest.items():
+            if spell.length_s >= self._longest.get(channel, spell).length_s:
+                self._longest[channel] = spell
+        self._end_s = end_s
+
+    def lasting(self) -> dict[int, str]:
+        """By channel. One that held for only a part of the time says which part."""
+        least_s = min(LASTING_S, self._end_s / 2)
+        spells = self._latest | {c: s for c, s in self._longest.items() if s.length_s >= least_s}
+        return {
+            channel: spell.fault
+            if spell.length_s > self._end_s - least_s
+            else f"{spell.fault} (from {spell.start_s:.0f} s to {spell.end_s:.0f} s)"
+            for channel, spell in spells.items()
+        }
+
+
+class _Spell(NamedTuple):
+    fault: str
+    start_s: float
+    end_s: float
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s

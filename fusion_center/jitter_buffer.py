@@ -1,7 +1,6 @@
 """Gathers the nodes' packets into windows of the same frames. No I/O: time is an argument."""
 
 import math
-from collections.abc import Mapping
 from statistics import median_high
 
 from fusion_center.link_stats import LinkStats
@@ -18,22 +17,6 @@ MOST_LAG_S = 3.0  # of a slow link; older sound is of no use live
 Block = dict[int, tuple[Packet, Tiles]]  # by channel
 
 
-def make_window(encoding: Encoding, blocks: Mapping[int, Block], span: range) -> Window:
-    """Join a span of blocks. Of a node that restarted within it, the newest part counts."""
-    parts: dict[int, list[tuple[int, Tiles]]] = {}
-    packets: dict[int, list[Packet]] = {}
-    frames = encoding.block_frames
-    for number in span:
-        for channel, (packet, tiles) in blocks.get(number, {}).items():
-            last = packets[channel][-1] if channel in packets else None
-            if last is None or (last.stream, last.clock) != (packet.stream, packet.clock):
-                parts[channel], packets[channel] = [], []
-            parts[channel].append(((number - span.start) * frames * encoding.bands, tiles))
-            packets[channel].append(packet)
-    joined = {channel: Tiles.join(parts[channel]) for channel in sorted(parts)}
-    return Window(encoding, span.start * frames, len(span) * frames, joined, packets)
-
-
 class JitterBuffer:
     """Closes each block once every node has sent it, or has had the time to."""
 
@@ -47,24 +30,24 @@ class JitterBuffer:
         self._asked_s = math.inf
 
     def changed(self, encoding: Encoding, links: list[LinkStats], epoch: int) -> "JitterBuffer":
-        """An aligner that goes on from this one, with the blocks that still serve."""
-        aligner = JitterBuffer(encoding, links, epoch)
-        aligner.dropped_windows = self.dropped_windows
+        """A buffer that goes on from this one, with the blocks that still serve."""
+        buffer = JitterBuffer(encoding, links, epoch)
+        buffer.dropped_windows = self.dropped_windows
         if epoch != self._epoch:
             for link in links:
                 link.newest_block = -1
-            return aligner
+            return buffer
         old = {id(link): channel for channel, link in enumerate(self.links)}
         channels = {old[id(link)]: new for new, link in enumerate(links) if id(link) in old}
-        aligner._closed = self._closed
-        aligner._blocks = {
+        buffer._closed = self._closed
+        buffer._blocks = {
             number: {channels[c]: part for c, part in block.items() if c in channels}
             for number, block in self._blocks.items()
         }
-        return aligner
+        return buffer
 
     def receive(self, channel: int, data: bytes, now_s: float) -> Packet | None:
-        """Keep a packet for its window. Gives it back if it is sound and new."""
+        """Keep a packet for its window. Gives it back if it is valid and new."""
         link = self.links[channel]
         try:
             packet, tiles = self._decode(data)
@@ -84,6 +67,11 @@ class JitterBuffer:
         if lag_s < MOST_LAG_S:  # late, it may still serve the next window
             self._blocks.setdefault(packet.block, {})[channel] = (packet, tiles)
         return packet
+
+    def load(self, channel: int, packet: Packet) -> None:
+        """Keep a packet of a recording, which cannot be late, lost or repeated."""
+        tiles = unpack_tiles(packet.payload, self._encoding)
+        self._blocks.setdefault(packet.block, {})[channel] = (packet, tiles)
 
     def due(self, now_s: float) -> int | None:
         """The newest block that is due and not yet closed. Older ones are dropped and counted."""
@@ -105,13 +93,25 @@ class JitterBuffer:
             self.dropped_windows += newest - self._closed - 1
         return newest
 
-    def close(self, block: int, span_blocks: int) -> Window:
-        """The window that ends with this block."""
-        self._closed = block
-        span = range(block + 1 - span_blocks, block + 1)
-        window = make_window(self._encoding, self._blocks, span)
-        self._blocks = {n: held for n, held in self._blocks.items() if n > span.start}
-        return window
+    def close(self, block: int, blocks: int) -> Window:
+        """The window of so many blocks that ends with this one.
+
+        Of a node that restarted within it, the newest part counts.
+        """
+        self._closed, start, encoding = block, block + 1 - blocks, self._encoding
+        frames = encoding.block_frames
+        parts: dict[int, list[tuple[int, Tiles]]] = {}
+        packets: dict[int, list[Packet]] = {}
+        for number in range(start, block + 1):
+            for channel, (packet, tiles) in self._blocks.get(number, {}).items():
+                last = packets[channel][-1] if channel in packets else None
+                if last is None or (last.stream, last.clock) != (packet.stream, packet.clock):
+                    parts[channel], packets[channel] = [], []
+                parts[channel].append(((number - start) * frames * encoding.bands, tiles))
+                packets[channel].append(packet)
+        self._blocks = {number: held for number, held in self._blocks.items() if number > start}
+        joined = {channel: Tiles.join(parts[channel]) for channel in sorted(parts)}
+        return Window(encoding, start * frames, blocks * frames, joined, packets)
 
     def _decode(self, data: bytes) -> tuple[Packet, Tiles]:
         packet = Packet.unpack(data)

@@ -38,20 +38,32 @@ class Window:
         ends = (self.first_frame + 1.0 + np.arange(self.frames)) * self.encoding.hop_samples
         return np.asarray((ends - self.encoding.frame_samples / 2) / SAMPLE_RATE)
 
+    @property
+    def blocks(self) -> int:
+        """How many blocks the window spans. A node sends one packet for each."""
+        return self.frames // self.encoding.block_frames
+
     @cached_property
     def last_block(self) -> "Window":
         """The window of the newest block alone."""
-        encoding = self.encoding
-        skipped = self.frames - encoding.block_frames
-        first_frame = self.first_frame + skipped
+        return self if self.blocks == 1 else self._part(self.blocks - 1, self.blocks)
+
+    def halves(self) -> tuple["Window", "Window"]:
+        """The windows of the earlier and the later blocks."""
+        return self._part(0, self.blocks // 2), self._part(self.blocks // 2, self.blocks)
+
+    def _part(self, start: int, stop: int) -> "Window":
+        frames, bands = self.encoding.block_frames, self.encoding.bands
+        first = self.first_frame // frames
         tiles, packets = {}, {}
         for channel, sent in self.packets.items():
-            if sent[-1].block * encoding.block_frames == first_frame:
+            if own := [packet for packet in sent if start <= packet.block - first < stop]:
                 whole = self.tiles[channel]
-                kept = whole.take(np.flatnonzero(whole.numbers >= skipped * encoding.bands))
-                tiles[channel] = Tiles.join([(-skipped * encoding.bands, kept)])
-                packets[channel] = sent[-1:]
-        return Window(encoding, first_frame, encoding.block_frames, tiles, packets)
+                kept = slice(*whole.numbers.searchsorted(np.array([start, stop]) * frames * bands))
+                tiles[channel] = Tiles.join([(-start * frames * bands, whole.take(kept))])
+                packets[channel] = own
+        first_frame = self.first_frame + start * frames
+        return Window(self.encoding, first_frame, (stop - start) * frames, tiles, packets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +158,34 @@ class Finding:
     sources: tuple[Source, ...]
     map: PowerMap
     faults: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What the fusion center reports of one moment.
+
+    Attributes:
+        time_s: When the sound was captured, from the start of the recording or the center.
+        nodes: How many nodes were up.
+        sources: Those that sound then, strongest first.
+        map: The source power over the search region, if the window was solved.
+        spectrum: The power that the frequency solver recovered, likewise.
+        note: Why there can be no position, if that is so.
+        faults: A description of each faulty microphone, by channel counted from 0.
+    """
+
+    time_s: float
+    nodes: int
+    sources: tuple[Source, ...] = ()
+    map: PowerMap | None = None
+    spectrum: Spectrum | None = None
+    note: str | None = None
+    faults: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def sample(self) -> int:
+        """`time_s` in samples at 48 kHz."""
+        return round(self.time_s * SAMPLE_RATE)
 
 
 FrequencySolver = Callable[[Window], Spectra]

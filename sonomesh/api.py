@@ -9,14 +9,14 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fusion_center.follower import Estimate
+from fusion_center.stages import Estimate
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.simulation import Point
-from sonomesh.offline.pipeline import Result, check_rate, locate_blocks, resampled
+from sonomesh.offline.pipeline import OfflineRun, Result, locate_blocks
+from sonomesh.offline.resampling import check_rate, resampled
 from sonomesh.offline.surveying import Survey, check_survey, survey_channels
-from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import Preset, resolve_preset
 
 CHUNK_SAMPLES = 98_304  # converted at a time, so that no copy of a long recording is made
@@ -83,7 +83,7 @@ def track(
     [2, 4, 1]
     """
     layout, chunks = _prepare(audio, microphones, room, height, temperature)
-    return TrackedRun(layout, resolve_preset(preset, budget)).estimates(chunks, sample_rate)
+    return OfflineRun(layout, resolve_preset(preset, budget)).estimates(chunks, sample_rate)
 
 
 def survey(

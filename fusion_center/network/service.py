@@ -9,12 +9,11 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 from fusion_center.center import FusionCenter
-from fusion_center.follower import Estimate
 from fusion_center.network.auth import AllowList
 from fusion_center.network.sessions import CLONE, Peer, Session
 from fusion_center.network.status import Status, status_of
 from fusion_center.network.traffic import Traffic, summed
-from fusion_center.stages import Method
+from fusion_center.stages import Estimate, Method
 from protocol.codec.encoding import BUDGET_WINDOW_S, SAMPLE_RATE
 from protocol.codec.matrix import fingerprint
 from protocol.errors import ProtocolError

@@ -18,7 +18,7 @@ from fusion_center.sync.network_update import Network
 from fusion_center.sync.phase_compensation import LATE_S, lateness_s, on_timeline
 from fusion_center.sync.state import FOLLOWED_S, IN_STEP_S, SyncState
 from fusion_center.sync.storage import Calibration
-from fusion_center.tdoa.observations import Arrivals
+from fusion_center.tdoa.observations import Arrivals, ObservationClusters
 from fusion_center.tdoa.onset_alignment import Sound
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
@@ -99,6 +99,11 @@ class Synchronizer:
     @property
     def is_calibrating(self) -> bool:
         return self._acquisition.clap_place is not None
+
+    @property
+    def observations(self) -> ObservationClusters:
+        """Of the sounds so far."""
+        return self._acquisition.places
 
     def arrivals(self) -> Arrivals:
         """Of the places so far, at the nodes that are up."""

@@ -1,56 +1,51 @@
-"""Sums up the findings of a long recording's windows, for sources that stand still."""
+"""Sums up a recording's estimates, in memory that does not grow with its length."""
 
 import math
 from dataclasses import replace
 
-import numpy as np
-
-from fusion_center.diagnostics import FaultTally
 from fusion_center.localization.confidence import credible
 from fusion_center.localization.grid_search import APART_M
-from fusion_center.stages import Finding, PowerMap, Source, Spectrum
+from fusion_center.stages import Source
+
+MOST_CLUSTERS = 1000  # past this, the least heard is left out
 
 
-class Summary:
-    """Its size follows the number of places, not the recording's length."""
+class TrackSummary:
+    """Each track's last position, the most heard first."""
 
-    def __init__(self, first: Finding, spectrum: Spectrum) -> None:
-        self.map = first.map
-        self.spectrum = spectrum
-        self._places = [(source, _weight(source)) for source in first.sources]
-        self._tally = FaultTally()
-        self._tally.add(first.faults, bool(first.sources))
+    def __init__(self) -> None:
+        self._clusters: dict[int, tuple[Source, float]] = {}  # each with its summed weight
 
-    def add(self, found: Finding, spectrum: Spectrum) -> None:
-        self.spectrum = replace(spectrum, power=self.spectrum.power + spectrum.power)
-        self._tally.add(found.faults, bool(found.sources))
-        self.map = _added(self.map, found.map)
-        for source in found.sources:
-            distances = [math.dist(source.position, known.position) for known, _ in self._places]
-            if min(distances, default=math.inf) < APART_M:
-                index = int(np.argmin(distances))
-                known, weight = self._places[index]
-                # Errors of the microphones' places do not average out, so the best look stands.
-                self._places[index] = (max(known, source, key=_weight), weight + _weight(source))
-            else:
-                self._places.append((source, _weight(source)))
-
-    @property
-    def faults(self) -> dict[int, str]:
-        return self._tally.faults
+    def add(self, source: Source) -> None:
+        self._keep(source.id, source, source.confidence)
 
     @property
     def sources(self) -> list[Source]:
-        """Strongest first."""
-        return credible([source for source, _ in sorted(self._places, key=lambda p: -p[1])])
+        return [source for source, _ in sorted(self._clusters.values(), key=lambda c: -c[1])]
+
+    def _keep(self, key: int, source: Source, weight: float) -> None:
+        if key not in self._clusters and len(self._clusters) == MOST_CLUSTERS:
+            del self._clusters[min(self._clusters, key=lambda key: self._clusters[key][1])]
+        self._clusters[key] = source, weight + self._clusters.get(key, (source, 0.0))[1]
+
+
+class StillSummary(TrackSummary):
+    """Sources that stand still, the strongest first. Those within `APART_M` are one."""
+
+    def add(self, source: Source) -> None:
+        known = [cluster for cluster, _ in self._clusters.values()]
+        nearest = min(known, key=lambda k: math.dist(k.position, source.position), default=None)
+        if nearest and math.dist(nearest.position, source.position) < APART_M:
+            # Errors of the microphones' positions do not average out, so the best estimate stands.
+            key, best = nearest.id, max(nearest, source, key=_weight)
+        else:
+            key, best = max(self._clusters, default=0) + 1, source
+        self._keep(key, replace(best, id=key), _weight(source))
+
+    @property
+    def sources(self) -> list[Source]:
+        return credible(super().sources)
 
 
 def _weight(source: Source) -> float:
     return source.confidence * (1 + source.score**2)
-
-
-def _added(one: PowerMap, other: PowerMap) -> PowerMap:
-    """The grid follows the number of channels heard; where two differ, the finer one stays."""
-    if one.power.shape == other.power.shape:
-        return replace(one, power=one.power + other.power)
-    return max(one, other, key=lambda candidate: candidate.power.size)

@@ -12,8 +12,7 @@ from protocol.wire import RAW_BYTES_PER_S
 from sonomesh.commands import options
 
 if TYPE_CHECKING:
-    from fusion_center.follower import Estimate
-    from fusion_center.stages import Source
+    from fusion_center.stages import Estimate, Source
     from sonomesh.offline.pipeline import Result
     from sonomesh.offline.recorders import RecorderClock
     from sonomesh.presets import Preset
@@ -50,9 +49,8 @@ def locate(
     """
     from sonomesh.files.audio import channels_of, open_recording
     from sonomesh.files.microphone_table import read_layout
-    from sonomesh.offline.pipeline import locate_blocks
+    from sonomesh.offline.pipeline import OfflineRun
     from sonomesh.offline.recorders import Recorders
-    from sonomesh.offline.tracking import TrackedRun
     from sonomesh.outputs.records import emit, estimate_record
     from sonomesh.presets import resolve_preset
 
@@ -62,34 +60,34 @@ def locate(
         options.check_plot_path(plot)
     layout = read_layout(mics, options.room_size(room), height, temperature)
     settings = resolve_preset(preset, budget)
-    run = TrackedRun(layout, settings)
+    run = OfflineRun(layout, settings, still=not track)
 
-    def show(estimates: "Iterable[Estimate]") -> "Result":
+    def show(estimates: "Iterable[Estimate]") -> None:
         for estimate in estimates:
-            if json:
+            if track and json:
                 emit(estimate_record(estimate, layout.names, time_s=round(estimate.time_s, 3)))
-            else:
+            elif track:
                 print(*_lines(estimate), sep="\n", flush=True)
-        return run.result
 
     def recorders(preset: "Preset") -> Recorders:
         return Recorders(channels_of(audio, layout.names, mics), layout, preset)
 
+    clocks: Mapping[str, RecorderClock] = {}
     if free_clocks:
-        result = show(run.free_estimates(recorders(settings)))
+        separate = recorders(settings)
+        show(separate.estimates(run))
+        clocks = separate.clocks
     else:
         with open_recording(audio, layout.names, mics) as recording:
             if len(audio) > 1 and all(path.is_file() for path in audio):  # a pipe is read once
                 recorders(resolve_preset("default")).check_together()
-            heard = recording.blocks, recording.sample_rate
-            result = (
-                show(run.estimates(*heard)) if track else locate_blocks(*heard, layout, settings)
-            )
+            show(run.estimates(recording.blocks, recording.sample_rate))
 
+    result = run.result
     if json:
-        emit(_summary(result, layout.names, run.clocks))
+        emit(_summary(result, layout.names, clocks))
     else:
-        print(*_report(result, layout.names, run.clocks), sep="\n", flush=True)
+        print(*_report(result, layout.names, clocks), sep="\n", flush=True)
     if plot:  # last, so that a full disk costs the picture and not the result
         from sonomesh.plots.maps import result_figure, save_figure
 
@@ -120,7 +118,7 @@ def _summary(
     }
 
 
-def _place(source: "Source") -> str:
+def _position(source: "Source") -> str:
     x, y, z = source.position
     return (
         f"Source {source.id}: x {x:.2f} m, y {y:.2f} m, z {z:.2f} m, "
@@ -129,10 +127,10 @@ def _place(source: "Source") -> str:
 
 
 def _lines(estimate: "Estimate") -> list[str]:
-    places = [_place(s) + (f" ({s.doubt})" if s.doubt else "") for s in estimate.sources]
+    lines = [_position(s) + (f" ({s.doubt})" if s.doubt else "") for s in estimate.sources]
     return [
         f"{estimate.time_s:8.2f} s  {text}"
-        for text in places or [estimate.note or "No source heard."]
+        for text in lines or [estimate.note or "No source heard."]
     ]
 
 
@@ -140,9 +138,9 @@ def _report(
     result: "Result", names: Sequence[str], clocks: "Mapping[str, RecorderClock]"
 ) -> Iterator[str]:
     if not result.sources:
-        yield "No source heard: nothing in the sound points to one place."
+        yield "No source heard: nothing in the sound points to one position."
     for source in result.sources:
-        yield _place(source)
+        yield _position(source)
         if source.doubt:
             yield f"  Unsure: {source.doubt}"
     for name, clock in clocks.items():

@@ -14,7 +14,7 @@ import soundfile
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.sound_files import promises_more
-from sonomesh.offline.pipeline import SAMPLE_RATES, Channel, resampled
+from sonomesh.offline.resampling import SAMPLE_RATES, Channel, resampled
 
 BLOCK_SAMPLES = 32_768  # 17 MB for the most channels that we take
 MIN_SHARE_OF_LONGEST = 0.75  # recorders stop a moment apart; a file shorter than this lost a part

@@ -10,9 +10,9 @@ from typing import Self
 from threadpoolctl import threadpool_limits
 
 from fusion_center.center import FusionCenter
-from fusion_center.follower import Estimate
 from fusion_center.localization.array_geometry import appraise
 from fusion_center.network.service import FusionService
+from fusion_center.stages import Estimate
 from protocol.errors import InputError
 from protocol.files import Watch, replace_text
 from protocol.site.config import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from fusion_center.follower import Estimate
+from fusion_center.stages import Estimate
 from sonomesh.live.center import LiveCenter
 from sonomesh.live.replay import Replay
 from sonomesh.live.report import Reporter

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fusion_center.center import FusionCenter
-from fusion_center.follower import Estimate
 from fusion_center.journal import Calibrating, Changed, Received, Solved, Surveying
 from fusion_center.network.status import Status, status_of
 from fusion_center.network.traffic import ByteCounter
-from fusion_center.stages import Method
+from fusion_center.stages import Estimate, Method
 from protocol.errors import InputError
 from sonomesh.live.recording import Entry, TruthSeen, WallClock, read_recording
 from sonomesh.presets import Preset

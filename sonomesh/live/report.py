@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from fusion_center.follower import Estimate
 from fusion_center.network.status import NodeStatus, Status
 from fusion_center.network.traffic import Traffic
+from fusion_center.stages import Estimate
 from sonomesh.live.scoring import Scorer
 from sonomesh.outputs.records import Record, estimate_record
 

@@ -97,7 +97,7 @@ class RequestHandler:
     def _error(self, request: Request, up: list[str]) -> str | None:
         center = self._center
         needs_timing = request.survey or center.synchronizer.count_clocks(up) > 1
-        if needs_timing and center.method.encoding.tiling == "frames":
+        if needs_timing and not center.method.encoding.scheme.marks_onsets:
             return UNTIMEABLE.format(self._service.site.preset)
         unplaced = sorted(center.layout.unplaced & set(up))
         return unplaced_note(unplaced) if unplaced and not request.survey else None

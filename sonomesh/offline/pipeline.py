@@ -1,49 +1,31 @@
-"""Runs recorded audio through the nodes' encoders, the packed bytes and the fusion code."""
+"""Feeds a recording's packets to a fusion center, and sums up its estimates."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 
 import numpy as np
-import soxr
 
-from fusion_center.diagnostics import check
-from fusion_center.jitter_buffer import Block, make_window
-from fusion_center.stages import Finding, PowerMap, Source, Spectrum
-from fusion_center.tracking.clustering import Summary
+from fusion_center.center import FusionCenter
+from fusion_center.diagnostics import FaultHistory
+from fusion_center.stages import Estimate, PowerMap, Source, Spectrum
+from fusion_center.tracking.clustering import StillSummary, TrackSummary
 from protocol.arrays import Floats
-from protocol.codec.encoding import SAMPLE_RATE
-from protocol.codec.tiles import unpack_tiles
-from protocol.errors import InputError
 from protocol.layout import Layout
-from protocol.messages.packet import Packet
-from protocol.wire import wire_bytes
+from sonomesh.offline.nodes import OfflineNodes, SentBlock, SentBytes
 from sonomesh.presets import Preset
-
-SAMPLE_RATES = (1_000, 768_000)
-STILL_WINDOW_S = 8.0  # solved at a time: more finds no fainter source, and costs memory
-
-Channel = Callable[[], Iterator[Floats]]
-"""Gives one microphone's samples at 48 kHz from their start, in pieces, each time it is called."""
-
-
-@dataclass
-class SentBytes:
-    """What each node would have sent, without the handshakes."""
-
-    wire_bytes: list[int]
-    payload_bytes: list[int]
-    duration_s: float = 0.0
-
-    @property
-    def bytes_per_node_s(self) -> float:
-        return float(np.mean(self.wire_bytes)) / self.duration_s
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The sources, strongest first, what the two SBL stages found, and faults by channel."""
+    """What was found in a whole recording.
+
+    Attributes:
+        sources: The sources, strongest first. There are none if nothing was heard.
+        map: The source power over the search region.
+        spectrum: The power that the frequency solver recovered.
+        faults: A description of each faulty microphone, by channel counted from 0.
+        traffic: The bytes that each node would have sent.
+    """
 
     sources: Sequence[Source]
     map: PowerMap
@@ -53,94 +35,83 @@ class Result:
 
     @property
     def bytes_per_node_s(self) -> float:
+        """The mean over the nodes of the bytes a second on the wire."""
         return self.traffic.bytes_per_node_s
 
 
-class Mesh:
-    """An encoder for each microphone, with no network between them and their reader."""
+class OfflineRun:
+    """One pass over a recording, by its own nodes and fusion center; `result` sums it up.
 
-    def __init__(self, layout: Layout, preset: Preset) -> None:
-        self._names = layout.names
-        self._encoding = preset.encoding
-        self.encoders = [
-            preset.encoder(preset.encoding, stream=channel) for channel in range(len(layout.names))
-        ]
-        self.traffic = SentBytes([0] * len(layout.names), [0] * len(layout.names))
+    With `still`, the sources are taken not to move, and the center solves long windows.
+    """
 
-    def blocks(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Block]:
-        """Every block of the recording in turn, as the fusion center would unpack it."""
-        size = self._encoding.block_samples
-        filled = 0
-        for chunk in resampled(self._checked(audio, sample_rate), sample_rate):
-            for piece in np.split(chunk, range(size - filled, chunk.shape[1], size), axis=1):
-                packets = [e.push(row) for e, row in zip(self.encoders, piece, strict=True)]
-                filled += piece.shape[1]
-                if filled == size:
-                    filled = 0
-                    yield self.unpacked(packets)
-        if not self.traffic.duration_s:
-            raise InputError("The audio has no samples: give a recording of the sound.")
-        if filled:
-            yield self.unpacked([encoder.finish() for encoder in self.encoders])
+    def __init__(self, layout: Layout, preset: Preset, *, still: bool = False) -> None:
+        self.nodes = OfflineNodes(layout.names, preset)
+        self.center = FusionCenter(layout, preset)
+        self._still = still
+        self._summary = StillSummary() if still else TrackSummary()
+        self._faults = FaultHistory()
+        self._map = PowerMap.empty(layout)
+        self._spectrum: Spectrum | None = None
 
-    def _checked(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Floats]:
-        check_rate(sample_rate)
-        for chunk in audio:
-            finite = np.isfinite(chunk).all(axis=1)
-            if not finite.all():
-                raise InputError(
-                    f"The audio of {self._names[finite.argmin()]} holds NaN or infinity: "
-                    "mend that channel or leave it out."
-                )
-            self.traffic.duration_s += chunk.shape[1] / sample_rate
-            yield chunk
+    def estimates(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Estimate]:
+        """From chunks `(channels, samples)` of channels that share a clock."""
+        for estimate in self.feed(self.nodes.on_one_clock(audio, sample_rate)):
+            # The last block may be short.
+            yield replace(estimate, time_s=min(estimate.time_s, self.nodes.sent.duration_s))
 
-    def unpacked(self, packets: Sequence[Sequence[bytes]]) -> Block:
-        block = {}
-        for channel, sent in enumerate(packets):
-            for data in sent:
-                packet = Packet.unpack(data)
-                self.traffic.wire_bytes[channel] += wire_bytes(len(data))
-                self.traffic.payload_bytes[channel] += len(packet.payload)
-                block[channel] = (packet, unpack_tiles(packet.payload, self._encoding))
-        return block
+    def feed(self, blocks: Iterable[SentBlock]) -> Iterator[Estimate]:
+        """Load each block into the center, and have it solve each window that is complete."""
+        size = self.center.still_blocks if self._still else 1
+        held: list[SentBlock] = []
+        for block in blocks:
+            for channel, packet in block.packets:
+                self.center.load(channel, packet)
+            held.append(block)
+            if len(held) == size:
+                yield from self._solve(held)
+                held = []
+        if held:
+            yield from self._solve(held)
+
+    @property
+    def result(self) -> Result:
+        frequencies_hz = self.center.method.encoding.frequencies_hz
+        spectrum = self._spectrum or Spectrum(frequencies_hz, np.zeros(len(frequencies_hz)))
+        faults = self._faults.lasting()
+        return Result(self._summary.sources, self._map, spectrum, faults, self.nodes.sent)
+
+    def _solve(self, blocks: Sequence[SentBlock]) -> Iterator[Estimate]:
+        last, block_s = blocks[-1], self.center.method.encoding.block_s
+        start_s, end_s = blocks[0].number * block_s, (last.number + 1) * block_s
+        if self._still:
+            estimate = self.center.solve_still(last.number, len(blocks), last.up)
+        else:
+            estimate = self.center.solve(last.number, end_s, last.up)
+        if estimate.note is None:  # else nothing was judged, as when most recorders have stopped
+            self._faults.add(estimate.faults, start_s, end_s)
+        for source in estimate.sources:
+            self._summary.add(source)
+        if estimate.map:
+            self._map = _added(self._map, estimate.map)
+        if spectrum := estimate.spectrum:
+            earlier = self._spectrum.power if self._spectrum else 0
+            self._spectrum = replace(spectrum, power=spectrum.power + earlier)
+        yield estimate
 
 
 def locate_blocks(
     audio: Iterable[Floats], sample_rate: float, layout: Layout, preset: Preset
 ) -> Result:
     """Locate still sources in a recording that comes in chunks `(channels, samples)`."""
-    mesh = Mesh(layout, preset)
-    findings = _findings(mesh.blocks(audio, sample_rate), layout, preset)
-    summary = Summary(*next(findings))
-    for found, spectrum in findings:
-        summary.add(found, spectrum)
-    return Result(summary.sources, summary.map, summary.spectrum, summary.faults, mesh.traffic)
+    run = OfflineRun(layout, preset, still=True)
+    for _ in run.estimates(audio, sample_rate):
+        pass
+    return run.result
 
 
-def _findings(
-    blocks: Iterator[Block], layout: Layout, preset: Preset
-) -> Iterator[tuple[Finding, Spectrum]]:
-    size = math.ceil(STILL_WINDOW_S / preset.encoding.block_s)
-    numbered = enumerate(blocks)
-    while held := dict(islice(numbered, size)):
-        window = make_window(preset.encoding, held, range(min(held), max(held) + 1))
-        spectra = preset.frequency_solver(window)
-        found = preset.spatial_solver(spectra, layout)
-        yield replace(found, faults={**found.faults, **check(window, layout)}), spectra.spectrum
-
-
-def check_rate(sample_rate: float) -> None:
-    low, high = SAMPLE_RATES
-    if not low <= sample_rate <= high:
-        raise InputError(f"The sample rate is {sample_rate}: give {low} to {high}, in Hz.")
-
-
-def resampled(audio: Iterator[Floats], sample_rate: float) -> Iterator[Floats]:
-    if sample_rate == SAMPLE_RATE:
-        yield from audio
-    elif (first := next(audio, None)) is not None:
-        stream = soxr.ResampleStream(sample_rate, SAMPLE_RATE, len(first))
-        for chunk in chain([first], audio):
-            yield stream.resample_chunk(np.ascontiguousarray(chunk.T, np.float32)).T
-        yield stream.resample_chunk(np.empty((0, len(first)), np.float32), last=True).T
+def _added(one: PowerMap, other: PowerMap) -> PowerMap:
+    """The grid follows the number of channels heard; where two differ, the finer one stays."""
+    if one.power.shape == other.power.shape:
+        return replace(other, power=one.power + other.power)
+    return max(one, other, key=lambda candidate: candidate.power.size)

@@ -15,8 +15,8 @@ from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.simulation import Point
-from sonomesh.offline.pipeline import Channel
 from sonomesh.offline.recorders import Recorders
+from sonomesh.offline.resampling import Channel
 from sonomesh.presets import Preset
 
 MICROPHONES = (5, 32)  # fewer leave no spare equation, and more take minutes
@@ -143,7 +143,7 @@ def survey_channels(
         tuple(names), np.zeros((len(names), 3)), None, None, temperature_c, frozenset(names)
     )
     need = None
-    for places, lock in Recorders(channels, layout, preset).places():
+    for places, lock in Recorders(channels, layout, preset).observations():
         try:
             return Survey.of(places.arrivals(lock.model, names), layout.speed_of_sound, rough)
         except NotEnoughError as error:

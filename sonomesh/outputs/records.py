@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fusion_center.follower import Estimate
-from fusion_center.stages import Source
+from fusion_center.stages import Estimate, Source
 from protocol.layout import Layout
 from protocol.simulation import Truth
 

@@ -11,8 +11,7 @@ import numpy as np
 from fusion_center.localization.confidence import HIT_M
 from protocol.codec.encoding import SAMPLE_RATE
 from simulator.offline import Simulation
-from sonomesh.offline.pipeline import locate_blocks
-from sonomesh.offline.tracking import TrackedRun
+from sonomesh.offline.pipeline import OfflineRun, locate_blocks
 from sonomesh.presets import PRESETS, Preset, resolve_preset
 from sonomesh.studies.harness.aggregation import aggregate
 from sonomesh.studies.harness.figures import accuracy_figure
@@ -76,7 +75,7 @@ def _solve(
 ) -> tuple[Score, float]:
     """The score, and the bytes that a node sent each second."""
     if case.tracked:
-        tracked = TrackedRun(given.layout, preset)
+        tracked = OfflineRun(given.layout, preset)
         estimates = list(tracked.estimates([given.audio], SAMPLE_RATE))
         return score_tracks(simulation, estimates), tracked.result.bytes_per_node_s
     result = locate_blocks([given.audio], SAMPLE_RATE, given.layout, preset)

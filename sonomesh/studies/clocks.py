@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from fusion_center.follower import Estimate
+from fusion_center.stages import Estimate
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from simulator.sound_cards import cards_of
-from sonomesh.offline.tracking import TrackedRun
+from sonomesh.offline.pipeline import OfflineRun
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.figures import clocks_figure
@@ -109,7 +109,7 @@ def _trial(
 
     @cache
     def on_shared_clock(scored: tuple[Segment, ...], room: Office) -> list[float]:
-        tracked = TrackedRun(room.scene.layout(), preset)
+        tracked = OfflineRun(room.scene.layout(), preset)
         estimates = tracked.estimates((each.audio for each in scored), SAMPLE_RATE)
         return errors_by_second(estimates, scored, 0)[0]
 

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from fusion_center.follower import Estimate
+from fusion_center.stages import Estimate
 from fusion_center.tdoa.procrustes import largest_move_m
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from simulator.sound_cards import Card, cards_of
 from sonomesh.api import survey
+from sonomesh.offline.pipeline import OfflineRun
 from sonomesh.offline.recorders import Recorders
-from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.figures import survey_figure
@@ -78,18 +78,20 @@ def _recorders(office_of: OfficeFactory, preset: Preset, seed: int) -> Outcome:
     firsts = [card.record(audio[0, :0])[0] for card in cards]
     files = map(_recorded, cards, (row[start:] for row, start in zip(audio, starts, strict=True)))
     channels = [partial(_pieces, file) for file in files]
-    run = TrackedRun(layout, preset)
+    recorders = Recorders(channels, layout, preset)
     try:
-        estimates = list(run.free_estimates(Recorders(channels, layout, preset)))
+        estimates = list(recorders.estimates(OfflineRun(layout, preset)))
     except InputError:
         return Outcome()
     # How far apart the reported clocks put the recording's middle.
     middle = audio.shape[1] // 2
     times_s = []
-    for card, start, first, clock in zip(cards, starts, firsts, run.clocks.values(), strict=True):
+    for card, start, first, clock in zip(
+        cards, starts, firsts, recorders.clocks.values(), strict=True
+    ):
         count = card.count_at(middle - start) - first
         times_s.append(clock.offset_s + count / SAMPLE_RATE / (1 + clock.drift_ppm / 1e6))
-    shared = TrackedRun(layout, preset).estimates([audio], SAMPLE_RATE)
+    shared = OfflineRun(layout, preset).estimates([audio], SAMPLE_RATE)
     return Outcome(
         error_m=float(np.std(times_s)) * layout.speed_of_sound,
         hit_rate=_hit_rate(estimates, segments, -starts[0] / SAMPLE_RATE),

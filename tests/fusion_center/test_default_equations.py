@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.free_field import LAYOUT, MICROPHONES, SOURCE, bursts, heard
 
-from fusion_center.jitter_buffer import make_window
+from fusion_center.jitter_buffer import JitterBuffer
 from fusion_center.localization import spatial_sbl as separation
 from fusion_center.localization.frequency_sbl import PRIOR_NODES, TileSbl
 from fusion_center.localization.gcc import Correlations, coherence
@@ -12,7 +12,7 @@ from fusion_center.localization.propagation import Paths, steering
 from protocol.codec.encoding import DEFAULT_ENCODING as ENCODING
 from protocol.codec.matrix import bin_signs, matrix_numbers, sensing_matrices
 from protocol.codec.quantiser import distortion
-from sonomesh.offline.pipeline import Mesh
+from sonomesh.offline.nodes import OfflineNodes
 from sonomesh.presets import PRESETS
 
 WAVENUMBERS = 2 * np.pi * ENCODING.frequencies_hz / LAYOUT.speed_of_sound
@@ -21,8 +21,11 @@ BINS = ENCODING.tile_bins
 
 @pytest.fixture(scope="module")
 def window():
-    blocks = Mesh(LAYOUT, PRESETS["default"]).blocks([heard(bursts(0.5), noise=0.02)], 48_000)
-    return make_window(ENCODING, dict(enumerate(blocks)), range(1))
+    nodes, buffer = OfflineNodes(LAYOUT.names, PRESETS["default"]), JitterBuffer(ENCODING, [], 0)
+    [block] = nodes.on_one_clock([heard(bursts(0.5), noise=0.02)], 48_000)
+    for channel, packet in block.packets:
+        buffer.load(channel, packet)
+    return buffer.close(0, 1)
 
 
 def test_the_frequency_stage_is_equation_21_on_each_tile(window):

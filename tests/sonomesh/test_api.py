@@ -1,8 +1,12 @@
+import re
+
 import numpy as np
 import pytest
-from support.free_field import MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
+from support.free_field import LAYOUT, MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
 
 import sonomesh
+from sonomesh.offline.pipeline import OfflineRun
+from sonomesh.presets import PRESETS
 from sonomesh.studies.scenes import office
 
 
@@ -50,6 +54,30 @@ def test_sources_that_take_turns_in_a_long_recording_are_each_named_once():
     first, second = sonomesh.locate(audio, 48_000, MICROPHONES, room=ROOM).sources
     assert error_m(first) < 0.03
     assert error_m(second, other) < 0.03
+
+
+@pytest.mark.parametrize("claps", [14, 30])
+def test_every_clap_of_many_in_one_window_is_reported(claps):
+    random, share = np.random.default_rng(claps), 8 * 48_000 // claps
+    floor = random.permutation([(x, y) for x in np.arange(0.7, 5.5, 0.7) for y in (1, 2, 3, 4)])
+    positions = np.column_stack([floor[:claps], random.uniform(0.8, 2, claps)])
+    clap = np.pad(random.normal(0, 0.3, 960), (2400, share - 3360))
+    audio = np.hstack([heard(clap, position) for position in positions])
+    sources = sonomesh.locate(audio, 48_000, MICROPHONES, room=ROOM).sources
+    assert len(sources) == claps
+    assert all(min(error_m(source, true) for source in sources) < 0.05 for true in positions)
+
+
+@pytest.mark.parametrize("still", [True, False])
+def test_a_microphone_that_was_dead_for_a_while_is_named_with_the_time(still):
+    audio = np.tile(heard(bursts(2)), 20)
+    audio[5, : 16 * 48_000] = 0
+    run = OfflineRun(LAYOUT, PRESETS["default"], still=still)
+    *_, last = run.estimates([audio], 48_000)
+    assert not last.faults
+    [(channel, fault)] = run.result.faults.items()
+    assert channel == 5
+    assert re.fullmatch(r"dead: .* \(from [01] s to (1[6-9]|20) s\)", fault)
 
 
 @pytest.mark.parametrize(

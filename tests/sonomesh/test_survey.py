@@ -20,8 +20,8 @@ from protocol.site.edits import editing
 from sonomesh.commands.survey import survey as survey_command
 from sonomesh.files.microphone_table import read_layout
 from sonomesh.launcher import LOOPBACK, free_ports
+from sonomesh.offline.pipeline import OfflineRun
 from sonomesh.offline.recorders import Recorders
-from sonomesh.offline.tracking import TrackedRun
 from sonomesh.presets import PRESETS
 
 PLACES = np.random.default_rng(2).uniform((0.8, 0.8, 0.7), (5.2, 4.2, 2.1), (28, 3))
@@ -137,8 +137,8 @@ def talk():
 def test_a_fault_is_still_told_when_one_recorder_outlasts_the_others(talk):
     rows = [np.tile(talk[0], 2)[: talk.shape[1] + 3 * 48_000], *talk[1:7], talk[7] / 20]
     channels = [lambda row=row: iter([row.astype(np.float32)]) for row in rows]
-    run = TrackedRun(LAYOUT, PRESETS["default"])
-    *_, last = run.free_estimates(Recorders(channels, LAYOUT, PRESETS["default"]))
+    run = OfflineRun(LAYOUT, PRESETS["default"])
+    *_, last = Recorders(channels, LAYOUT, PRESETS["default"]).estimates(run)
     assert "Too few nodes" in last.note
     assert "check its gain" in run.result.faults[7]
 

@@ -12,7 +12,7 @@ from support.free_field import LAYOUT, MICROPHONES, ROOM, SOURCE, bursts, error_
 import sonomesh
 from fusion_center.center import FusionCenter
 from protocol.codec.encoding import DEFAULT_ENCODING, SAMPLE_RATE
-from sonomesh.offline.tracking import TrackedRun
+from sonomesh.offline.pipeline import OfflineRun
 from sonomesh.presets import PRESETS
 from sonomesh.studies.harness.scoring import score_tracks
 from sonomesh.studies.scenarios import moving
@@ -102,7 +102,7 @@ def test_a_fault_stays_named_through_a_silence():
 
 def test_the_first_estimate_comes_before_the_rest_is_read(seat_change):
     chunks = iter(np.split(seat_change, 4, axis=1))
-    next(TrackedRun(LAYOUT, PRESETS["default"]).estimates(chunks, SAMPLE_RATE))
+    next(OfflineRun(LAYOUT, PRESETS["default"]).estimates(chunks, SAMPLE_RATE))
     assert len(list(chunks)) == 3
 
 

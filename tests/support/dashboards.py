@@ -7,10 +7,9 @@ from urllib.parse import urlsplit
 import numpy as np
 from support.network import PATIENCE_S
 
-from fusion_center.follower import Estimate
 from fusion_center.network.status import NodeStatus, Status
 from fusion_center.network.traffic import Traffic
-from fusion_center.stages import PowerMap, Source, Spectrum
+from fusion_center.stages import Estimate, PowerMap, Source, Spectrum
 from protocol.layout import Layout
 from sonomesh.live.report import Reporter
 from sonomesh.live.scoring import Scorer

@@ -9,9 +9,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import chi2
 
-from fusion_center.follower import Estimate
 from fusion_center.localization.confidence import HIT_M, SURE
-from fusion_center.stages import Source
+from fusion_center.stages import Estimate, Source
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from simulator.offline import Simulation

@@ -10,9 +10,8 @@ from itertools import count
 import numpy as np
 
 from fusion_center.center import FusionCenter
-from fusion_center.follower import Estimate
 from fusion_center.network.service import PING_INTERVAL_S
-from fusion_center.stages import Finding, PowerMap, Spectra
+from fusion_center.stages import Estimate, Finding, PowerMap, Spectra
 from node.inputs.blocks import Block
 from node.network.timestamping import Packetizer
 from protocol.arrays import Floats

@@ -11,10 +11,9 @@ import pytest
 from support.network import LAYOUT, wait_for
 from support.processes import running
 
-from fusion_center.follower import Estimate
 from fusion_center.network.status import NodeStatus, Status
 from fusion_center.network.traffic import Traffic
-from fusion_center.stages import Source
+from fusion_center.stages import Estimate, Source
 from protocol.site.config import create_site
 from sonomesh.launcher import free_ports
 from sonomesh.live.report import Reporter

@@ -16,9 +16,8 @@ from support.network import LAYOUT
 from support.processes import running
 
 from fusion_center.center import FusionCenter
-from fusion_center.follower import Estimate
 from fusion_center.journal import Changed, Received
-from fusion_center.stages import Source
+from fusion_center.stages import Estimate, Source
 from protocol.errors import InputError
 from protocol.site.config import create_site
 from sonomesh.launcher import LOOPBACK, free_ports

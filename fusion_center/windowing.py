@@ -1,0 +1,56 @@
+"""Which parts of a window to solve: the newest for sources that move, all for still ones."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fusion_center.stages import Finding, Source, Window
+from protocol.codec.tiling import CLEAR_RISE
+
+MOVING_WINDOW_S = 1.0  # of sound for a source too faint for one block: a few syllables
+STILL_WINDOW_S = 8.0  # more finds no fainter source, and costs memory
+FRESH_SHARE = 0.5  # of its even share of a window's score, in the last block: else it has stopped
+HEARD_SHARE = 0.2  # the same, of its share by the onsets, for a source to account for a block
+FEWEST_ONSETS = 8  # tiles of a block at the mean node: fewer locate nothing by themselves
+CROWD = 5  # so many sources in one window may mask others
+
+Locate = Callable[[Window], Finding]
+
+
+def newest_sources(window: Window, locate: Locate) -> Finding:
+    """From the last block, in which a walker has moved least; failing that, the whole window."""
+    block = window.last_block
+    found = locate(block)
+    if found.sources or window.blocks == 1 or not any(block.tiles.values()):
+        return found
+    found = locate(window)
+    return replace(found, sources=tuple(s for s in found.sources if _lasts(s, block.frames)))
+
+
+def still_sources(window: Window, locate: Locate) -> Iterator[Finding]:
+    """From the whole window; and then from each half, for as long as some may have been missed."""
+    yield (found := locate(window))
+    if window.blocks > 1 and (len(found.sources) >= CROWD or _has_stray_onsets(window, found)):
+        for half in window.halves():
+            yield from still_sources(half, locate)
+
+
+def _lasts(source: Source, frames: int) -> bool:
+    """Whether a window's source is known to sound in these last frames."""
+    activity = source.activity
+    return activity is not None and bool(activity[-frames:].mean() > FRESH_SHARE * activity.mean())
+
+
+def _has_stray_onsets(window: Window, found: Finding) -> bool:
+    """Whether some block has onsets, but none of the sources found sounds in it."""
+    if not window.tiles or any(source.activity is None for source in found.sources):
+        return False
+    risen = np.concatenate([t.numbers[t.levels >= CLEAR_RISE] for t in window.tiles.values()])
+    block_tiles = window.encoding.block_frames * window.encoding.bands
+    onsets = np.bincount(risen // block_tiles, minlength=window.blocks)
+    stray = onsets >= FEWEST_ONSETS * len(window.tiles)
+    for source in found.sources:
+        by_block = np.reshape(np.asarray(source.activity), (window.blocks, -1)).sum(axis=1)
+        stray &= by_block * onsets.sum() < HEARD_SHARE * onsets * by_block.sum()
+    return bool(stray.any())

@@ -1,0 +1,130 @@
+"""The nodes of a recording: a real encoder for each channel, and a count of what it sends."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from protocol.arrays import Floats
+from protocol.codec.encoding import SAMPLE_RATE
+from protocol.errors import InputError
+from protocol.messages.packet import Packet, Stamp
+from protocol.wire import wire_bytes
+from sonomesh.offline.resampling import Channel, check_rate, resampled
+from sonomesh.presets import Preset
+
+
+@dataclass
+class SentBytes:
+    """What each node would have sent, without the handshakes.
+
+    Attributes:
+        wire_bytes: By channel, with framing and encryption.
+        payload_bytes: The part of that which is the compressed sound.
+        duration_s: The length of the audio.
+    """
+
+    wire_bytes: list[int]
+    payload_bytes: list[int]
+    duration_s: float = 0.0
+
+    @property
+    def bytes_per_node_s(self) -> float:
+        """The mean over the nodes of the bytes a second on the wire."""
+        return float(np.mean(self.wire_bytes)) / self.duration_s
+
+
+class SentBlock(NamedTuple):
+    """A block's packets, each with its channel, and the names of those who were recording."""
+
+    number: int
+    packets: list[tuple[int, Packet]]
+    up: Sequence[str]
+
+
+class OfflineNodes:
+    """Reads one recording, once."""
+
+    def __init__(self, names: Sequence[str], preset: Preset) -> None:
+        self._names, self._encoding = names, preset.encoding
+        self._encoders = [preset.encoder(preset.encoding, stream=c) for c in range(len(names))]
+        self.sent = SentBytes([0] * len(names), [0] * len(names))
+
+    def on_one_clock(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[SentBlock]:
+        """From chunks `(channels, samples)`, of which it reads no more than it needs."""
+        size, numbers, filled = self._encoding.block_samples, count(), 0
+        for chunk in resampled(self._checked(audio, sample_rate), sample_rate):
+            for piece in np.split(chunk, range(size - filled, chunk.shape[1], size), axis=1):
+                packed = [e.push(row) for e, row in zip(self._encoders, piece, strict=True)]
+                filled += piece.shape[1]
+                if filled == size:
+                    filled = 0
+                    yield SentBlock(next(numbers), self._counted(packed), self._names)
+        if not self.sent.duration_s:
+            raise InputError("The audio has no samples: give a recording of the sound.")
+        if filled:
+            packed = [encoder.finish() for encoder in self._encoders]
+            yield SentBlock(next(numbers), self._counted(packed), self._names)
+
+    def on_own_clocks(
+        self, channels: Sequence[Channel], block_offset: Callable[[int, float], int]
+    ) -> Iterator[SentBlock]:
+        """Channel n counts on clock n + 1, and cuts its blocks at `block_offset(clock, time_s)`."""
+        readers = [_Reader(channel()) for channel in channels]
+        for clock, encoder in enumerate(self._encoders, start=1):
+            encoder.restart(0, block_offset(clock, 0))
+        for number in count(min(encoder.block for encoder in self._encoders)):
+            if all(reader.has_ended for reader in readers):
+                return
+            packed: list[list[bytes]] = [[] for _ in readers]
+            up = []
+            for channel, (encoder, reader) in enumerate(zip(self._encoders, readers, strict=True)):
+                if encoder.block <= number and not reader.has_ended:
+                    up.append(self._names[channel])
+                    encoder.cut = block_offset(channel + 1, (number + 1) * self._encoding.block_s)
+                    packed[channel] = encoder.push(reader.take(encoder.missing))
+                    packed[channel] += encoder.finish() if reader.has_ended else []
+            samples = sum(encoder.next_sample for encoder in self._encoders)
+            self.sent.duration_s = samples / len(readers) / SAMPLE_RATE
+            stamped = [
+                (channel, replace(packet, packed_stamp=Stamp(channel + 1).pack()))
+                for channel, packet in self._counted(packed)
+            ]
+            yield SentBlock(number, stamped, up)
+
+    def _checked(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Floats]:
+        check_rate(sample_rate)
+        for chunk in audio:
+            finite = np.isfinite(chunk).all(axis=1)
+            if not finite.all():
+                raise InputError(
+                    f"The audio of {self._names[finite.argmin()]} holds NaN or infinity: "
+                    "repair that channel or leave it out."
+                )
+            self.sent.duration_s += chunk.shape[1] / sample_rate
+            yield chunk
+
+    def _counted(self, packed: Sequence[Sequence[bytes]]) -> list[tuple[int, Packet]]:
+        packets = []
+        for channel, messages in enumerate(packed):
+            for data in messages:
+                packets.append((channel, packet := Packet.unpack(data)))
+                self.sent.wire_bytes[channel] += wire_bytes(len(data))
+                self.sent.payload_bytes[channel] += len(packet.payload)
+        return packets
+
+
+class _Reader:
+    def __init__(self, pieces: Iterator[Floats]) -> None:
+        self.has_ended = False
+        self._pieces, self._held = pieces, np.zeros(0, np.float32)
+
+    def take(self, samples: int) -> Floats:
+        while len(self._held) < samples and not self.has_ended:
+            piece = next(self._pieces, None)
+            self.has_ended = piece is None
+            self._held = self._held if piece is None else np.concatenate([self._held, piece])
+        taken, self._held = self._held[:samples], self._held[samples:]
+        return taken
