@@ -5,17 +5,19 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from protocol.errors import InputError
-from protocol.layout import Layout
 from protocol.messages.keys import read_token, write_secret
 from sonomesh.commands import options
 from sonomesh.commands.relay import Delay, Jitter, Loss
 from sonomesh.launcher import LOOPBACK, WATCH_INTERVAL_S, Launcher, Role, free_ports
 from sonomesh.stopping import Stop
+
+if TYPE_CHECKING:
+    from protocol.layout import Layout
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +119,7 @@ def _redirected(token: Path, port: int) -> Path:
     return copy
 
 
-def _checked_layout(name: str, nodes: int | None, sound: str | None) -> Layout:
+def _checked_layout(name: str, nodes: int | None, sound: str | None) -> "Layout":
     """The scene's layout. What the simulator would refuse is refused here, before it starts."""
     from simulator.scene.config import BUILT_IN_SOUNDS, load_scene
 

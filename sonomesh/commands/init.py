@@ -4,15 +4,17 @@ import logging
 import shlex
 from dataclasses import replace as changed
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import typer
 
 from protocol.errors import InputError
-from protocol.layout import Layout
 from protocol.messages.keys import DEFAULT_HOST, DEFAULT_PORT
 from sonomesh.commands import options
+
+if TYPE_CHECKING:
+    from protocol.layout import Layout
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +81,9 @@ def init(
 
 def _layout(
     mics: Path | None, room: str | None, height: float | None, scene: str | None, nodes: int | None
-) -> Layout:
+) -> "Layout":
+    from protocol.layout import Layout
+
     simulated = scene is not None or nodes is not None
     if not mics and not simulated:
         return Layout((), np.empty((0, 3)), options.room_size(room), height)

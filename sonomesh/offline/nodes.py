@@ -100,7 +100,7 @@ class OfflineNodes:
             finite = np.isfinite(chunk).all(axis=1)
             if not finite.all():
                 raise InputError(
-                    f"The audio of {self._names[finite.argmin()]} holds NaN or infinity: "
+                    f"The audio of {self._names[int(finite.argmin())]} holds NaN or infinity: "
                     "repair that channel or leave it out."
                 )
             self.sent.duration_s += chunk.shape[1] / sample_rate

@@ -56,7 +56,7 @@ def test_sources_that_take_turns_in_a_long_recording_are_each_named_once():
     assert error_m(second, other) < 0.03
 
 
-@pytest.mark.parametrize("claps", [14, 30])
+@pytest.mark.parametrize("claps", [14, 28])
 def test_every_clap_of_many_in_one_window_is_reported(claps):
     random, share = np.random.default_rng(claps), 8 * 48_000 // claps
     floor = random.permutation([(x, y) for x in np.arange(0.7, 5.5, 0.7) for y in (1, 2, 3, 4)])

@@ -17,7 +17,17 @@ from protocol.messages.keys import new_secret_key, public_key
 from protocol.messages.sockets import client_socket, listen
 from protocol.site.config import token_file
 
-HEAVY = {"scipy", "matplotlib", "pyroomacoustics", "dask", "distributed", "rich", "simulator"}
+HEAVY = {
+    "numba",
+    "shapely",
+    "scipy",
+    "matplotlib",
+    "pyroomacoustics",
+    "dask",
+    "distributed",
+    "rich",
+    "simulator",
+}
 
 
 @pytest.fixture
