@@ -90,10 +90,10 @@ class FusionCenter:
             stamp = packet.stamp(self.method.encoding.block_samples)
             self.synchronizer.add_stamp(self.layout.names[channel], stamp, 0.0)
 
-    def calibrate(self, place: Sequence[float] | None) -> None:
-        """Take claps to come from this place until enough agree; None gives that up."""
-        self.journal(Calibrating(place))
-        self.synchronizer.calibrate(place)
+    def calibrate(self, position: Sequence[float] | None) -> None:
+        """Take claps to come from this position until enough agree; None gives that up."""
+        self.journal(Calibrating(position))
+        self.synchronizer.calibrate(position)
 
     def survey(self, begun: bool) -> None:
         """Gather arrivals anew for a survey, or end that."""

@@ -22,7 +22,7 @@ class Solved(NamedTuple):
 
 
 class Calibrating(NamedTuple):
-    place: Sequence[float] | None
+    position: Sequence[float] | None
 
 
 class Surveying(NamedTuple):

@@ -15,7 +15,7 @@ from protocol.messages.packet import SILENCE_DB, Packet
 from protocol.wire import wire_bytes
 
 HEARTBEAT_S = 2.0  # a silent node sends an empty packet this often, to show that it lives
-MOST_OVERLAP = 2400  # samples that a new cut may repeat: more would crowd the budget's 10 s
+MOST_OVERLAP = 2400  # samples that a new block offset may repeat: more would strain the budget
 NEAR_PEAK = 0.8  # of the peak: low enough to take in a clipped top after resampling has rippled it
 FLAT_STEP = 0.01  # of the peak, to the next sample: that ripple, but not the crest of a high tone
 
@@ -23,7 +23,8 @@ FLAT_STEP = 0.01  # of the peak, to the next sample: that ripple, but not the cr
 class Encoder:
     """Frames, projects, quantises and packs a stream whose first sample has this index.
 
-    Block k starts at sample `cut` + k · `block_samples`. A new `cut` counts from the next block.
+    `cut` is the block offset: block k starts at sample `cut` + k · `block_samples`. A new one
+    counts from the next block.
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class Encoder:
         while len(samples):
             at = self.next_sample - self._start
             count = min(len(self._buffer) - at if at >= 0 else -at, len(samples))
-            if at >= 0:  # else a new cut passes over these
+            if at >= 0:  # else a new block offset passes over these
                 self._buffer[at : at + count] = samples[:count]
             samples = samples[count:]
             self.next_sample += count
@@ -105,8 +106,8 @@ class Encoder:
         finite = np.isfinite(filled)
         heard = filled if finite.all() else filled[finite]
         allowance = self._budget.allow(len(heard) / SAMPLE_RATE)
-        place = self._stream, self._number, self.block, self._start + self._lead, self._epoch
-        empty = Packet(*place, b"", *_meter(heard))
+        header = self._stream, self._number, self.block, self._start + self._lead, self._epoch
+        empty = Packet(*header, b"", *_meter(heard))
         payload = self._payload(empty, allowance) if len(heard) else b""
         packet = replace(empty, payload=payload).pack()
         cost = wire_bytes(len(packet))

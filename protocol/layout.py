@@ -16,7 +16,7 @@ from protocol.room import MAX_SIDE_M, Propagation, Region, Room
 SEARCH_MARGIN_M = 2.0  # with no room given: talkers stand a step or two outside the microphones
 MAX_MICROPHONES = 128
 TEMPERATURES_C = (-40.0, 60.0)  # any air that people work in; most Fahrenheit readings lie above
-SAME_PLACE_M = 0.001  # less than any capsule's width, and than a tape measure can tell
+SAME_POSITION_M = 0.001  # less than any capsule's width, and than a tape measure can tell
 # With no room to judge by, microphones spread wider or hung higher than these are taken to be
 # in the wrong unit. A large hall fits; a table-top array in centimetres does not.
 ROOMLESS_SPREAD_M = 50.0
@@ -25,7 +25,7 @@ WRONG_UNIT_FACTOR = 5.0  # this many rooms away is no slip of the tape
 
 
 class MicrophoneError(InputError):
-    """A fault in the microphones' names or places, so in the file that lists them."""
+    """A fault in the microphones' names or positions, so in the file that lists them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,8 @@ class Layout:
     unplaced: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
-        places = np.array(self.microphones, dtype=float) if self.names else np.empty((0, 3))
-        object.__setattr__(self, "microphones", places)
+        positions = np.array(self.microphones, dtype=float) if self.names else np.empty((0, 3))
+        object.__setattr__(self, "microphones", positions)
         self._check_settings()
         self._check_list()
         if not len(self.known_places):
@@ -155,12 +155,12 @@ class Layout:
         # Not numpy's median, whose first call costs half a `locate` in imports.
         if median((positions / np.abs(region.bounds).max(axis=0)).max(axis=1)) > WRONG_UNIT_FACTOR:
             for unit, per_metre in (("centimetres", 100), ("millimetres", 1000)):
-                if median(region.distances_m(positions / per_metre)) <= SAME_PLACE_M:
+                if median(region.distances_m(positions / per_metre)) <= SAME_POSITION_M:
                     raise MicrophoneError(
                         f"The positions reach {positions.max():g} in a room of {room}, which looks "
                         f"like {unit}: divide them by {per_metre} to give metres."
                     )
-        if (beyond_m := region.distances_m(positions)).max() > SAME_PLACE_M:
+        if (beyond_m := region.distances_m(positions)).max() > SAME_POSITION_M:
             raise MicrophoneError(
                 f"{self._located(beyond_m.argmax())} is outside the room of {room}: "
                 "check the room's sides, and measure in metres from a floor corner."
@@ -169,10 +169,10 @@ class Layout:
     def _check_apart(self) -> None:
         first, second = np.triu_indices(len(self._placed), k=1)
         gaps_m = np.linalg.norm(self.known_places[first] - self.known_places[second], axis=1)
-        if (gaps_m < SAME_PLACE_M).any():
+        if (gaps_m < SAME_POSITION_M).any():
             closest = gaps_m.argmin()
             raise MicrophoneError(
-                f"{self._located(first[closest])} is at the same place as "
+                f"{self._located(first[closest])} is at the same position as "
                 f"{self.names[self._placed[second[closest]]]}: give each its own position."
             )
 

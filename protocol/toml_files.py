@@ -20,9 +20,9 @@ def read_toml(path: str | Path, model: type[Model]) -> Model:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}; mend it there.") from error
+        raise InputError(f"{path} is not valid TOML: {error}; correct it there.") from error
     except RecursionError:
-        raise InputError(f"{path} nests its brackets too deeply; mend it there.") from None
+        raise InputError(f"{path} nests its brackets too deeply; correct it there.") from None
 
     # Before validation: a newer file's new keys would be reported as mistakes.
     version, field = table.get("version"), model.model_fields.get("version")

@@ -107,10 +107,10 @@ def survey(
 
     The other arguments are those of `locate`.
     """
-    with _as_numbers("the audio, the room and `rough`, a dict of places by channel,"):
+    with _as_numbers("the audio, the room and `rough`, a dict of positions by channel,"):
         samples, sides = np.asarray(audio), _sides(room)
         given = {} if rough is None else dict(rough)
-        places = np.array([*given.values()], dtype=float)
+        positions = np.array([*given.values()], dtype=float)
     if samples.ndim != 2 or samples.dtype.kind not in "fiu" or not np.isfinite(samples).all():
         raise InputError("Give the audio as finite numbers, in the shape (channels, samples).")
     if len(samples) > samples.shape[1]:
@@ -119,7 +119,7 @@ def survey(
         )
     check_rate(sample_rate)
     names = [f"channel {channel}" for channel in range(len(samples))]
-    guesses = {f"channel {key}": place for key, place in zip(given, places, strict=True)}
+    guesses = {f"channel {key}": position for key, position in zip(given, positions, strict=True)}
     check_survey(names, guesses, sides)
 
     def channel(row: int) -> Iterator[Floats]:
@@ -138,14 +138,14 @@ def _prepare(
     temperature: float,
 ) -> tuple[Layout, Iterator[Floats]]:
     with _as_numbers("the audio, the microphones and the room"):
-        samples, places = np.asarray(audio), np.array(microphones, dtype=float, ndmin=2)
+        samples, positions = np.asarray(audio), np.array(microphones, dtype=float, ndmin=2)
         sides = _sides(room)
-    names = tuple(f"channel {channel}" for channel in range(len(places)))
-    layout = Layout(names, places, sides, height, temperature).sufficient()
-    if samples.ndim != 2 or len(samples) != len(places) or samples.dtype.kind not in "fiu":
+    names = tuple(f"channel {channel}" for channel in range(len(positions)))
+    layout = Layout(names, positions, sides, height, temperature).sufficient()
+    if samples.ndim != 2 or len(samples) != len(positions) or samples.dtype.kind not in "fiu":
         raise InputError(
-            f"The audio is {samples.dtype} of shape {samples.shape}, but there are {len(places)} "
-            f"microphones: give real numbers as (channels, samples), here ({len(places)}, n)."
+            f"The audio is {samples.dtype} of shape {samples.shape}, but there are {len(positions)} "
+            f"microphones: give real numbers as (channels, samples), here ({len(positions)}, n)."
         )
     return layout, _chunks(samples)
 

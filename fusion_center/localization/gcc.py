@@ -1,4 +1,4 @@
-"""Each pair's cross-correlation, from which any point's steered power is a sum of look-ups."""
+"""Generalised cross-correlation (GCC) of each pair. A point's SRP is a sum of look-ups in it."""
 
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fusion_center.localization.propagation import gains
-from protocol.arrays import Complexes, Floats, Integers
+from protocol.arrays import Complexes, Floats, Integers, running_maximum
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 
 PLACE_ERROR_M = 0.01  # of a microphone placed with a tape measure, on each axis
@@ -78,18 +78,8 @@ class Correlations:
         """Each lag replaced by the largest within this width, so that a coarse scan sees it."""
         reach = round(width_m / 2 / self.lag_m)
         if reach not in self._widened:
-            self._widened[reach] = self._running_maximum(reach)
+            self._widened[reach] = replace(self, values=running_maximum(self.values, reach))
         return self._widened[reach]
-
-    def _running_maximum(self, reach: int) -> Self:
-        margin = np.zeros(reach, np.float32)
-        flat = np.concatenate([margin, self.values.ravel(), margin])
-        covered = 1
-        while covered < 2 * reach + 1:
-            step = min(covered, 2 * reach + 1 - covered)
-            flat = np.maximum(flat[:-step], flat[step:])
-            covered += step
-        return replace(self, values=flat.reshape(self.values.shape))
 
     def rectified(self) -> Self:
         return replace(self, values=np.abs(self.values))

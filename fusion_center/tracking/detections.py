@@ -1,4 +1,4 @@
-"""When a source was at the place where a window found it.
+"""When a source was at the position where a window found it.
 
 A walker stays within a wavelength of one point for only about 0.1 s. The solver therefore finds
 it as one or more sharp sources, each made of a few frames, and those frames give the time.

@@ -20,7 +20,7 @@ NEAR_M = 0.3  # detections this close are of one source, whenever they come
 STEP_M = 0.8  # the furthest that a still source is followed at once; the next seat is further
 FASTEST_M_S = 2.0  # a brisk walk
 WALKING_M_S = 0.3  # anything slower is swaying, or the error of the positions
-UNKNOWN_M_S = 0.6  # a velocity's deviation along x and y, before there is a fit
+UNKNOWN_M_S = 0.6  # a velocity's standard deviation along x and y, before there is a fit
 SWAY_M_S = 0.1  # and with a fit, for a still source
 TURNING = 0.35  # the share of its speed that adds to this, for one that walks
 COAST_S = 1.5  # a walker keeps its course about this long
@@ -71,8 +71,8 @@ class Track:
         shift, drift_m = self._motion(known, detection.time_s)
         covariance = known.source.covariance + detection.source.covariance
         covariance = covariance + drift_m**2 * LEVEL + SCATTER_M**2 * np.eye(3)
-        miss = detection.point - known.point - shift
-        squared = float(miss @ np.linalg.solve(covariance, miss))
+        innovation = detection.point - known.point - shift
+        squared = float(innovation @ np.linalg.solve(covariance, innovation))
         # Student's t of 3 degrees, for its long tail: people turn.
         return 3 * math.log1p(squared / 3) + math.log(np.linalg.det(covariance)) / 2
 
@@ -93,7 +93,7 @@ class Track:
         )
 
     def _motion(self, known: Detection, time_s: float) -> tuple[Floats, float]:
-        """The shift from a detection to this time, and its deviation along x and along y."""
+        """The shift from a detection to this time, and its standard deviation along x and along y."""
         if self.velocity is None:
             return np.zeros(3), UNKNOWN_M_S * known.gap_s(time_s)
         if self.speed_m_s < WALKING_M_S:

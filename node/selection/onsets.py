@@ -113,7 +113,7 @@ def _tapers(encoding: Encoding) -> tuple[Floats, Floats]:
     """The window, scaled so that the bins' powers add up to the mean square; each band's worth."""
     window = np.hanning(encoding.frame_samples + 1)[:-1]
     window /= np.sqrt(np.mean(window**2) / 2)
-    # Low bands bear errors of place better, and hold more of most sounds.
+    # Low bands bear errors of position better, and hold more of most sounds.
     centres_hz = encoding.frequencies_hz[encoding.tile_bins // 2 :: encoding.tile_bins]
     worth = centres_hz**-0.2 * np.exp(-0.5 * (centres_hz / HIGHEST_HZ) ** 2)
     return window.astype(np.float32), worth.astype(np.float32)

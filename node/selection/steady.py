@@ -5,7 +5,7 @@ import numpy as np
 from protocol.arrays import Flags, Floats
 
 LEAST_FRAMES = 6  # fewer, and the two halves overlap too much to be independent
-LIKENESS = 0.3  # between the halves' ripples: five deviations above what smooth noise gives
+LIKENESS = 0.3  # between the halves' ripples: a z-score of 5 for smooth noise
 CONSTANT_SHARE = 0.6  # of its mean power that a tone keeps in every frame; noise falls far lower
 
 

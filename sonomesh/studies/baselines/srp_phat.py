@@ -1,12 +1,11 @@
 """The baseline for accuracy and speed: SRP-PHAT (DiBiase, 2000) on raw audio, in numpy."""
 
-from functools import reduce
 from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from protocol.arrays import Floats
+from protocol.arrays import Floats, running_maximum
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 
@@ -29,7 +28,7 @@ def srp_phat(audio: Floats, layout: Layout) -> Floats:
     slack = round(GRID_M / 2 * samples_per_m)
     reach = int(np.linalg.norm(np.ptp(microphones, axis=0))) + 2
     lags = _correlations(audio, reach + slack, layout.speed_of_sound)
-    widened = reduce(np.maximum, (lags[:, s : s + 2 * reach + 1] for s in range(2 * slack + 1)))
+    widened = running_maximum(lags, slack)
 
     low, high = layout.bounds
     axes = [np.arange(a, b + GRID_M / 2, GRID_M) for a, b in zip(low, high, strict=True)]
