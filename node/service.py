@@ -25,7 +25,7 @@ PROCESS_ID_BITS = 32
 
 
 class NodeClient:
-    """One token's place in the mesh. It never waits, so that several can share a loop."""
+    """One token's connection, renewed when lost. It never waits, so several can share a loop."""
 
     def __init__(self, token: Token, card: SampleClock) -> None:
         self.uplink: Uplink | None = None
@@ -42,7 +42,7 @@ class NodeClient:
         return self._fusion.count_at(steady_s()) / SAMPLE_RATE if known else None
 
     def poll(self) -> None:
-        """Dial, greet and take what the fusion center has sent."""
+        """Connect, say hello and take what the fusion center has sent."""
         if self.uplink is None and steady_s() >= self._connect_at_s:
             self.uplink = Uplink(self._token, self._process)
         try:

@@ -1,4 +1,4 @@
-"""What a node hears: blocks at 48 kHz, each with its place in a clock's count of samples."""
+"""What a node hears: blocks at 48 kHz, each with its index in a clock's count of samples."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field

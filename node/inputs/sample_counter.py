@@ -9,7 +9,8 @@ from protocol.codec.encoding import SAMPLE_RATE
 from protocol.messages.packet import new_clock_id
 from protocol.sample_clock import STEP_AFTER_S, STEP_S, SampleClock
 
-BEHIND_S = STEP_AFTER_S / 2  # a count that stays late has lost samples; say so before it is bent
+# A count that stays late has lost samples. That must show before `SampleClock` steps to follow it.
+BEHIND_S = STEP_AFTER_S / 2
 
 
 class SampleCounter:
@@ -28,10 +29,10 @@ class SampleCounter:
         self._resampler = soxr.ResampleStream(self._rate, SAMPLE_RATE, self._channels, np.float32)
 
     def count(self, frames: Floats, arrived_s: float, *, overflowed: bool = False) -> list[Block]:
-        """Take the card's next `(n, channels)`, and give the blocks whose place is now sure.
+        """Take the card's next `(n, channels)`, and give the blocks whose index is now certain.
 
         Samples can go missing unreported, and then all later ones seem late. So late blocks wait
-        until a prompt one shows that they were only held up.
+        until one on time shows that they were only held up.
         """
         if overflowed or (self._held and arrived_s - self._on_time_s > BEHIND_S):
             self._restart()
@@ -44,5 +45,5 @@ class SampleCounter:
             self._held.append(Block(self._clock, first, samples.T, ended_s))
         if self._pace.observe(self._clock, self._given, ended_s) >= STEP_S:
             return []
-        sure, self._held, self._on_time_s = self._held, [], arrived_s
-        return sure
+        ready, self._held, self._on_time_s = self._held, [], arrived_s
+        return ready

@@ -1,17 +1,100 @@
-"""Hears a sound card, and waits for it whenever it is unplugged."""
+"""Capture from a sound card: one opening, an input that outlasts unplugging, and levels."""
 
 import logging
+import queue
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import Any, Self
 
+import numpy as np
+
+from node.inputs import devices
 from node.inputs.blocks import WAIT_S, Block, Timeline, check_channels
-from node.inputs.capture import Capture, CaptureError
-from node.inputs.devices import Device, find_again, find_device, list_devices, rescan
+from node.inputs.devices import Device, portaudio
+from node.inputs.sample_counter import SampleCounter
+from protocol.arrays import Floats
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
+from protocol.messages.packet import SILENCE_DB
+from protocol.sample_clock import steady_s
 
 log = logging.getLogger(__name__)
 
-RETRY_S = 1.0  # each look opens every device of the machine for a moment
+OTHER_RATES = (44_100, 96_000, 32_000, 16_000)
+PERIOD_S = 0.04  # each buffer wakes three threads, and that is most of a node's work
+BUFFER_S = 0.12  # how long a busy machine may leave the card waiting; ALSA adds a period
+STALL_S = 3.0  # a sound server may take two seconds to wake a source
+QUEUE_BLOCKS = 64  # more than a counter gives at once
+RETRY_S = 1.0  # each rescan opens every device of the machine for a moment
+LISTEN_S = 0.5
+ANY_CHANNELS = 32  # a sound server or an ALSA plug-in offers this many, whatever is behind it
+
+
+class CaptureError(Exception):
+    """The card cannot be opened, or has stopped. The text ends a sentence that names the card."""
+
+
+class Capture:
+    """Records these channels, counted from 1, from entry to exit."""
+
+    def __init__(self, device: Device, channels: Sequence[int]) -> None:
+        self._device = device
+        self._columns = [channel - 1 for channel in channels]
+        # Asked for one channel, a sound server would mix both sides of a stereo input.
+        width = max(*channels, min(device.channels, 2))
+        self._settings = {"device": device.index, "channels": width, "dtype": "float32"}
+        self.rate = self._offered_rate()
+        self._counter = SampleCounter(self.rate, len(channels))
+        self._blocks: queue.Queue[Block] = queue.Queue(QUEUE_BLOCKS)
+
+    def __enter__(self) -> Self:
+        try:
+            with ExitStack() as stack:
+                stream = portaudio().InputStream(
+                    samplerate=self.rate,
+                    blocksize=round(PERIOD_S * self.rate),
+                    latency=BUFFER_S,
+                    callback=self._take,
+                    **self._settings,
+                )
+                self._stream = stack.enter_context(closing(stream))
+                self._stream.start()
+                stack.pop_all()
+        except portaudio().PortAudioError as error:
+            raise CaptureError(f"cannot be opened ({error.args[0]})") from None
+        self._heard_s = steady_s()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
+
+    def read(self) -> Block | None:
+        """The next block, or None after `WAIT_S`."""
+        try:
+            block = self._blocks.get(timeout=WAIT_S)
+        except queue.Empty:
+            if not self._stream.active or steady_s() - self._heard_s > STALL_S:
+                raise CaptureError("has stopped giving sound") from None
+            return None
+        self._heard_s = steady_s()
+        return block
+
+    def _offered_rate(self) -> int:
+        for rate in (SAMPLE_RATE, self._device.usual_rate, *OTHER_RATES):
+            with suppress(portaudio().PortAudioError):
+                portaudio().check_input_settings(samplerate=rate, **self._settings)
+                return rate
+        return self._device.usual_rate  # opening will then name the real obstacle
+
+    def _take(self, frames: Floats, _count: int, _times: object, status: Any) -> None:
+        """Runs on PortAudio's thread. Its own time stamps are zero on many ALSA devices."""
+        arrived_s = steady_s()
+        broken = status.input_overflow or status.input_underflow  # the latter inserts zeros
+        own_copy = np.take(frames, self._columns, axis=1)
+        for block in self._counter.count(own_copy, arrived_s, overflowed=broken):
+            with suppress(queue.Full):  # it has been counted, so this leaves a gap
+                self._blocks.put_nowait(block)
 
 
 class DeviceInput:
@@ -19,8 +102,8 @@ class DeviceInput:
 
     def __init__(self, name: str, *channels: int) -> None:
         """`channels` count from 1."""
-        self._first_devices = list_devices()
-        self._device = find_device(name, self._first_devices)
+        self._first_devices = devices.list_devices()
+        self._device = devices.find_device(name, self._first_devices)
         check_channels(channels, self._device.channels, repr(self._device.name))
         self._channels = channels
         self._has_heard = self._is_hearing = False
@@ -32,12 +115,12 @@ class DeviceInput:
                 try:
                     yield from self._blocks(device)
                 except CaptureError as error:
-                    self._complain(f"The input {device.name!r} {error}")
+                    self._report(f"The input {device.name!r} {error}")
             for _ in range(round(RETRY_S / WAIT_S)):
                 time.sleep(WAIT_S)
                 yield None
-            rescan()
-            device = find_again(self._device, self._first_devices, list_devices())
+            devices.rescan()
+            device = devices.find_again(self._device, self._first_devices, devices.list_devices())
 
     def _blocks(self, device: Device) -> Iterator[Block | None]:
         with Capture(device, self._channels) as capture:
@@ -48,9 +131,22 @@ class DeviceInput:
                     log.info("Hearing %r at %d Hz.", device.name, capture.rate)
                 yield block
 
-    def _complain(self, fault: str) -> None:
+    def _report(self, fault: str) -> None:
         if not self._has_heard:
             raise InputError(f"{fault}; choose one that shows a level in `sonomesh devices`.")
         if self._is_hearing:
             log.warning("%s. Waiting for it to come back.", fault)
         self._is_hearing = False
+
+
+def measure_levels(device: Device) -> tuple[int, list[float]]:
+    """The rate that a node would use, and each channel's RMS in dB against full scale."""
+    is_virtual = device.channels >= ANY_CHANNELS and not devices.CARD_NUMBER.search(device.name)
+    count = 2 if is_virtual else device.channels
+    heard = np.empty((count, 0))
+    with Capture(device, range(1, count + 1)) as capture:
+        while heard.shape[1] < LISTEN_S * SAMPLE_RATE:
+            if block := capture.read():
+                heard = np.hstack([heard, block.samples])
+    levels_db = 10 * np.log10(heard.var(axis=1) + 10 ** (SILENCE_DB / 10))
+    return capture.rate, levels_db.round(1).tolist()

@@ -1,4 +1,4 @@
-"""One node's side of a connection: it encodes, cuts where it is told, and stamps. No I/O."""
+"""Encodes a node's blocks at the offset that it is told, and timestamps each packet. No I/O."""
 
 from collections.abc import Callable
 
@@ -24,11 +24,10 @@ class Packetizer:
         self._encoder = encoder(welcome.encoding, stream=stream, epoch=welcome.epoch)
         self._card, self._fusion = card, fusion
         self._clock: int | None = None
-        self._least_delayed: tuple[int, int] | None = (
-            None  # a ping's lead, and the count at its arrival
-        )
+        self._least_delayed: tuple[int, int] | None = None  # that ping's lead and arrival count
 
     def take(self, ping: Ping, now_s: float) -> None:
+        """Adopt its block offset. As in NTP, the least delayed ping is the one to report."""
         if self._clock != self._card.id or self._clock is None:
             return
         if ping.clock == self._clock:
@@ -41,9 +40,9 @@ class Packetizer:
         """The packets that these samples of the block complete. Each still needs its stamp."""
         gap, packets = block.first_sample - self._encoder.next_sample, []
         if block.clock != self._clock or gap < 0:
-            # A first guess, which lacks the delays of the network and the sound card.
-            cut = self._card.count_at(block.arrived_s) - self._fusion.count_at(block.arrived_s)
-            self._encoder.restart(block.first_sample, 0 if block.clock == TIMELINE else cut)
+            # A first block offset, which ignores the delays of the network and the sound card.
+            start = self._card.count_at(block.arrived_s) - self._fusion.count_at(block.arrived_s)
+            self._encoder.restart(block.first_sample, 0 if block.clock == TIMELINE else start)
             self._clock, self._least_delayed = block.clock, None
         elif gap:
             packets = self._encoder.skip(gap)

@@ -45,7 +45,7 @@ class Welcome(Message):
 
 
 class Ping(Message):
-    """The time again, and the sample of this clock at which the timeline's block 0 starts."""
+    """The time again, and `cut`, the block offset: the sample of `clock` where block 0 starts."""
 
     type: Literal["ping"] = "ping"
     epoch: NonNegativeInt

@@ -24,7 +24,7 @@ NO_PING = 255
 
 @dataclass(frozen=True)
 class Stamp:
-    """A node's half of the clock exchange, in samples of its own count.
+    """A node's half of the two-way time transfer, in samples of its own count.
 
     The packet left at `sent`. A ping had come `ping_age` before, with the count then ahead of
     the ping's time by `ping_lead`.
@@ -42,8 +42,8 @@ class Stamp:
         return b"".join([self.clock.to_bytes(CLOCK_ID_BITS // 8), *counts, bytes([age])])
 
     @classmethod
-    def unpack(cls, data: bytes, first_sample: int, cut: int) -> Self:
-        sent, lead = _unwrapped(data[4:7], first_sample), _unwrapped(data[7:10], cut)
+    def unpack(cls, data: bytes, first_sample: int, block_offset: int) -> Self:
+        sent, lead = _unwrapped(data[4:7], first_sample), _unwrapped(data[7:10], block_offset)
         age = None if data[10] == NO_PING else data[10] * AGE_STEP
         return cls(int.from_bytes(data[:4]), sent, lead, age)
 
@@ -72,8 +72,8 @@ class Packet:
         return int.from_bytes(self.packed_stamp[: CLOCK_ID_BITS // 8])
 
     def stamp(self, block_samples: int) -> Stamp:
-        cut = self.first_sample - self.block * block_samples
-        return Stamp.unpack(self.packed_stamp, self.first_sample, cut)
+        block_offset = self.first_sample - self.block * block_samples
+        return Stamp.unpack(self.packed_stamp, self.first_sample, block_offset)
 
     def pack(self) -> bytes:
         return msgpack.packb([PROTOCOL_VERSION, *vars(self).values()])

@@ -44,7 +44,7 @@ _HEADER = """\
 
 
 class SiteNode(BaseModel):
-    """A microphone's place if that is known, and the public key by which its node is known."""
+    """A microphone's position if known, and the public key by which its node is known."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -75,7 +75,7 @@ class Site(BaseModel):
         for node in self.nodes:
             if owners[node.key] > 1:
                 raise ValueError(f"{node.name} shares its key with another node; give each its own")
-        self.layout()  # which checks the names and places
+        self.layout()  # which checks the names and positions
         return self
 
     def layout(self) -> Layout:

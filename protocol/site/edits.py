@@ -29,13 +29,13 @@ class Draft:
 
     def invite(self, name: str, position: tuple[float, float, float] | None) -> None:
         """Add a node with a new key. One that is there keeps its key, and moves if told where."""
-        place = {} if position is None else {"position": list(position)}
+        fields = {} if position is None else {"position": list(position)}
         nodes = self.document.setdefault("nodes", tomlkit.aot())
         if name in self.names:
-            nodes[self.names.index(name)].update(place)
+            nodes[self.names.index(name)].update(fields)
         else:
             self.secrets[name] = keys.new_secret_key()
-            nodes.append({"name": name, **place, "key": keys.public_key(self.secrets[name])})
+            nodes.append({"name": name, **fields, "key": keys.public_key(self.secrets[name])})
             if isinstance(nodes, AoT):
                 nodes[-1].trivia.indent = "\n"
 

@@ -32,11 +32,10 @@ def devices(json: options.Json = False) -> None:
 
 
 def _record(device: "Device") -> dict[str, Any]:
-    from node.inputs.capture import CaptureError
-    from node.inputs.levels import measure
+    from node.inputs.sound_card import CaptureError, measure_levels
 
     try:
-        (rate, levels_db), fault = measure(device), None
+        (rate, levels_db), fault = measure_levels(device), None
     except CaptureError as error:
         rate, levels_db, fault = device.usual_rate, [], str(error)
     return {

@@ -54,9 +54,10 @@ def fusion(
 
     refuse_existing(record, csv)
     simulator = None if truth is None else host_and_port(truth, "--truth")
-    live = LiveCenter(site, bind, simulator and TruthSubscriber(*simulator))
-    playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, live)
     with ExitStack() as stack:
+        truths = simulator and stack.enter_context(closing(TruthSubscriber(*simulator)))
+        live = LiveCenter(site, bind, truths)
+        playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, live)
         output = stack.enter_context(standard_output(as_json=json))
         stack.enter_context(live)
         link: str | None = None

@@ -97,6 +97,6 @@ def _layout(
         layout = load_scene(scene).with_microphone_count(nodes).layout()
         return layout if height is None else changed(layout, height=height)
     raise InputError(
-        "A site's microphones come from one place; give either --mics CSV with --room, or a "
+        "A site's microphones come from one source; give either --mics CSV with --room, or a "
         "simulator's --scene or --nodes."
     )

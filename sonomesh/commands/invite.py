@@ -24,9 +24,7 @@ def invite(
     ] = None,
     at: Annotated[
         str | None,
-        typer.Option(
-            metavar="X,Y,Z", help="The microphone's place in metres.", show_default="not yet known"
-        ),
+        typer.Option(metavar="X,Y,Z", help="The position in metres.", show_default="not yet known"),
     ] = None,
     height: Annotated[
         float | None, typer.Option(help="Also set the source's z in metres, for the whole site.")
@@ -57,8 +55,8 @@ def invite(
     if draft.secrets:
         log.info("Added %s.", name)
     elif position:
-        had_place = any(node.name == name and node.position for node in before.nodes)
-        log.info("%s %s, which keeps its key.", "Moved" if had_place else "Placed", name)
+        had_position = any(node.name == name and node.position for node in before.nodes)
+        log.info("%s %s, which keeps its key.", "Moved" if had_position else "Placed", name)
     advise(site)
     after = load_site(site)
     _tell_of_host(before, after)

@@ -75,7 +75,7 @@ def room_size(room: str | None) -> tuple[float, float, float] | None:
 
 
 def point(text: str, option: str) -> tuple[float, float, float]:
-    """A place, as typed after `option`. With semicolons or spaces between, commas are decimal.
+    """A position, as typed after `option`. Between semicolons or spaces, commas are decimal.
 
     >>> point("1,2.5, 3", "--at"), point("(1; 2,5; 3)", "--at"), point("1 2,5 3", "--at")
     ((1.0, 2.5, 3.0), (1.0, 2.5, 3.0), (1.0, 2.5, 3.0))

@@ -49,7 +49,7 @@ def replay(
     from sonomesh.files.new import refuse_existing
     from sonomesh.live import loop
     from sonomesh.live.replay import Replay
-    from sonomesh.outputs.outlet import reopen
+    from sonomesh.outputs.background import reopen
     from sonomesh.outputs.records import Watcher
     from sonomesh.outputs.streams import streams
     from sonomesh.outputs.views import view_for

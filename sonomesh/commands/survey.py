@@ -1,8 +1,7 @@
 """`sonomesh survey`: the microphones' positions, from claps."""
 
 import logging
-import shlex
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,8 +52,11 @@ def survey(
     """
     from threadpoolctl import threadpool_limits
 
+    from sonomesh.files.audio import channels_of, names_of
     from sonomesh.files.microphone_table import read_rough_places
     from sonomesh.files.new import refuse_existing
+    from sonomesh.offline.surveying import check_survey, survey_channels
+    from sonomesh.presets import PRESETS
 
     options.check_writable(out)
     plot = plot or out.with_suffix(".png")
@@ -68,78 +70,28 @@ def survey(
         raise InputError("--apply is for a live survey: make a site from the table with `init`.")
     if not audio and (room or temperature is not None):
         raise InputError("A live survey takes the room and temperature from site.toml: edit them.")
-    if audio:
-        sides = options.room_size(room)
-        found = _of_files(audio, mics, rough, sides, 20.0 if temperature is None else temperature)
-        _save(found, rough, sides, out, plot, as_json=json)
-    else:
-        _of_site(site, rough, out, plot, apply=apply, bind=bind, stop=Stop(timeout), as_json=json)
+    save = partial(_save, out=out, plot=plot, as_json=json)
+    if not audio:
+        from sonomesh.live.survey import survey_site
 
-
-def _of_files(
-    paths: Sequence[Path],
-    table: Path | None,
-    rough: "Rough",
-    room: "Point | None",
-    temperature_c: float,
-) -> "Survey":
-    from sonomesh.files.audio import channels_of, names_of
-    from sonomesh.offline.surveying import check_survey, survey_channels
-    from sonomesh.presets import PRESETS
-
-    names = names_of(paths)
+        stop = Stop(timeout)
+        stop.start_clock()
+        survey_site(site, rough, out.stem, save, stop.is_due, apply=apply, bind=bind)
+        return
+    sides, names = options.room_size(room), names_of(audio)
     if len(rough) == len(names):  # a whole table names the channels, as it does for `locate`
         names = list(rough)
-    check_survey(names, rough, room)
-    channels = channels_of(paths, names, table or Path())
-    return survey_channels(channels, names, PRESETS["default"], rough, temperature_c)
-
-
-def _of_site(
-    site: Path,
-    given: "Rough",
-    out: Path,
-    plot: Path,
-    *,
-    apply: bool,
-    bind: str | None,
-    stop: Stop,
-    as_json: bool,
-) -> None:
-    from protocol.site.config import load_site, site_file
-    from protocol.site.edits import Draft
-    from sonomesh.files.new import refuse_existing
-    from sonomesh.live import survey as live_survey
-    from sonomesh.live.client import connect
-    from sonomesh.offline.surveying import check_survey
-
-    path, settings = site_file(site), load_site(site)
-    other = path.with_name(f"before-{out.stem}.toml" if apply else f"{out.stem}.toml")
-    refuse_existing(other, cure="move it away, or give another name with --out")
-    layout = settings.layout()
-    placed = zip(layout.names, layout.microphones, strict=True)
-    rough = {name: at for name, at in placed if name not in layout.unplaced} | dict(given)
-    check_survey(layout.names, rough, layout.room, layout.height)
-    stop.start_clock()
-    with connect(path, wait=False, bind=bind) as client:
-        found = live_survey.listen(client, settings, rough, stop.is_due)
-        found = _save(found, rough, layout.room, out, plot, as_json=as_json)
-        draft = Draft(path.read_text(encoding="utf-8-sig"))
-        if not apply:
-            live_survey.move_nodes(draft, found)
-        _write(other, draft.document.as_string())
-        if not apply:
-            log.info("To use these positions: %s", shlex.join(["mv", str(other), str(path)]))
-        elif live_survey.apply(client, path, found):
-            log.info("The site has these positions, and is synchronised. It was: %s.", other)
-        else:
-            log.info("The site has these positions; now speak or clap. It was: %s.", other)
+    check_survey(names, rough, sides)
+    channels = channels_of(audio, names, mics or Path())
+    temperature_c = 20.0 if temperature is None else temperature
+    save(survey_channels(channels, names, PRESETS["default"], rough, temperature_c), rough, sides)
 
 
 def _save(
     found: "Survey", rough: "Rough", room: "Point | None", out: Path, plot: Path, *, as_json: bool
 ) -> "Survey":
     """Align the survey to the room, save it and report it. If aligning fails, save its shape."""
+    from sonomesh.files.new import write_new
     from sonomesh.files.spreadsheets import csv_line
     from sonomesh.outputs.records import emit
     from sonomesh.plots.maps import save_figure
@@ -156,7 +108,7 @@ def _save(
             found.names, found.microphones.round(3).tolist(), found.errors_m, strict=True
         )
     ]
-    _write(out, csv_line(rows[0]) + "".join(csv_line(row.values()) for row in rows))
+    write_new(out, csv_line(rows[0]) + "".join(csv_line(row.values()) for row in rows))
     save_figure(survey_figure(found, room), plot)
     if fault:
         raise InputError(f"{fault} The shape alone is kept in {out}.")
@@ -172,13 +124,3 @@ def _save(
     else:
         log.warning("The frame is arbitrary, and may be mirrored: fix it with rough positions.")
     return found
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        with path.open("x", encoding="utf-8", newline="") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(
-            f"Cannot create {path} ({error.strerror}): choose another --out."
-        ) from None

@@ -25,9 +25,9 @@ def listen(address: str) -> socket.socket:
     if address == AUTO:
         with suppress(OSError):
             return socket.create_server((LOOPBACK, DEFAULT_PORT))
-    place = (LOOPBACK, 0) if address == AUTO else host_and_port(address, "--http")
+    host, port = (LOOPBACK, 0) if address == AUTO else host_and_port(address, "--http")
     try:
-        return socket.create_server((socket.gethostbyname(place[0]), place[1]))
+        return socket.create_server((socket.gethostbyname(host), port))
     except (OSError, UnicodeError) as error:
         raise InputError(
             f"The dashboard cannot listen on {address} ({error}): give --http a free port on an "

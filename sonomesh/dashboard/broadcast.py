@@ -1,4 +1,4 @@
-"""Carries updates from the fusion center's loop, which never waits, to readers of any speed."""
+"""Broadcasts updates from the fusion center's loop, which never waits, to readers of any speed."""
 
 import asyncio
 from collections import deque

@@ -1,4 +1,4 @@
-"""The page's hold on a simulated site: the simulator's scene, and the nodes' budget."""
+"""The page's controls of a simulated site: the simulator's scene, and the nodes' budget."""
 
 from collections import deque
 

@@ -45,3 +45,11 @@ class NewFile:
     def close(self) -> None:
         with suppress(OSError):
             self._file.close()
+
+
+def write_new(path: Path, text: str) -> None:
+    try:
+        with path.open("x", encoding="utf-8", newline="") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot create {path} ({error.strerror}): choose another name.") from None

@@ -65,8 +65,6 @@ class LiveCenter:
             with suppress(OSError):  # commands then try the site's host
                 replace_text(address, f"{self.service.host}:{self.service.site.port + 1}")
                 stack.callback(address.unlink, missing_ok=True)
-            if self._truth:
-                stack.enter_context(self._truth)
             stack.callback(self._save)
             self._resources = stack.pop_all()
         self._appraise()

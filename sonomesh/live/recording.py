@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import msgpack
 import numpy as np
@@ -79,25 +79,17 @@ class Header(BaseModel):
     calibration: Calibration | None
 
 
-_FORMS = TypeAdapter[Any](
-    tuple[Literal["packet"], FiniteFloat, NonNegativeInt, bytes]
-    | tuple[Literal["solve"], FiniteFloat, int | None, NonNegativeInt]
-    | tuple[Literal["truth"], FiniteFloat, Truth]
-    | tuple[Literal["calibrate"], Point | None]
-    | tuple[Literal["survey"], bool]
-    | tuple[Literal["wall"], FiniteFloat]
-    | tuple[Literal["change"], Setup]
-)
-_KINDS: dict[str, Any] = {
-    "packet": Received,
-    "solve": Solved,
-    "truth": TruthSeen,
-    "calibrate": Calibrating,
-    "survey": Surveying,
-    "wall": WallClock,
-    "change": Changed,
+# By its name in the file: an entry's class, and the types of its fields.
+_KINDS: dict[str, tuple[Any, TypeAdapter[Any]]] = {
+    "packet": (Received, TypeAdapter(tuple[FiniteFloat, NonNegativeInt, bytes])),
+    "solve": (Solved, TypeAdapter(tuple[FiniteFloat, int | None, NonNegativeInt])),
+    "truth": (TruthSeen, TypeAdapter(tuple[FiniteFloat, Truth])),
+    "calibrate": (Calibrating, TypeAdapter(tuple[Point | None])),
+    "survey": (Surveying, TypeAdapter(tuple[bool])),
+    "wall": (WallClock, TypeAdapter(tuple[FiniteFloat])),
+    "change": (Changed, TypeAdapter(tuple[Setup])),
 }
-_NAMES = {kind: name for name, kind in _KINDS.items()}
+_NAMES = {kind: name for name, (kind, _) in _KINDS.items()}
 
 
 class Recorder:
@@ -143,12 +135,13 @@ def read_recording(file: BinaryIO, path: Path) -> tuple[Header, Iterator[Entry]]
 def _entries(unpacker: msgpack.Unpacker, file: BinaryIO, path: Path) -> Iterator[Entry]:
     whole = unpacker.tell()
     try:
-        for item in unpacker:
-            name, *fields = _FORMS.validate_python(item)
-            entry = fields[0].change(path) if name == "change" else _KINDS[name](*fields)
+        for name, *values in unpacker:
+            kind, types = _KINDS[name]
+            fields = types.validate_python(values)
+            entry = fields[0].change(path) if kind is Changed else kind(*fields)
             whole = unpacker.tell()
             yield entry
-    except (ValueError, TypeError, msgpack.UnpackException):
+    except (ValueError, TypeError, KeyError, msgpack.UnpackException):
         pass  # the bytes that are left over tell of it
     if left := file.seek(0, os.SEEK_END) - len(MAGIC) - whole:
         log.warning("%s is cut off or damaged: its last %d bytes are left out.", path, left)

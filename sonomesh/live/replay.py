@@ -80,8 +80,8 @@ class Replay:
             case Solved(time_s, block, dropped):
                 self._dropped_windows = dropped
                 return self.center.solve(block, time_s)
-            case Calibrating(place):
-                self.center.calibrate(place)
+            case Calibrating(position):
+                self.center.calibrate(position)
             case Surveying(begun):
                 self.center.survey(begun)
             case Changed(layout, method):

@@ -1,11 +1,11 @@
-"""Holds estimates against the simulator's truth, which no other module reads."""
+"""Scores estimates against the simulator's truth. The estimator never sees that truth."""
 
 import logging
 import math
+from bisect import bisect_left, bisect_right
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
-from typing import Self
 
 import numpy as np
 import zmq
@@ -60,10 +60,8 @@ class RunningMedian:
         if not self.counts:
             return None
         values, half = sorted(self.counts), self.counts.total() / 2
-        ranked = list(zip(values, accumulate(self.counts[v] for v in values), strict=True))
-        low = next(value for value, rank in ranked if rank >= half)
-        high = next(value for value, rank in ranked if rank > half)
-        return round((low + high) / 2, 5)
+        ranks = list(accumulate(self.counts[value] for value in values))
+        return round((values[bisect_left(ranks, half)] + values[bisect_right(ranks, half)]) / 2, 5)
 
 
 class Scorer:
@@ -115,17 +113,14 @@ class TruthSubscriber:
     def __init__(self, host: str, port: int) -> None:
         self._address = f"tcp://{host}:{port}"
         self._warned = False
-
-    def __enter__(self) -> Self:
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.SUB)
         self._socket.rcvhwm = TRUTHS_KEPT
         self._socket.maxmsgsize = MAX_TRUTH_BYTES
         self._socket.subscribe(b"")
         self._socket.connect(self._address)
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._context.destroy(linger=0)
 
     def waiting(self) -> Iterator[Truth]:

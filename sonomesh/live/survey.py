@@ -1,17 +1,22 @@
 """A survey of a running site: the fusion center gathers the arrivals, and this solves them."""
 
 import logging
+import shlex
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from fusion_center.tdoa.acceptance import DIFFERENT_M, NotEnoughError
 from fusion_center.tdoa.procrustes import largest_move_m
 from protocol.errors import InputError
-from protocol.site.config import Site
+from protocol.simulation import Point
+from protocol.site.config import Site, load_site, site_file
 from protocol.site.edits import Draft, editing
-from sonomesh.live.client import Client
-from sonomesh.offline.surveying import Rough, Survey
+from sonomesh.files.new import refuse_existing, write_new
+from sonomesh.live.client import Client, connect
+from sonomesh.offline.surveying import Rough, Survey, check_survey
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +24,40 @@ NEW_POSITIONS = 3  # between two tries of the solver
 SYNC_S = 10.0  # for the fusion center to synchronise the clocks from the survey's own claps
 
 
-def listen(client: Client, site: Site, rough: Rough, should_stop: Callable[[], bool]) -> Survey:
+def survey_site(
+    folder: Path,
+    given: Rough,
+    name: str,
+    save: Callable[[Survey, Rough, Point | None], Survey],
+    should_stop: Callable[[], bool],
+    *,
+    apply: bool,
+    bind: str | None,
+) -> None:
+    """Write the surveyed site as `name`.toml; or `apply` it, and keep the old as before-`name`.
+
+    `save` gets the survey, the rough positions and the room, and gives the survey in their frame.
+    """
+    path, site = site_file(folder), load_site(folder)
+    other = path.with_name(f"before-{name}.toml" if apply else f"{name}.toml")
+    refuse_existing(other, cure="move it away, or give another name with --out")
+    rough = {node.name: np.array(node.position) for node in site.nodes if node.position} | {**given}
+    check_survey([node.name for node in site.nodes], rough, site.room, site.height)
+    with connect(path, wait=False, bind=bind) as client:
+        found = save(_listen(client, site, rough, should_stop), rough, site.room)
+        draft = Draft(path.read_text(encoding="utf-8-sig"))
+        if not apply:
+            _move_nodes(draft, found)
+        write_new(other, draft.document.as_string())
+        if not apply:
+            log.info("To use these positions: %s", shlex.join(["mv", str(other), str(path)]))
+        elif _apply(client, path, found):
+            log.info("The site has these positions, and is synchronised. It was: %s.", other)
+        else:
+            log.info("The site has these positions; now speak or clap. It was: %s.", other)
+
+
+def _listen(client: Client, site: Site, rough: Rough, should_stop: Callable[[], bool]) -> Survey:
     """Solve until two successive answers agree: one of many tries might pass by chance."""
     client.wait_for_nodes(should_stop, survey=True)
     log.info("Walk all round the room, and clap once a second: near each microphone, high and low.")
@@ -48,17 +86,17 @@ def listen(client: Client, site: Site, rough: Rough, should_stop: Callable[[], b
     raise InputError(f"The survey ended with no answer, and nothing has changed: {need}.")
 
 
-def apply(client: Client, path: Path, survey: Survey) -> bool:
+def _apply(client: Client, path: Path, survey: Survey) -> bool:
     """Put the positions into the site file, and say whether the clocks were then synchronised."""
     with editing(path) as draft:
-        move_nodes(draft, survey)
+        _move_nodes(draft, survey)
     until_s = time.monotonic() + SYNC_S
     replies = client.follow(lambda: time.monotonic() > until_s, survey=True)
     next(replies, None)  # it may be from before the change
     return any(progress.synchronized for progress in replies)
 
 
-def move_nodes(draft: Draft, survey: Survey) -> None:
+def _move_nodes(draft: Draft, survey: Survey) -> None:
     for name, (x, y, z) in zip(survey.names, survey.microphones.round(3).tolist(), strict=True):
         if name in draft.names:
             draft.invite(name, (x, y, z))

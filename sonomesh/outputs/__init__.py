@@ -1,1 +1,1 @@
-"""Estimates as records, and the places that they go to."""
+"""Estimates as records, and their outputs: the terminal, CSV and ZeroMQ."""

@@ -22,16 +22,12 @@ LINGER_MS = 200  # for the summary to leave
 def streams(csv: Path | None, publish: str | None) -> Iterator[list[Watcher]]:
     """A watcher for each of the two that the user asked for."""
     with ExitStack() as stack:
-        watchers = []
-        if publish:
-            watchers.append(stack.enter_context(_published(publish)))
-        if csv:
-            watchers.append(stack.enter_context(_tabled(csv)))
-        yield watchers
+        wanted = publish and _zmq_output(publish), csv and _csv_output(csv)
+        yield [stack.enter_context(output) for output in wanted if output]
 
 
 @contextmanager
-def _tabled(path: Path) -> Iterator[Watcher]:
+def _csv_output(path: Path) -> Iterator[Watcher]:
     def write(update: Update) -> None:
         record = update.record
         if record["type"] == "estimate":
@@ -46,7 +42,7 @@ def _tabled(path: Path) -> Iterator[Watcher]:
 
 
 @contextmanager
-def _published(address: str) -> Iterator[Watcher]:
+def _zmq_output(address: str) -> Iterator[Watcher]:
     """Each record is one frame of JSON that starts with its type, so prefixes choose among them."""
     host, port = host_and_port(address, "--publish")
     with zmq.Context() as context, context.socket(zmq.PUB) as socket:

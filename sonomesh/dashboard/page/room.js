@@ -1,7 +1,7 @@
 // One view of the room: from above where `up` is 1 (y), and from the side where it is 2 (z).
 
 import { svg } from "./elements.js";
-import { place } from "./format.js";
+import { coordinates } from "./format.js";
 import { edges, paint } from "./heatmap.js";
 import * as marks from "./marks.js";
 import { Projection } from "./projection.js";
@@ -61,7 +61,7 @@ export class RoomView {
       mark.dataset.source = index;
       mark.classList.toggle("muted", !sounding);
       mark.setAttribute("transform", marks.at(this.projection, point));
-      mark.setAttribute("aria-label", `True source ${index + 1} at ${place(point)}`);
+      mark.setAttribute("aria-label", `True source ${index + 1} at ${coordinates(point)}`);
       // The simulator's own clapper comes after the scene's sources, and cannot be moved.
       const movable = index < playground?.playing?.length;
       mark.setAttribute("role", movable ? "application" : "img");

@@ -1,7 +1,7 @@
 // The headline figures, the notes and the list of sources.
 
 import { curve, find, html, write } from "./elements.js";
-import { bytes, distance, percent, place, whole } from "./format.js";
+import { bytes, distance, percent, coordinates, whole } from "./format.js";
 
 const HISTORY_POINTS = 60;
 
@@ -13,7 +13,7 @@ export function showEstimate({ estimate, sources, steps, truth, status }) {
 
   const [first] = sources;
   const heard = sources.length > 1 ? `strongest of ${sources.length}` : "x, y, z";
-  if (first) fill("#position", place(first.position), `${heard}, from ${estimate.nodes} nodes`);
+  if (first) fill("#position", coordinates(first.position), `${heard}, from ${estimate.nodes} nodes`);
   else fill("#position", "–", "No source heard");
 
   write(find("#quality h2"), truth.length ? "Error" : "Confidence");
@@ -41,7 +41,7 @@ export function showTraffic({ status, raw_bytes_per_s }) {
 }
 
 function describe({ id, position, confidence, doubt }) {
-  const text = `Source ${id} at ${place(position)}, ${percent(confidence)} sure`;
+  const text = `Source ${id} at ${coordinates(position)}, ${percent(confidence)} sure`;
   return doubt ? `${text}: ${doubt}` : text;
 }
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from node.inputs import capture
+from node.inputs import sound_card
 from node.inputs.devices import Device, find_again, find_device, portaudio
 from protocol.errors import InputError
 
@@ -59,5 +59,5 @@ def test_a_card_is_opened_at_the_best_rate_that_it_offers(monkeypatch, offered):
             raise LookupError
 
     library = SimpleNamespace(check_input_settings=check, PortAudioError=LookupError)
-    monkeypatch.setattr(capture, "portaudio", lambda: library)
-    assert capture.Capture(DEVICES[0], [1]).rate == offered[0]
+    monkeypatch.setattr(sound_card, "portaudio", lambda: library)
+    assert sound_card.Capture(DEVICES[0], [1]).rate == offered[0]
