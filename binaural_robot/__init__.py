@@ -1,1 +1,1 @@
-"""A two-eared robot that moves so as to hear better. `robot.Robot` is the way in."""
+"""Active binaural localization by a mobile robot. Start at `robot.Robot`."""

@@ -1,4 +1,4 @@
-"""Where a sound comes from: its onsets, matched against the head's own responses."""
+"""Azimuth estimation: the interaural cues of onsets, matched against the head's HRIRs."""
 
 from functools import lru_cache
 
@@ -14,8 +14,10 @@ SIZES = np.linspace(0.9, 1.1, 7)  # of the true head, over the assumed one
 MATCHED_DEG = 2  # between the directions tried; the match is smooth enough to interpolate
 DIRECTIONS = 720
 OWN_NOISE = 0.02  # of a diffuse field's power, taken to differ between the ears
-BLUR = 0.015  # the mismatch, from 0 to 1, that even direct sound has
-BY_LUCK = 0.11  # the mean chance that echoes or a note's vibrato reach with no onset at all
+LEAST_MISMATCH = 0.015  # the mismatch, from 0 to 1, that even direct sound has
+CHANCE_LEVEL = (
+    0.11  # the mean probability that echoes or a note's vibrato reach with no onset at all
+)
 
 
 def match(audio: Floats, head: Head) -> Floats | None:
@@ -24,13 +26,15 @@ def match(audio: Floats, head: Head) -> Floats | None:
     if is_steady(spectra):
         return None
     whitener, templates = _templates(head)
-    vectors, chances = onsets(whitener @ spectra)
-    if chances.mean() < BY_LUCK:
+    vectors, probabilities = onsets(whitener @ spectra)
+    if probabilities.mean() < CHANCE_LEVEL:
         return None
-    # The logarithm lets an echo miss by any amount at little cost.
-    misses = vectors @ templates
-    np.log(np.subtract(1 + 2 * BLUR, misses, out=misses), out=misses)
-    scores = -(chances.ravel() @ misses.reshape(chances.size, -1)).reshape(len(SIZES), -1)
+    # The logarithm is a robust loss: an echo may be far off at little cost.
+    mismatches = vectors @ templates
+    np.log(np.subtract(1 + 2 * LEAST_MISMATCH, mismatches, out=mismatches), out=mismatches)
+    scores = -(probabilities.ravel() @ mismatches.reshape(probabilities.size, -1)).reshape(
+        len(SIZES), -1
+    )
     return np.asarray(fft.irfft(fft.rfft(scores, norm="forward"), DIRECTIONS, norm="forward"))
 
 
@@ -51,7 +55,7 @@ def bearing(audio: Floats, head: Head) -> float | None:
 
 @lru_cache(maxsize=8)
 def _templates(head: Head) -> tuple[Complexes, Floats]:
-    """What makes a diffuse field favour no direction, and the unit Stokes vectors after it."""
+    """The whitener of a diffuse field, and each direction's unit Stokes vector after it."""
     diffuse = _covariances(head).mean(axis=1)
     diffuse += OWN_NOISE * np.trace(diffuse, axis1=1, axis2=2)[:, None, None] * np.eye(2)
     whitener = np.linalg.inv(np.linalg.cholesky(diffuse))

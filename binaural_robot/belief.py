@@ -1,4 +1,4 @@
-"""What every model of hearing offers the robot, and what it believes of the source."""
+"""The belief (the posterior of the source's position), and the interface of its filters."""
 
 import math
 from collections.abc import Sequence
@@ -10,30 +10,30 @@ import numpy as np
 from binaural_robot.geometry import Pose
 from protocol.arrays import Floats
 
-ELLIPSE_95 = -2 * math.log(0.05)  # the squared distance, in deviations, that holds 95%
+ELLIPSE_95 = -2 * math.log(0.05)  # the squared Mahalanobis distance that holds 95%, in 2-D
 
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """The source's mean `position` (x, y), and its `covariance` in m²."""
+    """The source's mean `position`, `(2,)` in metres, and its `covariance`, `(2, 2)` in m²."""
 
     position: Floats
     covariance: Floats
 
-    def holds(self, point: Floats) -> bool:
-        """Whether the 95% ellipse holds this point."""
-        miss = point - self.position
-        return bool(miss @ np.linalg.solve(self.covariance, miss) <= ELLIPSE_95)
+    def contains(self, point: Floats) -> bool:
+        """Whether the 95% ellipse contains this point, (x, y) in metres."""
+        residual = point - self.position
+        return bool(residual @ np.linalg.solve(self.covariance, residual) <= ELLIPSE_95)
 
 
 class Localizer(Protocol):
     @property
     def belief(self) -> Belief: ...
 
-    def hear(self, audio: Floats, pose: Pose) -> None:
+    def observe(self, audio: Floats, pose: Pose) -> None:
         """Take one step's sound, `(2, samples)` at 16 kHz, left ear first."""
 
-    def learn(self, fix: Belief, confidence: float) -> None:
+    def fuse(self, fix: Belief, confidence: float) -> None:
         """Take a position from elsewhere, which is right with this probability."""
 
     def expected_entropies(self, poses: Sequence[Pose]) -> Floats:

@@ -28,7 +28,7 @@ class Pose(NamedTuple):
         ]
 
 
-def seen_from(poses: Floats, points: Floats) -> tuple[Floats, Floats]:
+def azimuth_distance(poses: Floats, points: Floats) -> tuple[Floats, Floats]:
     """Azimuths, positive to the left, and distances; poses `(..., 3)` broadcast with `(..., 2)`."""
     east, north = points[..., 0] - poses[..., 0], points[..., 1] - poses[..., 1]
     return np.arctan2(north, east) - poses[..., 2], np.sqrt(east**2 + north**2)

@@ -1,4 +1,4 @@
-"""The moments of a step at which the direct sound stands clear of the room's echoes."""
+"""Onset detection: the time-frequency bins in which the direct sound dominates the echoes."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,9 +11,9 @@ FRAME = 96  # 6 ms: a few times the delay between the ears, and under a voice's 
 HOP = FRAME // 4
 WINDOW = signal.get_window("hann", FRAME).astype(np.float32)
 BINS = np.arange(2, 43)  # 330 to 7000 Hz
-ECHO_LAGS = (2, 4, 6, 8)  # the frames back from which echoes are foretold
+ECHO_LAGS = (2, 4, 6, 8)  # the frames back from which echoes are predicted
 PAST_LAG = 2  # frames, so that the past shares little of the present's window
-PAST_KEPT = 0.4  # of the running mean, at each frame: a memory of 2.5 ms
+SMOOTHING = 0.4  # of the running mean, at each frame: a memory of 2.5 ms
 BROAD_BINS = 11  # 1.8 kHz: a true onset is wide
 ONE_IN = 12  # of each frequency's frames is kept
 BLOCK_FRAMES = 16  # 24 ms, longer than a pitch period
@@ -33,7 +33,7 @@ def spectra_of(audio: Floats) -> Complexes:
 
 
 def is_steady(spectra: Complexes) -> bool:
-    """Silence, noise or a held note, where the direct sound cannot be told from its echoes."""
+    """Silence, noise or a held note, where the direct sound cannot be external from its echoes."""
     bands = np.add.reduceat(np.sum(np.abs(spectra) ** 2, axis=1), [0, 10, 20, 30])
     blocks = sliding_window_view(bands, BLOCK_FRAMES, axis=1).mean(axis=2)
     blocks += TINY + 1e-5 * blocks.max()  # a band that holds only leakage may flutter
@@ -46,11 +46,11 @@ def stokes(left: Floats, right: Floats, cross: Complexes) -> Floats:
 
 
 def onsets(spectra: Complexes) -> tuple[Floats, Floats]:
-    """Unit Stokes vectors `(bins, kept, 3)`, and for each the chance that it is direct sound."""
+    """Unit Stokes vectors `(bins, kept, 3)`, and each one's probability of being direct sound."""
     left, right = _without_echoes(spectra).transpose(1, 0, 2)
     heard = stokes(np.abs(left) ** 2 + TINY, np.abs(right) ** 2 + TINY, left * right.conj())
     smooth = ndimage.uniform_filter1d(heard[0], 3, axis=0)
-    past = signal.lfilter([1 - PAST_KEPT], [1, -PAST_KEPT], smooth).astype(np.float32)
+    past = signal.lfilter([1 - SMOOTHING], [1, -SMOOTHING], smooth).astype(np.float32)
     settled = 2 * PAST_LAG  # the running mean starts from nothing
     heard = heard[..., settled:]
     rise = np.log(heard[0] / np.maximum(past[:, settled - PAST_LAG : -PAST_LAG], TINY))
@@ -65,7 +65,7 @@ def onsets(spectra: Complexes) -> tuple[Floats, Floats]:
 
 
 def _without_echoes(spectra: Complexes) -> Complexes:
-    """Less what both ears' earlier frames foretell: one round of weighted prediction error."""
+    """Dereverberation by one iteration of weighted prediction error (WPE), over both ears."""
     now = spectra[..., ECHO_LAGS[-1] :]
     before = np.concatenate([spectra[..., ECHO_LAGS[-1] - lag : -lag] for lag in ECHO_LAGS], axis=1)
     power = np.sum(np.abs(now) ** 2, axis=1) + 0.3 * np.mean(np.abs(before) ** 2, axis=1) + TINY

@@ -1,4 +1,4 @@
-"""The robot's mind: two channels and a pose go in, a belief and the next move come out."""
+"""The robot's controller: from binaural audio and a pose to a belief and the next move."""
 
 import math
 from collections.abc import Sequence
@@ -28,14 +28,20 @@ ODOMETRY_ERRORS = (0.0, 0.2)
 COORDINATES = (-1e6, 1e6)
 VARIANCES_M2 = (1e-12, 1e6)
 
-SURE_FIX = 0.99  # no fix is trusted more, so that the ears can still overrule it
-SURER = 0.3  # a fix at the same place counts again if its confidence is this much higher
-TIGHTER = 0.5  # of a fix's area, for a later one at the same place to tell anything new
+MOST_CONFIDENCE = 0.99  # no fix is trusted more, so that the ears can still overrule it
+CONFIDENCE_RISE = (
+    0.3  # a fix at the same position counts again if its confidence is this much higher
+)
+AREA_RATIO = 0.5  # of a fix's area, for a later one at the same position to count
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """`moves` are the poses to go to next, the best first; take a later one if that is blocked."""
+    """What one step gives.
+
+    `belief` is the estimate of the source. `moves` are the poses (x, y, heading) to go to next,
+    the best first; take a later one if that is blocked. `arrived` is true at the goal.
+    """
 
     belief: Belief
     moves: list[Pose]
@@ -43,15 +49,24 @@ class Step:
 
     @property
     def move(self) -> Pose:
+        """The best next pose: one cell of a 0.1 m grid away, and facing along the move."""
         return self.moves[0]
 
 
 class Robot:
-    """Drives to `goal` in a `room` of these two sides, while it locates one still source.
+    """Drives to a `goal` while it locates one still source with two ears.
+
+    `room` holds the two sides and `goal` is (x, y), in metres from a corner. `sample_rate` is that
+    of the audio, from 16,000 to 384,000 Hz.
 
     Each move minimises λ · (metres to the goal) + (1 − λ) · (expected entropy), λ being
     `trade_off`. `model` is "best", or a `Regression` that was fitted in this room. `head` is a SOFA
     file of the robot's head, and `odometry_error` the share by which its moves and turns are off.
+
+    >>> robot = Robot(room=(10, 10), goal=(8, 2), trade_off=1.0)
+    >>> step = robot.step(np.zeros((2, 4000)), pose=(2.0, 2.0, 0.0))
+    >>> step.move, step.belief.covariance.shape
+    (Pose(x=2.1, y=2.0, heading=0.0), (2, 2))
     """
 
     def __init__(
@@ -87,10 +102,14 @@ class Robot:
             raise InputError(f"There is no model {model!r}: give 'best', or a fitted Regression.")
 
     def step(self, audio: ArrayLike, pose: Sequence[float]) -> Step:
-        """Hear about 0.25 s, `(2, samples)` with the left ear first, at (x, y, heading)."""
+        """Update the belief with the audio from one pose, and rank the next moves.
+
+        `audio` is `(2, samples)` with the left ear first, at any level: about 0.25 s, and from 0.05
+        to 2 s. `pose` is (x, y, heading), in metres and in radians from x towards y.
+        """
         here = Pose(*map(float, pose))
         _check("A part of the pose", here, *COORDINATES)
-        self.localizer.hear(self._checked(np.asarray(audio)), here)
+        self.localizer.observe(self._checked(np.asarray(audio)), here)
         moves = self._allowed(here.neighbours())
         costs = self._trade_off * np.array([math.dist(each[:2], self._goal) for each in moves])
         if self._trade_off < 1:
@@ -101,6 +120,9 @@ class Robot:
     def tell(self, position: ArrayLike, covariance: ArrayLike, confidence: float = 1.0) -> None:
         """Take a position from the microphone network, before the first step or at any other.
 
+        `position` is `(2,)` or `(3,)` in metres, `covariance` the matching matrix in m², and
+        `confidence` the probability that it is right; z is ignored.
+
         Estimates of a still source share their errors, so a mere repeat of the last is skipped.
         """
         fix = Belief(np.asarray(position, float)[:2], np.asarray(covariance, float)[:2, :2])
@@ -108,11 +130,13 @@ class Robot:
         _check("A variance", np.linalg.eigvalsh(np.nan_to_num(fix.covariance)), *VARIANCES_M2)
         _check("The confidence", [confidence], 0, 1)
         last = self._fix
-        repeats = last and last.holds(fix.position) and confidence < self._confidence + SURER
+        repeats = (
+            last and last.contains(fix.position) and confidence < self._confidence + CONFIDENCE_RISE
+        )
         known = np.linalg.det(last.covariance) if last and repeats else math.inf
-        if np.linalg.det(fix.covariance) < TIGHTER**2 * known:
+        if np.linalg.det(fix.covariance) < AREA_RATIO**2 * known:
             self._fix, self._confidence = fix, confidence
-            self.localizer.learn(fix, min(confidence, SURE_FIX))
+            self.localizer.fuse(fix, min(confidence, MOST_CONFIDENCE))
 
     def _allowed(self, moves: Sequence[Pose]) -> list[Pose]:
         """Those that keep off the walls; if none does, those that come nearest to it."""

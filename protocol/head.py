@@ -1,4 +1,4 @@
-"""A head's two ears, as the robot assumes them and as the simulator renders them."""
+"""Head-related impulse responses (HRIRs), which the robot assumes and the simulator renders."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -57,7 +57,14 @@ class Head:
 
 @cache
 def load_head(path: Path | None = None) -> Head:
-    """The horizontal plane of a SOFA file, or with none a sphere with simple outer ears."""
+    """The horizontal HRIRs of a SOFA file, or with none those of a sphere with simple pinnae.
+
+    The file needs a horizontal ring measured every 30° or less, or `InputError` is raised. The
+    responses are resampled to 16 kHz and interpolated to each degree, counted to the left.
+
+    >>> load_head().responses.shape  # (azimuth in degrees, left and right ear, taps)
+    (360, 2, 64)
+    """
     return _sphere() if path is None else _measured(path)
 
 
@@ -82,25 +89,27 @@ def _sphere() -> Head:
 
 
 def _measured(path: Path) -> Head:
-    places, responses, delays, rate = _read_sofa(path)
-    ring, azimuths = _level_ring(places, path)
+    positions, responses, delays, rate = _read_sofa(path)
+    ring, azimuths = _horizontal_ring(positions, path)
     columns = responses[ring].reshape(2 * len(ring), -1).T
     columns = np.ascontiguousarray(np.pad(columns, ((round(PAD_S * rate), 0), (0, 0))))
-    slow = soxr.resample(columns, rate, EAR_RATE).T
-    loudest = int(np.sum(slow**2, axis=0).argmax())
-    spectra = np.fft.rfft(slow[:, max(loudest - TAPS, 0) :], FFT_SIZE).reshape(len(ring), 2, -1)
-    delays = np.broadcast_to(delays, (len(places), 2))[ring, :, None] * EAR_RATE / rate
+    resampled = soxr.resample(columns, rate, EAR_RATE).T
+    loudest = int(np.sum(resampled**2, axis=0).argmax())
+    spectra = np.fft.rfft(resampled[:, max(loudest - TAPS, 0) :], FFT_SIZE).reshape(
+        len(ring), 2, -1
+    )
+    delays = np.broadcast_to(delays, (len(positions), 2))[ring, :, None] * EAR_RATE / rate
     delayed = spectra * np.exp(-2j * np.pi * delays * np.fft.rfftfreq(FFT_SIZE))
-    return Head.of(_each_degree(delayed, azimuths))
+    return Head.of(_interpolated(delayed, azimuths))
 
 
 def _read_sofa(path: Path) -> tuple[Floats, Floats, Floats, float]:
-    """Places as (azimuth, elevation, distance), responses, delays in samples, and the rate."""
+    """Positions as (azimuth, elevation, distance), responses, delays in samples, and the rate."""
     import h5py  # SOFA is netCDF-4, which is HDF5
 
     try:
         with h5py.File(path) as file:
-            places = np.array(file["SourcePosition"], float)
+            positions = np.array(file["SourcePosition"], float)
             kind = np.ravel(file["SourcePosition"].attrs["Type"]).astype(str)[0]
             responses = np.array(file["Data.IR"], float)
             delays = np.array(file["Data.Delay"], float)
@@ -109,33 +118,36 @@ def _read_sofa(path: Path) -> tuple[Floats, Floats, Floats, float]:
         raise InputError(
             f"Cannot read {path} as a head: give a SOFA file of impulse responses."
         ) from None
-    if responses.ndim != 3 or responses.shape[:2] != (len(places), 2):
+    if responses.ndim != 3 or responses.shape[:2] != (len(positions), 2):
         raise InputError(f"{path} is not a head: give responses of two ears for each direction.")
     if not np.isfinite(responses).all() or not responses.any():
         raise InputError(f"{path} holds silent or damaged responses: give another SOFA file.")
     if kind.lower() == "cartesian":
-        x, y, z = places.T
+        x, y, z = positions.T
         angles = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
-        places = np.column_stack([*angles, np.linalg.norm(places, axis=1)])
-    return places, responses, delays, rate
+        positions = np.column_stack([*angles, np.linalg.norm(positions, axis=1)])
+    return positions, responses, delays, rate
 
 
-def _level_ring(places: Floats, path: Path) -> tuple[Integers, Floats]:
-    """The rows of the places that are most level and furthest off, and their rising azimuths."""
-    tilts = np.abs(np.round(places[:, 1]))
-    ring = np.flatnonzero(tilts == tilts.min())
-    ring = ring[places[ring, 2] >= FARTHEST_SHARE * places[ring, 2].max()]
-    azimuths, first = np.unique(np.round(places[ring, 0], 1) % 360, return_index=True)
+def _horizontal_ring(positions: Floats, path: Path) -> tuple[Integers, Floats]:
+    """The rows of least elevation and greatest distance, and their azimuths."""
+    elevations = np.abs(np.round(positions[:, 1]))
+    ring = np.flatnonzero(elevations == elevations.min())
+    ring = ring[positions[ring, 2] >= FARTHEST_SHARE * positions[ring, 2].max()]
+    azimuths, first = np.unique(np.round(positions[ring, 0], 1) % 360, return_index=True)
     ring = ring[first]
-    if tilts.min() > LEVEL_DEG or np.diff([*azimuths, azimuths[0] + 360]).max() > WIDEST_GAP_DEG:
+    if (
+        elevations.min() > LEVEL_DEG
+        or np.diff([*azimuths, azimuths[0] + 360]).max() > WIDEST_GAP_DEG
+    ):
         raise InputError(
             f"{path} lacks a horizontal ring: give one measured every {WIDEST_GAP_DEG:g}° or less."
         )
     return ring, azimuths
 
 
-def _each_degree(spectra: Complexes, azimuths: Floats) -> Complexes:
-    """Magnitudes and phases apart, as a mix of two delays would cancel the high frequencies."""
+def _interpolated(spectra: Complexes, azimuths: Floats) -> Complexes:
+    """To each degree, in magnitude and phase: a mix of two delays would comb-filter."""
     degrees = np.arange(360)
     before = np.searchsorted(azimuths, degrees, side="right") - 1
     after = (before + 1) % len(azimuths)
@@ -146,5 +158,5 @@ def _each_degree(spectra: Complexes, azimuths: Floats) -> Complexes:
     lags = np.argmax(np.fft.irfft(cross, LAG_STEPS * FFT_SIZE), axis=2)[..., None] / LAG_STEPS
     lags = (lags + FFT_SIZE / 2) % FFT_SIZE - FFT_SIZE / 2
     ramp = -2 * np.pi * lags * np.fft.rfftfreq(FFT_SIZE)
-    turns = ramp + np.angle(cross * np.exp(-1j * ramp))  # unwrapped about the delay's own ramp
-    return np.asarray(magnitudes * np.exp(1j * (np.angle(first) + share * turns)))
+    phases = ramp + np.angle(cross * np.exp(-1j * ramp))  # unwrapped about the delay's own ramp
+    return np.asarray(magnitudes * np.exp(1j * (np.angle(first) + share * phases)))

@@ -49,8 +49,8 @@ class Message(BaseModel):
             return cls.model_validate(unpack(data))
         except ValidationError as error:
             fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"])) or "message"
-            raise ProtocolError(f"bad {cls.__name__}: {place}: {fault['msg']}") from error
+            key = ".".join(map(str, fault["loc"])) or "message"
+            raise ProtocolError(f"bad {cls.__name__}: {key}: {fault['msg']}") from error
 
 
 class AudioBlock(Message):
@@ -107,7 +107,7 @@ class Reply(Message):
     run: Count
     sample: Count
     names: tuple[str, ...]
-    microphones: tuple[Point, ...]  # the stated places
+    microphones: tuple[Point, ...]  # the stated positions, in metres
     scene: dict[str, Any]
     off: tuple[str, ...] = ()  # the microphones whose audio is not sent
     sounds: tuple[str, ...] = ()  # that a request may choose

@@ -10,8 +10,8 @@ LONGEST_CLAPPING_S = 60  # then the sources resume unasked: whoever asked may ha
 NEVER_S = 1e9
 
 
-class Director:
-    """Keeps the scene, and has the renderer play it, or claps in its place."""
+class SceneController:
+    """Keeps the scene, and has the renderer play either it or calibration claps."""
 
     def __init__(self, renderer: Renderer, run: int) -> None:
         self._renderer, self._run = renderer, run
@@ -34,8 +34,8 @@ class Director:
                 self._resume_at = self._renderer.sample + LONGEST_CLAPPING_S * SAMPLE_RATE
             elif request.command == "resume":
                 self._play(self._scene, None)
-        except (InputError, ProtocolError) as fault:
-            error = str(fault)
+        except (InputError, ProtocolError) as refusal:
+            error = str(refusal)
         layout = self._scene.layout()
         return Reply(
             error=error,
@@ -51,7 +51,7 @@ class Director:
     def is_on(self, microphone: str) -> bool:
         return self._switches[microphone]
 
-    def keep_time(self) -> None:
+    def resume_if_due(self) -> None:
         if self._claps_at and self._renderer.sample > self._resume_at:
             self._play(self._scene, None)
 
@@ -59,7 +59,7 @@ class Director:
         if unknown := sorted(request.switches.keys() - self._switches.keys()):
             raise InputError(f"There is no microphone {unknown[0]!r} to switch.")
         scene = _changed(self._scene, request)
-        if scene.model_dump() != self._scene.model_dump():  # else spare it the room's response
+        if scene.model_dump() != self._scene.model_dump():  # else skip new impulse responses
             self._play(scene, self._claps_at)
         self._switches |= request.switches
 

@@ -28,7 +28,7 @@ Address = tuple[str, int]
 
 @dataclass(frozen=True)
 class Impairment:
-    """What each way suffers. The jitter is the mean of an exponential wait after the delay."""
+    """Applies in each direction. The jitter is the mean of a further exponential delay."""
 
     delay_ms: float = 0.0
     jitter_ms: float = 0.0
@@ -43,13 +43,13 @@ class Impairment:
             if not 0 <= value <= most:
                 raise InputError(f"{option} is {value:g}: give 0 to {most} {unit}.")
 
-    def trip_s(self, random: Random) -> float:
+    def transit_s(self, random: Random) -> float:
         """The time that one segment takes, with its retransmissions."""
-        trip_s = (self.delay_ms + self.jitter_ms * random.expovariate(1)) / 1000
+        transit_s = (self.delay_ms + self.jitter_ms * random.expovariate(1)) / 1000
         timeout_s = LEAST_TIMEOUT_S + 2 * self.delay_ms / 1000
         while random.random() < self.loss_percent / 100:
-            trip_s, timeout_s = trip_s + timeout_s, 2 * timeout_s
-        return trip_s
+            transit_s, timeout_s = transit_s + timeout_s, 2 * timeout_s
+        return transit_s
 
 
 class Relay:
@@ -92,37 +92,37 @@ class Relay:
     async def _join(
         self, port: int, from_node: asyncio.StreamReader, to_node: asyncio.StreamWriter
     ) -> None:
-        """Carry both ways until either ends."""
+        """Forward both directions until either ends."""
         seed = f"{self._seed} {next(self._connections)}"
         with closing(to_node), suppress(OSError, asyncio.CancelledError):
             from_fusion, to_fusion = await asyncio.open_connection(self._far[0], port)
             with closing(to_fusion):
                 await asyncio.gather(
-                    self._carry(from_node, to_fusion, Random(f"{seed} up")),
-                    self._carry(from_fusion, to_node, Random(f"{seed} down")),
+                    self._forward(from_node, to_fusion, Random(f"{seed} up")),
+                    self._forward(from_fusion, to_node, Random(f"{seed} down")),
                 )
 
-    async def _carry(
+    async def _forward(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, random: Random
     ) -> None:
         now_s = asyncio.get_running_loop().time
-        on_the_way: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(QUEUED_SEGMENTS)
+        in_flight: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(QUEUED_SEGMENTS)
 
-        async def take_in() -> None:
+        async def receive() -> None:
             with suppress(OSError):
                 while segment := await reader.read(SEGMENT_BYTES):
-                    await on_the_way.put((now_s() + self._impairment.trip_s(random), segment))
-            await on_the_way.put((-math.inf, b""))
+                    await in_flight.put((now_s() + self._impairment.transit_s(random), segment))
+            await in_flight.put((-math.inf, b""))
 
-        taking = asyncio.create_task(take_in())
+        receiving = asyncio.create_task(receive())
         try:
-            while (next_up := await on_the_way.get())[1]:
+            while (next_up := await in_flight.get())[1]:
                 due_s, segment = next_up
                 await asyncio.sleep(due_s - now_s())
                 writer.write(segment)
                 await writer.drain()
         finally:
-            taking.cancel()
+            receiving.cancel()
             writer.close()  # which ends the other way too
 
 

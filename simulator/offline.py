@@ -20,7 +20,11 @@ STILL_BLOCK_SAMPLES = 2**17  # where nothing moves, long blocks give the same so
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """A scene's `audio`, `(channels, samples)` in float32, from `start_s` of the scene's time."""
+    """A rendered scene, with its ground truth.
+
+    `audio` is `(channels, samples)` in float32 at `sample_rate` Hz, with full scale at 1. It
+    begins at `start_s` of the `scene`'s time. Positions are metres from a floor corner, z up.
+    """
 
     audio: Floats
     scene: Scene
@@ -29,24 +33,27 @@ class Simulation:
 
     @property
     def layout(self) -> Layout:
+        """What the estimator is told: the stated microphone positions, the room and the height."""
         return self.scene.layout()
 
     @property
     def microphones(self) -> Floats:
-        """Their stated places, `(channels, 3)`."""
+        """The stated positions in metres, `(channels, 3)`, with the scene's `error_m`."""
         return self.layout.microphones
 
     @property
     def room(self) -> tuple[float, float, float]:
+        """The sides (x, y, z) in metres."""
         return self.scene.room
 
     @property
     def height(self) -> float | None:
+        """The source's z in metres, if the estimator is told it."""
         return self.scene.height
 
     @property
     def truth(self) -> Floats:
-        """The sources' positions, `(sources, 3)`, at the middle of the audio."""
+        """The sources' positions in metres, `(sources, 3)`, at the middle of the audio."""
         sources = self.truth_at(self.audio.shape[1] // 2)
         return np.array([source.position for source in sources]).reshape(-1, 3)
 
@@ -57,6 +64,9 @@ class Simulation:
 
 def simulate(scene: SceneLike = None) -> Simulation:
     """Render a `Scene`, a TOML file, a dict of a scene's keys or a built-in scene's name.
+
+    `None` is the demo's scene. The audio is `(channels, samples)` at 48 kHz, and lasts the scene's
+    `duration_s`, or else 5 s. An invalid scene, or over 8 GiB of audio, raises `InputError`.
 
     >>> simulation = simulate({"duration_s": 0.5, "sources": [{"at": [2, 3, 1.5]}]})
     >>> simulation.audio.shape, simulation.truth.tolist()

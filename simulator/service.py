@@ -19,7 +19,7 @@ from protocol.simulation import (
     audio_topic,
 )
 from simulator.acoustics.renderer import BLOCK_SAMPLES, Renderer
-from simulator.control import Director
+from simulator.control import SceneController
 from simulator.scene.config import Scene
 from simulator.sound_cards import cards_of
 
@@ -38,7 +38,7 @@ class SimulatorService:
     def __init__(self, scene: Scene, context: zmq.Context[zmq.Socket[bytes]], host: str, port: int):
         self._renderer = Renderer(scene)
         self._run = new_clock_id()
-        self._director = Director(self._renderer, self._run)
+        self._controller = SceneController(self._renderer, self._run)
         self._cards = dict(zip(scene.layout().names, cards_of(scene, self._run), strict=True))
         self._audio = _bind(context, zmq.XPUB, host, port)
         self._truth = _bind(context, zmq.PUB, host, port + TRUTH_PORT_OFFSET)
@@ -49,8 +49,8 @@ class SimulatorService:
         end_sample = math.inf if duration_s is None else duration_s * SAMPLE_RATE
         due_s = steady_s()
         while not should_stop() and self._renderer.sample < end_sample:
-            self._director.keep_time()
-            self._reopen_deserted_cards()
+            self._controller.resume_if_due()
+            self._reopen_unsubscribed_cards()
             messages = self._recorded(self._renderer.render())
             truth = self._truth_now().pack()
             due_s += BLOCK_SAMPLES / SAMPLE_RATE
@@ -62,7 +62,7 @@ class SimulatorService:
                 log.warning("The simulator fell %.1f s behind, and goes on from here.", behind_s)
                 due_s += behind_s
 
-    def _reopen_deserted_cards(self) -> None:
+    def _reopen_unsubscribed_cards(self) -> None:
         """A node that ends closes its device, and the next one finds another count and delay."""
         while self._audio.poll(0):
             notice = self._audio.recv()
@@ -74,7 +74,7 @@ class SimulatorService:
         messages = []
         for (name, card), samples in zip(self._cards.items(), block, strict=True):
             first_sample, heard = card.record(samples)
-            if len(heard) and self._director.is_on(name):  # an unheard card goes on counting
+            if len(heard) and self._controller.is_on(name):  # an unheard card goes on counting
                 audio = AudioBlock.of(heard, clock=card.clock, first_sample=first_sample)
                 messages.append([audio_topic(name), audio.pack()])
         return messages
@@ -86,10 +86,10 @@ class SimulatorService:
         return Truth(run=self._run, sample=sample, sources=sources, clocks=clocks)
 
     def _answer_until(self, due_s: float) -> None:
-        """Even when late, answer one request, so that a busy simulator still shows life."""
+        """Even when late, answer one request, so that a busy simulator passes its health check."""
         while self._control.poll(max(0, math.ceil((due_s - steady_s()) * 1000))):
             request, *_ = self._control.recv_multipart()
-            self._control.send(self._director.answer(request).pack())
+            self._control.send(self._controller.answer(request).pack())
             if steady_s() >= due_s:
                 return
 

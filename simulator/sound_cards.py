@@ -1,4 +1,4 @@
-"""Sound cards: each turns the room's samples into a count of its own. No I/O and no clock."""
+"""Sound cards: each resamples the room's audio to its own sample clock. No I/O and no clock."""
 
 import math
 
@@ -15,7 +15,7 @@ LATEST_START_S = 600  # of a card's count, when the room begins
 
 
 class SharedCard:
-    """One channel of an interface whose count is the room's own."""
+    """One channel of a multichannel interface, whose sample clock is the simulator's."""
 
     def __init__(self, clock: int) -> None:
         self.clock = clock
@@ -25,7 +25,7 @@ class SharedCard:
         """The other channels keep it open."""
 
     def record(self, samples: Floats) -> tuple[int, Floats]:
-        """The count of the first sample that is ready when these have passed, and all of those."""
+        """Take the room's next samples; give the first captured one's count, and the audio."""
         self._count += len(samples)
         return self._count - len(samples), samples
 
@@ -35,7 +35,7 @@ class SharedCard:
 
 
 class FreeCard:
-    """A crystal, a start and a capture delay of its own."""
+    """A free-running card, with its own clock drift, start and capture delay."""
 
     def __init__(
         self, clocks: Clocks, faults: list[ClockFault], random: np.random.Generator
@@ -43,7 +43,7 @@ class FreeCard:
         self._clocks, self._random = clocks, random
         self._faults = sorted(faults, key=lambda fault: -fault.at_s)  # the next one last
         self._ppm = random.uniform(-clocks.drift_ppm, clocks.drift_ppm)
-        self._tape = DelayLine(math.ceil(clocks.delay_s * SAMPLE_RATE) + TAPS)
+        self._line = DelayLine(math.ceil(clocks.delay_s * SAMPLE_RATE) + TAPS)
         self._due = 0.0  # the room's sample at which the next one of ours is ready
         self.reopen()
 
@@ -53,13 +53,13 @@ class FreeCard:
         self._delay = TAPS + self._random.uniform(0, self._clocks.delay_s) * SAMPLE_RATE
 
     def record(self, samples: Floats) -> tuple[int, Floats]:
-        while self._faults and self._faults[-1].at_s * SAMPLE_RATE <= self._tape.end:
-            self._suffer(self._faults.pop())
-        self._tape.write(samples)
+        while self._faults and self._faults[-1].at_s * SAMPLE_RATE <= self._line.end:
+            self._apply(self._faults.pop())
+        self._line.write(samples)
         wander_ppm = self._clocks.wander_ppm * math.sqrt(len(samples) / SAMPLE_RATE)
         self._ppm += self._random.normal(0, wander_ppm)
-        ready = max(math.ceil((self._tape.end - self._due) / self._step), 0)
-        first, heard = self._count, self._tape.read(self._due - self._delay, self._step, ready)
+        ready = max(math.ceil((self._line.end - self._due) / self._step), 0)
+        first, heard = self._count, self._line.read(self._due - self._delay, self._step, ready)
         self._count += ready
         self._due += ready * self._step
         return first, heard
@@ -71,7 +71,7 @@ class FreeCard:
     def _step(self) -> float:
         return 1 / (1 + self._ppm * 1e-6)
 
-    def _suffer(self, fault: ClockFault) -> None:
+    def _apply(self, fault: ClockFault) -> None:
         self._ppm += fault.step_ppm
         missed = round(fault.gap_s * SAMPLE_RATE)
         self._count += missed

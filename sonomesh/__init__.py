@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from binaural_robot.robot import Robot as Robot
     from protocol.codec.encoding import Encoding as Encoding
     from protocol.errors import InputError as InputError
-    from simulator import simulate as simulate
+    from simulator.offline import simulate as simulate
     from sonomesh.api import locate as locate
     from sonomesh.api import survey as survey
     from sonomesh.api import track as track
@@ -20,7 +20,7 @@ _HOMES = {
     "Preset": "sonomesh.presets",
     "Robot": "binaural_robot.robot",
     "locate": "sonomesh.api",
-    "simulate": "simulator",
+    "simulate": "simulator.offline",
     "survey": "sonomesh.api",
     "track": "sonomesh.api",
 }

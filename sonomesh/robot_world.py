@@ -1,4 +1,4 @@
-"""The robot's simulated world: it hands the robot its ears, moves it, and alone knows the truth."""
+"""The robot's simulated world: it renders the ears' audio, moves the robot and holds the truth."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 import soxr
 
 from binaural_robot.belief import Belief
-from binaural_robot.geometry import STEP_S, Pose, seen_from
+from binaural_robot.geometry import STEP_S, Pose, azimuth_distance
 from binaural_robot.poster.features import features
 from binaural_robot.poster.regression import Kind, Regression
 from binaural_robot.robot import WALL_M, Robot
@@ -38,6 +38,17 @@ TRAINING_POSES = 10  # for each
 
 @dataclass(frozen=True, eq=False)
 class World:
+    """One trip's setting, in a room of 10×10×3 m.
+
+    `source` and `goal` are (x, y) in metres, and `start` is (x, y, heading in radians). `rt60_ms`
+    is 0, 250, 500 or 750, and `sound` a built-in sound or a file's path.
+
+    >>> from protocol.head import load_head
+    >>> world = World.draw(seed=3, rt60_ms=0, head=load_head(), sounds=["beeper"])
+    >>> world.ears()(*world.start).shape  # 0.25 s at 16 kHz, the left ear first
+    (2, 4000)
+    """
+
     rt60_ms: int
     head: Head
     sound: str
@@ -48,6 +59,7 @@ class World:
 
     @classmethod
     def draw(cls, seed: int, rt60_ms: int, head: Head, sounds: Sequence[str]) -> Self:
+        """A random source position, start and goal, and one of `sounds`."""
         random = np.random.default_rng(seed)
         while True:
             source, start, goal = random.uniform(MARGIN_M, np.array(ROOM[:2]) - MARGIN_M, (3, 2))
@@ -58,7 +70,10 @@ class World:
                 return cls(rt60_ms, head, sound, source, pose, (goal[0], goal[1]), seed)
 
     def ears(self, voice: int = 0) -> Ears:
-        """`voice` picks one of the synthetic voices, so that training hears other ones."""
+        """A function from (x, y, heading) to the next 0.25 s heard there, `(2, 4000)` at 16 kHz.
+
+        `voice` picks one of the synthetic voices, so that training hears other ones.
+        """
         random = np.random.default_rng([self.seed, 1])
         x, y = self.source
         room = BinauralRoom(ROOM, REFLECTIONS[self.rt60_ms], self.head, (x, y, HEIGHT_M))
@@ -75,7 +90,7 @@ def _sound(name: str, seed: int) -> Floats:
 
 @dataclass(eq=False)
 class Trip:
-    """Where the robot truly was at each step, and what it then believed."""
+    """Where the robot truly was at each step, and its belief then."""
 
     world: World
     poses: list[Pose] = field(default_factory=list)
@@ -99,27 +114,27 @@ def drive(
 ) -> Trip:
     """Until the robot's odometry says that it has arrived, or the time is up."""
     ears, random, trip = world.ears(), np.random.default_rng([world.seed, 2]), Trip(world)
-    true = believed = world.start
+    true = odometry = world.start
     while not trip.arrived and trip.duration_s < LONGEST_S:
         if before_step and (act := before_step.get(len(trip.poses))):
             act()
-        step = robot.step(ears(*true), believed)
+        step = robot.step(ears(*true), odometry)
         trip.poses.append(true)
         trip.beliefs.append(step.belief)
         trip.arrived = step.arrived
         for move in step.moves:
-            reached = _carried_out(true, believed, move, random.normal(0, odometry_error, 2))
+            reached = _executed(true, odometry, move, random.normal(0, odometry_error, 2))
             if math.dist(reached[:2], world.source) > BUMPER_M:
-                true, believed = reached, move
+                true, odometry = reached, move
                 break
     return trip
 
 
-def _carried_out(true: Pose, believed: Pose, move: Pose, errors: Floats) -> Pose:
+def _executed(true: Pose, odometry: Pose, move: Pose, errors: Floats) -> Pose:
     """A turn and then a straight drive, each off by a share of itself."""
-    turn = math.remainder(move.heading - believed.heading, math.tau)
+    turn = math.remainder(move.heading - odometry.heading, math.tau)
     heading = true.heading + turn * (1 + errors[0])
-    length_m = math.dist(move[:2], believed[:2]) * (1 + errors[1])
+    length_m = math.dist(move[:2], odometry[:2]) * (1 + errors[1])
     x, y = true.x + length_m * math.cos(heading), true.y + length_m * math.sin(heading)
     return Pose(x, y, heading)
 
@@ -134,7 +149,7 @@ def train(rt60_ms: int, head: Head, sounds: Sequence[str], seed: int) -> dict[st
         world = World.draw(world_seed, rt60_ms, head, sounds)
         ears = world.ears(voice=1)
         for pose in random.uniform(low, high, (TRAINING_POSES, 3)):
-            azimuth, distance_m = seen_from(pose, world.source)
+            azimuth, distance_m = azimuth_distance(pose, world.source)
             if distance_m > BUMPER_M and (heard := features(ears(*pose), NOISE_RMS)) is not None:
                 examples.append([azimuth, distance_m, *heard])
     table, kinds = np.array(examples), get_args(Kind)

@@ -41,8 +41,8 @@ def features(audio: Floats, noise_rms: float) -> Floats | None:
     left_power, right_power = powers[:, heard] + TINY
     tops = correlations[:, 1:-1].argmax(axis=1) + 1
     before, top, after = (correlations[np.arange(len(tops)), tops + step] for step in (-1, 0, 1))
-    lean = ((before - after) / np.minimum(2 * (before - 2 * top + after), -TINY)).clip(-1, 1)
-    itds_ms = (LAGS[tops] + lean) * 1000 / EAR_RATE
+    offset = ((before - after) / np.minimum(2 * (before - 2 * top + after), -TINY)).clip(-1, 1)
+    itds_ms = (LAGS[tops] + offset) * 1000 / EAR_RATE
     coherences = top / np.sqrt(left_power * right_power)
     cues = itds_ms, 10 * np.log10(left_power / right_power), coherences
     return np.array([cue.mean() for cue in cues])

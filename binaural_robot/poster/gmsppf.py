@@ -9,11 +9,11 @@ from binaural_robot.geometry import Floor
 from binaural_robot.mixture import Mixture
 from protocol.arrays import Floats
 
-FIRST_VARIANCE = 1.5  # m², of each of nine components
+INITIAL_VARIANCE = 1.5  # m², of each of nine components
 PROCESS_M = 0.01  # in a step
 PARTICLES = 2500
 UPDATED_SHARE = 0.8  # of the particles; the rest cover what a linear update overlooks
-MOST_SQUARES = 25.0  # one wild measurement must not rule out the true place
+MOST_SQUARES = 25.0  # one wild measurement must not rule out the true position
 # Julier's sigma points in two dimensions, with κ = 1.
 SIGMA_STEPS = np.sqrt(3) * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
 SIGMA_WEIGHTS = np.array([2, 1, 1, 1, 1]) / 6
@@ -22,9 +22,11 @@ Model = Callable[[Floats], Floats]
 """The measurement that a source at each point `(..., 2)` would give, with noise of variance 1."""
 
 
-def first_mixture(room: Floor) -> Mixture:
+def initial_mixture(room: Floor) -> Mixture:
     shares = (np.indices((3, 3)).reshape(2, -1).T + 0.5) / 3
-    return Mixture(np.full(9, 1 / 9), shares * room, np.tile(FIRST_VARIANCE * np.eye(2), (9, 1, 1)))
+    return Mixture(
+        np.full(9, 1 / 9), shares * room, np.tile(INITIAL_VARIANCE * np.eye(2), (9, 1, 1))
+    )
 
 
 def likelihood(squares: Floats) -> Floats:
@@ -46,17 +48,19 @@ def update(
 
 
 def unscented(mixture: Mixture, model: Model, measured: Floats) -> Mixture:
-    """Each component after an unscented Kalman update, weighted by how well it foretold."""
+    """Each component after an unscented Kalman update, weighted by how well it predicted."""
     steps = SIGMA_STEPS @ np.linalg.cholesky(mixture.covariances).mT
-    foretold = model(mixture.means[:, None] + steps)
-    expected = SIGMA_WEIGHTS @ foretold
-    spread = foretold - expected[:, None]
+    predicted = model(mixture.means[:, None] + steps)
+    expected = SIGMA_WEIGHTS @ predicted
+    spread = predicted - expected[:, None]
     innovation = spread.mT * SIGMA_WEIGHTS @ spread + np.eye(len(measured))
     cross = steps.mT * SIGMA_WEIGHTS @ spread
-    inverse, miss = np.linalg.inv(innovation), (measured - expected)[..., None]
-    fits = likelihood((miss.mT @ inverse @ miss).ravel()) / np.sqrt(np.linalg.det(innovation))
+    inverse, residual = np.linalg.inv(innovation), (measured - expected)[..., None]
+    fits = likelihood((residual.mT @ inverse @ residual).ravel()) / np.sqrt(
+        np.linalg.det(innovation)
+    )
     return Mixture(
         mixture.weights * fits / (mixture.weights @ fits),
-        mixture.means + (cross @ inverse @ miss)[..., 0],
+        mixture.means + (cross @ inverse @ residual)[..., 0],
         mixture.covariances - cross @ inverse @ cross.mT,
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from binaural_robot.belief import Belief, entropy, moments
-from binaural_robot.geometry import Floor, Pose, seen_from
+from binaural_robot.geometry import Floor, Pose, azimuth_distance
 from binaural_robot.mixture import Mixture
 from binaural_robot.poster import gmsppf
 from binaural_robot.poster.features import features
@@ -18,7 +18,7 @@ LOOKAHEAD_PARTICLES = 400
 
 class PosterLocalizer:
     def __init__(self, regression: Regression, room: Floor, random: np.random.Generator) -> None:
-        self.mixture = gmsppf.first_mixture(room)
+        self.mixture = gmsppf.initial_mixture(room)
         self._regression, self._room, self._random = regression, room, random
 
     @property
@@ -28,15 +28,15 @@ class PosterLocalizer:
     def samples(self, count: int) -> Floats:
         return self.mixture.samples(count, self._random)
 
-    def hear(self, audio: Floats, pose: Pose) -> None:
+    def observe(self, audio: Floats, pose: Pose) -> None:
         if (heard := features(audio, self._regression.noise_rms)) is not None:
             self.mixture = self._updated(pose, heard @ self._regression.whitener)
 
-    def learn(self, fix: Belief, confidence: float) -> None:
-        told = Mixture(np.ones(1), fix.position[None], fix.covariance[None])
+    def fuse(self, fix: Belief, confidence: float) -> None:
+        external = Mixture(np.ones(1), fix.position[None], fix.covariance[None])
         own = self.samples(gmsppf.PARTICLES)
-        points = np.vstack([own, told.samples(gmsppf.PARTICLES, self._random)])
-        before, near = (each.densities(points).sum(axis=0) for each in (self.mixture, told))
+        points = np.vstack([own, external.samples(gmsppf.PARTICLES, self._random)])
+        before, near = (each.densities(points).sum(axis=0) for each in (self.mixture, external))
         likelihood = confidence * near + (1 - confidence) / np.prod(self._room)
         weights = likelihood * before / (before + near)  # the points came from both
         # EM cannot find a peak this narrow by itself, so the lightest component starts on it.
@@ -49,8 +49,8 @@ class PosterLocalizer:
         """
         points = self.samples(LOOKAHEAD_PARTICLES + LOOKAHEAD_SOURCES)
         points = points[self._random.permutation(len(points))]
-        foretold = self._regression.predict(*seen_from(np.array(poses)[:, None], points))
-        measured, own = np.split(foretold.astype(np.float32), [LOOKAHEAD_SOURCES], axis=1)
+        predicted = self._regression.predict(*azimuth_distance(np.array(poses)[:, None], points))
+        measured, own = np.split(predicted.astype(np.float32), [LOOKAHEAD_SOURCES], axis=1)
         measured += self._random.standard_normal(measured.shape[1:], np.float32)
         squares = np.sum(measured**2, axis=2)[..., None] - 2 * measured @ own.mT
         squares += np.sum(own**2, axis=2)[:, None]
@@ -63,13 +63,13 @@ class PosterLocalizer:
         for source in self.samples(samples):
             for move, pose in enumerate(poses):
                 moved = source + self._random.normal(0, gmsppf.PROCESS_M, 2)
-                foretold = self._model(pose)(moved)
-                measured = foretold + self._random.standard_normal(len(foretold))
+                predicted = self._model(pose)(moved)
+                measured = predicted + self._random.standard_normal(len(predicted))
                 totals[move] += entropy(self._updated(pose, measured).belief.covariance)
         return totals / samples
 
     def _model(self, pose: Pose) -> gmsppf.Model:
-        return lambda points: self._regression.predict(*seen_from(np.array(pose), points))
+        return lambda points: self._regression.predict(*azimuth_distance(np.array(pose), points))
 
     def _updated(self, pose: Pose, measured: Floats) -> Mixture:
         return gmsppf.update(self.mixture, self._model(pose), measured, self._room, self._random)

@@ -16,7 +16,7 @@ NOISE_FACTOR = 2.0  # over the residual: neighbouring poses err alike, and the f
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """AD foretells ITD, ILD and coherence from azimuth and distance; A the first two from azimuth.
+    """AD predicts ITD, ILD and coherence from azimuth and distance; A the first two from azimuth.
 
     `whitener` takes features to units in which n is standard normal, and `weights` gives those.
     `noise_rms` is the ears' own noise, which the front end needs.
@@ -31,7 +31,7 @@ class Regression:
     def fit(
         cls, kind: Kind, azimuths: Floats, distances_m: Floats, features: Floats, noise_rms: float
     ) -> Self:
-        """From the `(examples, 3)` features heard with the source at these places."""
+        """From the `(examples, 3)` features heard with the source at these positions."""
         basis = _basis(kind, azimuths, distances_m)
         used = np.eye(3)[:, : 3 if kind == "AD" else 2]
         gram = basis.T @ basis + RIDGE * len(basis) * np.eye(basis.shape[1])

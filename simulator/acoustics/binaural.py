@@ -1,8 +1,8 @@
 """What two ears hear in a shoebox room, by the image-source method, wherever the head is.
 
 An image of order n at distance d adds reflectionⁿ / d, through the head's response for its
-direction. The early images are drawn anew at each pose, between samples. The late ones are
-diffuse and dear, so they land on whole samples and are drawn again after each metre.
+direction. The early images are rendered at each pose, with fractional delays. The late ones are
+diffuse and costly, so they land on whole samples and are rendered again after each metre.
 """
 
 import math
@@ -17,11 +17,11 @@ from protocol.simulation import Point
 from simulator.acoustics.shoebox import NEAREST_M
 
 EARLY_ORDER = 5  # 231 images
-FAINTEST = 1e-3  # of the walls' loss alone: 60 dB
+LEAST_GAIN = 1e-3  # of the walls' loss alone: 60 dB
 PHASES = 8  # fractions of a sample
 SPREAD_TAPS = TAPS + 16  # room for the ringing of such a delay
 SECTORS = 24  # of direction, for the late images
-LATE_KEPT_M = 1.0  # of the head's way
+LATE_KEPT_M = 1.0  # of the head's travel
 LONGEST_S = 1.0  # of a response
 LOWEST_HZ = 20  # of the late images: all are positive, and so pile up at 0 Hz
 SAMPLES_PER_M = EAR_RATE / SPEED_OF_SOUND
@@ -32,7 +32,7 @@ class BinauralRoom:
 
     def __init__(self, size: Point, reflection: float, head: Head, source: Point) -> None:
         self._head, self._height = head, source[2]
-        cells = _lattice(math.ceil(math.log(FAINTEST, reflection)) if reflection else 0)
+        cells = _lattice(math.ceil(math.log(LEAST_GAIN, reflection)) if reflection else 0)
         orders = np.abs(cells).sum(axis=0)
         odd = cells % 2
         images = (cells + odd) * np.array(size)[:, None] + (1 - 2 * odd) * np.array(source)[:, None]
@@ -80,7 +80,7 @@ class BinauralRoom:
 
 
 class Ears:
-    """Each call gives the next stretch `(2, samples)` of a looping sound, as heard at a pose."""
+    """Each call gives the next block `(2, samples)` of a looping sound, as heard at a pose."""
 
     def __init__(
         self,

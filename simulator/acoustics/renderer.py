@@ -1,8 +1,8 @@
-"""Turns a scene into the microphones' sound, block by block, with no I/O and no clock.
+"""Renders a scene's microphone signals block by block, by overlap-add, with no I/O and no clock.
 
-Each source's sound is cut into pieces that overlap and add up to the whole. A piece rings in the
-room from where it was emitted, and the results are added. So a still source gives exactly one long
-convolution, and no change of place, sound or room makes a click.
+Each source's signal is cut into cross-faded pieces, and each piece is convolved with the impulse
+responses from where it was emitted. So a still source gives exactly one long convolution, and no
+change of position, sound or room makes a click.
 """
 
 import math
@@ -18,7 +18,7 @@ from simulator.scene.source import SceneSource
 from simulator.signals.sounds import LEVEL, load_sound
 from simulator.signals.waveforms import samples_in
 
-BLOCK_SAMPLES = 4096  # 85 ms, in which a walker's echoes stand still
+BLOCK_SAMPLES = 4096  # 85 ms, for which a moving source's echoes are held
 OVERLAP_SAMPLES = 512  # 11 ms of cross-fade between pieces
 FADE_IN = np.sin(np.pi / 2 * (np.arange(OVERLAP_SAMPLES) + 0.5) / OVERLAP_SAMPLES) ** 2
 KNOT_SAMPLES = 128  # a walk is taken as straight over this long: 3 mm at 1 m/s
@@ -33,17 +33,17 @@ class Emitter:
         self.source, self.sound, self._room = source, sound, room
         self._length = piece_samples + room.length
         self._fft_length = fft.next_fast_len(self._length, real=True)
-        self._place: Floats | None = None  # a response is dear, so a silent source gets none
+        self._position: Floats | None = None  # a response is costly, so a silent source gets none
 
-    def _settle(self, place: Floats) -> None:
-        self._place = place
-        self._late = self._room.late(place, self.source.facing)
-        response = self._room.early(place, self.source.facing) + self._late
+    def _move_to(self, position: Floats) -> None:
+        self._position = position
+        self._late = self._room.late(position, self.source.facing)
+        response = self._room.early(position, self.source.facing) + self._late
         self._transfer = fft.rfft(response, self._fft_length)
 
     def mean_power(self) -> float:
-        """Of the whole sound from its present place, averaged over the microphones."""
-        self._settle(self.source.waypoints[0])
+        """Of the whole sound from its first position, averaged over the microphones."""
+        self._move_to(self.source.waypoints[0])
         segment = min(len(self.sound), BLOCK_SAMPLES)
         hz, density = signal.welch(self.sound, SAMPLE_RATE, nperseg=segment, detrend=False)
         weights = np.interp(fft.rfftfreq(self._fft_length, 1 / SAMPLE_RATE), hz, density)
@@ -63,15 +63,15 @@ class Emitter:
         positions = self.source.positions((first_sample + knots) / SAMPLE_RATE)
         middle = positions[len(knots) // 2]
         if self.source.speed_m_s and np.ptp(positions, axis=0).any():
-            if self._place is None:
-                self._settle(middle)
-            # The late echoes are diffuse and dear, so a walker keeps those of its last stop.
+            if self._position is None:
+                self._move_to(middle)
+            # The late echoes are diffuse and costly, so a walker keeps those of its last stop.
             echoes = self._room.early(middle, self.source.facing, first_order=1) + self._late
             heard = self._convolve(piece, fft.rfft(echoes, self._fft_length))
             self._add_moving_direct_path(heard, piece, knots, positions)
             return heard
-        if self._place is None or not np.array_equal(middle, self._place):
-            self._settle(middle)
+        if self._position is None or not np.array_equal(middle, self._position):
+            self._move_to(middle)
         return self._convolve(piece, self._transfer)
 
     def _convolve(self, piece: Floats, transfer: Complexes) -> Floats:
@@ -81,7 +81,7 @@ class Emitter:
     def _add_moving_direct_path(
         self, heard: Floats, piece: Floats, knots: Integers, positions: Floats
     ) -> None:
-        """Each heard sample is the piece at the instant it left the source, Doppler and all."""
+        """Each heard sample is the piece at the instant it left the source, with Doppler shift."""
         delays, gains = self._room.direct(positions, self.source.facing)
         spline = ndimage.spline_filter1d(piece, order=5)
         for channel, arrivals, gain in zip(heard, knots + delays, gains, strict=True):
@@ -99,14 +99,14 @@ class Renderer:
         self.sample = 0
         self._block_samples = block_samples
         self._emitters: list[Emitter] = []
-        self._ringing = np.zeros((len(scene.true_microphones()), block_samples), np.float32)
+        self._overlap = np.zeros((len(scene.true_microphones()), block_samples), np.float32)
         self._noise = scene.random("noise")
         self.change(scene)
         # Measured once, because a room's noise does not follow its sources.
         self._signal_power = sum(emitter.mean_power() for emitter in self._emitters) or LEVEL**2
 
     def change(self, scene: Scene) -> None:
-        """Go on with other sources, RT60 or SNR. What is already in the air rings out."""
+        """Go on with other sources, RT60 or SNR. Earlier sound reverberates on."""
         room = Shoebox(scene)
         piece_samples = self._block_samples + OVERLAP_SAMPLES
         self._emitters = [
@@ -114,8 +114,8 @@ class Renderer:
             for index, source in enumerate(scene.sources)
         ]
         self.scene = scene
-        growth = max(0, piece_samples + room.length - self._ringing.shape[1])
-        self._ringing = np.pad(self._ringing, ((0, 0), (0, growth)))
+        growth = max(0, piece_samples + room.length - self._overlap.shape[1])
+        self._overlap = np.pad(self._overlap, ((0, 0), (0, growth)))
 
     def _sound(self, scene: Scene, index: int) -> Floats:
         source = scene.sources[index]
@@ -132,9 +132,9 @@ class Renderer:
             window[:OVERLAP_SAMPLES] = FADE_IN
         for emitter in self._emitters:
             heard = emitter.emit(self.sample, window)
-            self._ringing[:, : heard.shape[1]] += heard
-        block = self._ringing[:, :length]
-        self._ringing = np.pad(self._ringing[:, length:], ((0, 0), (0, length)))
+            self._overlap[:, : heard.shape[1]] += heard
+        block = self._overlap[:, :length]
+        self._overlap = np.pad(self._overlap[:, length:], ((0, 0), (0, length)))
         self.sample += length
         return with_noise(block, self._signal_power, self.scene.snr_db, self._noise)
 

@@ -1,4 +1,4 @@
-"""Impulse responses of a shoebox room, by the image-source method.
+"""Impulse responses of a shoebox room, by the image-source method (Allen and Berkley, 1979).
 
 An image of order n at distance d adds (1 − α)^(n/2) / d at time d / c; α is by Sabine's formula.
 pyroomacoustics finds the early images and draws them between samples. Its full model is slow for
@@ -56,7 +56,7 @@ class Shoebox:
             max_order=min(self._order, EARLY_ORDER),
         )
         shoebox.add_source(np.clip(position, 1e-4, self.size - 1e-4))  # it refuses one on a wall
-        shoebox.add_microphone(self.size / 2)  # in a shoebox, every place sees the same images
+        shoebox.add_microphone(self.size / 2)  # in a shoebox, every point sees the same images
         shoebox.image_source_model()
         found = shoebox.sources[0]
         mirroring = 1 - 2 * (found.orders_xyz.T % 2)

@@ -1,22 +1,20 @@
-"""The scene's `[clocks]`: how cheap the sound cards are, and what befalls them."""
+"""The scene's `[clocks]`: the sound cards' drift, capture delay and faults."""
 
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from simulator.scene.source import Seconds
+from simulator.scene.source import SceneTable, Seconds
 
 
-class ClockFault(BaseModel):
+class ClockFault(SceneTable):
     """What happens to one microphone's card, counted from 1, at one time."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     microphone: int = Field(ge=1)
     at_s: Seconds
-    step_ppm: float = Field(0.0, ge=-200, le=200)  # its crystal changes pace
+    step_ppm: float = Field(0.0, ge=-200, le=200)  # its sample rate changes by this much
     jump_s: Seconds = 0.0  # it loses this much sound, and counts on as if it had not
-    gap_s: Seconds = 0.0  # it loses this much, and says so
+    gap_s: Seconds = 0.0  # it loses this much, and its count shows the gap
     reopen: bool = False  # it starts a new count, with a new capture delay
 
     @model_validator(mode="after")
@@ -26,10 +24,8 @@ class ClockFault(BaseModel):
         return self
 
 
-class Clocks(BaseModel):
+class Clocks(SceneTable):
     """Each card draws its drift within ±`drift_ppm`, and its capture delay up to `delay_s`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     drift_ppm: float = Field(100.0, ge=0, le=200)
     wander_ppm: float = Field(0.02, ge=0, le=10)  # in √s

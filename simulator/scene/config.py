@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from protocol.arrays import Floats
 from protocol.errors import InputError
@@ -15,22 +15,20 @@ from protocol.room import MAX_SIDE_M
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
 from simulator.scene.clocks import Clocks
-from simulator.scene.source import SceneSource
+from simulator.scene.source import SceneSource, SceneTable
 
 SCENE_FOLDER = Path(__file__).with_name("built_in")
 BUILT_IN_SCENES = {path.stem: path for path in sorted(SCENE_FOLDER.glob("*.toml"))}
 BUILT_IN_SOUNDS = ("voice", "string", "claps", "noise", "fan", "hum", "beeper")
-MOST_CROSSINGS = 400  # of the room's shortest side within RT60; the echoes go by its cube
+MOST_CROSSINGS = 400  # of the room's shortest side within RT60; the images grow as its cube
 CLEARANCE_M = 0.5  # between a drawn microphone and the surfaces
 CANDIDATES = 30  # tried for each drawn microphone: enough to spread them, too few for a lattice
 
 Side = Annotated[float, Field(ge=1, le=MAX_SIDE_M)]
 
 
-class Microphones(BaseModel):
-    """Their true `places`, or a `count` to draw. Stated places are off by `error_m` an axis."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class Microphones(SceneTable):
+    """True positions (`places`), or a `count`. `error_m` is σ of the stated ones, per axis."""
 
     count: int | None = Field(None, ge=1, le=MAX_MICROPHONES)
     places: tuple[Point, ...] | None = Field(None, min_length=1, max_length=MAX_MICROPHONES)
@@ -43,10 +41,17 @@ class Microphones(BaseModel):
         return self
 
 
-class Scene(BaseModel):
-    """All that decides the simulated sound; docs/simulator.md explains each key."""
+class Scene(SceneTable):
+    """A shoebox room with its microphones and sources; docs/simulator.md explains each key.
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    Positions are (x, y, z) in metres from a floor corner, with z up. `room` holds the sides in
+    metres, `rt60_s` is the reverberation time (0 for anechoic), and `height` is the source's z
+    if the estimator is to be told it. `seed` decides everything that is drawn at random.
+
+    >>> scene = Scene(room=(5, 4, 3), sources=[{"at": (2, 2, 1.5)}])
+    >>> scene.true_microphones().shape, scene.changed(rt60_s=0.5).rt60_s
+    ((8, 3), 0.5)
+    """
 
     version: Literal[1] = 1
     room: tuple[Side, Side, Side] = (7.0, 6.0, 3.0)
@@ -71,11 +76,11 @@ class Scene(BaseModel):
         self._check_rt60(self.layout().speed_of_sound)  # a layout checks all else
         return self
 
-    def _check_inside(self, places: Floats, what: str) -> None:
-        for place in places:
-            if (place < 0).any() or (place > self.room).any():
+    def _check_inside(self, positions: Floats, what: str) -> None:
+        for position in positions:
+            if (position < 0).any() or (position > self.room).any():
                 raise ValueError(
-                    f"{what} at {place.tolist()} is outside the room {list(self.room)}: "
+                    f"{what} at {position.tolist()} is outside the room {list(self.room)}: "
                     "give metres from a floor corner"
                 )
 
@@ -89,11 +94,11 @@ class Scene(BaseModel):
             )
 
     def changed(self, **fields: Any) -> "Scene":
-        """A checked copy."""
+        """A validated copy with other values for these keys."""
         return load_scene(self.model_dump() | fields)
 
     def with_source(self, index: int, **fields: Any) -> "Scene":
-        """A checked copy in which one source has changed."""
+        """A validated copy in which one source has changed."""
         if index >= len(self.sources):
             raise InputError(f"The scene has no source {index + 1}: add one under [[sources]].")
         sources = [source.model_dump() for source in self.sources]
@@ -107,7 +112,7 @@ class Scene(BaseModel):
         return self.changed(microphones={"count": count, "error_m": self.microphones.error_m})
 
     def random(self, purpose: str) -> np.random.Generator:
-        """A stream for each purpose, so that changing one part of a scene keeps the others."""
+        """A generator for each purpose, so that changing one part of a scene keeps the others."""
         return np.random.default_rng([self.seed, *purpose.encode()])
 
     def true_microphones(self) -> Floats:
@@ -120,7 +125,7 @@ class Scene(BaseModel):
         return np.asarray(margin + spread * (room - 2 * margin)).round(3)
 
     def layout(self) -> Layout:
-        """What the estimator is told: the microphones at their stated places."""
+        """What the estimator is told: the microphones at their stated positions."""
         true = self.true_microphones()
         error = self.random("stated places").normal(0, self.microphones.error_m, true.shape)
         return Layout(
@@ -132,6 +137,7 @@ class Scene(BaseModel):
         ).sufficient()
 
     def truth_at(self, time_s: float) -> tuple[SourceTruth, ...]:
+        """Each source's position in metres at this time, and whether it sounds."""
         times_s = np.array([time_s])
         return tuple(
             SourceTruth(

@@ -14,14 +14,18 @@ SWITCH_S = 0.005  # a source fades on and off over this long, so that it does no
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 
 
-class SceneSource(BaseModel):
-    """It stands `at` one place, or goes round and round a `path`.
+class SceneTable(BaseModel):
+    """A table of the scene file: immutable, and an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class SceneSource(SceneTable):
+    """It stands `at` one position, or loops along a `path`.
 
     On a path it stays `rest_s` at each point, then walks to the next at `speed_m_s` or, with no
     speed, jumps there. After the last point comes the first.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     sound: str = Field("voice", min_length=1)
     offset_s: Seconds = 0.0
@@ -59,12 +63,12 @@ class SceneSource(BaseModel):
 
     def positions(self, times_s: Floats) -> Floats:
         """Where it is at each time, `(times, 3)`."""
-        places = self.waypoints
+        points = self.waypoints
         if self.speed_m_s is None:
             visits = times_s // (self.rest_s or math.inf)
-            return np.asarray(places[visits.astype(int) % len(places)])
-        # Each place comes twice, on arrival and on leaving; the first closes the round.
-        corners = np.vstack([places.repeat(2, axis=0), places[:1]])
+            return np.asarray(points[visits.astype(int) % len(points)])
+        # Each point comes twice, on arrival and on leaving; the first closes the loop.
+        corners = np.vstack([points.repeat(2, axis=0), points[:1]])
         legs_s = np.linalg.norm(np.diff(corners, axis=0), axis=1) / self.speed_m_s
         legs_s[::2] = self.rest_s
         corners_s = np.concatenate([[0], legs_s.cumsum()])

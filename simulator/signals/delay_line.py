@@ -1,4 +1,4 @@
-"""A stretch of sound that can be read between its samples."""
+"""A fractional delay line, read by windowed-sinc interpolation."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from protocol.arrays import Floats
 
 TAPS = 16  # flat to 12 kHz, past all that a node sends
 PHASES = 512  # fractions of a sample: 40 ns
-STRETCH = 1024  # samples read with one filter: at 100 ppm, its ends are off by a microsecond
+FILTER_SAMPLES = 1024  # samples read with one filter: at 100 ppm, its ends are off by a microsecond
 
 _OFFSETS = np.arange(TAPS) - (TAPS // 2 - 1) - np.arange(PHASES)[:, None] / PHASES
 KERNELS = (np.sinc(_OFFSETS) * np.cos(np.pi * _OFFSETS / TAPS) ** 2).astype(np.float32)
@@ -27,8 +27,8 @@ class DelayLine:
     def read(self, position: float, step: float, count: int) -> Floats:
         """Samples from `position` on, `step` apart; the last must lie `TAPS` before the end."""
         parts = [np.zeros(0, np.float32)]
-        for first in range(0, count, STRETCH):
-            length = min(STRETCH, count - first)
+        for first in range(0, count, FILTER_SAMPLES):
+            length = min(FILTER_SAMPLES, count - first)
             start = position + step * (first + length / 2) - length / 2
             whole, phase = divmod(round(start * PHASES), PHASES)
             at = whole - (TAPS // 2 - 1) - (self.end - len(self._samples))

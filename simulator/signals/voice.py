@@ -1,4 +1,4 @@
-"""A voice that babbles: syllables of a consonant and a vowel, in words and phrases."""
+"""Formant synthesis of speech: syllables of a consonant and a vowel, in words and phrases."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,10 +11,10 @@ from protocol.codec.encoding import SAMPLE_RATE
 from simulator.signals.waveforms import (
     band_noise,
     envelope,
+    phase_cycles,
     samples_in,
     silence,
     unit_rms,
-    vibrations,
 )
 
 # The first three formants of an adult man's vowels in beet, bet, bat, father, bought, boot, but.
@@ -52,10 +52,10 @@ class Speaker:
 
 def voice(random: np.random.Generator) -> Iterator[Floats]:
     """Endless speech by one speaker, whom `random` picks."""
-    lightness = random.random()
+    register = random.random()
     speaker = Speaker(
-        pitch_hz=95 * 2.4**lightness,
-        formant_scale=0.97 + 0.22 * lightness,
+        pitch_hz=95 * 2.4**register,
+        formant_scale=0.97 + 0.22 * register,
         syllable_s=random.uniform(0.14, 0.19),
     )
     while True:
@@ -80,7 +80,7 @@ def _vowel(speaker: Speaker, declination: float, random: np.random.Generator) ->
     stress = random.uniform(0.6, 1.4)
     length = samples_in(speaker.syllable_s * stress)
     glide = np.geomspace(random.lognormal(0, 0.08), random.lognormal(0, 0.08), length)
-    periods = vibrations(speaker.pitch_hz * declination * stress**0.2 * glide)
+    periods = phase_cycles(speaker.pitch_hz * declination * stress**0.2 * glide)
     pulses = np.diff(np.floor(periods), prepend=-1) + BREATH * random.standard_normal(length)
     first, second = (
         _through_tract(pulses, VOWELS_HZ[vowel], speaker)

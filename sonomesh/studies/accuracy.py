@@ -1,4 +1,4 @@
-"""Every standard scene beside SRP-PHAT on raw audio, and what each part adds to a plain method."""
+"""Every standard scene beside SRP-PHAT on raw audio, with ablations of each stage."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache, partial

@@ -152,7 +152,7 @@ def _trial(
             fmean(trip.errors_m),
             trip.errors_m[-1],
             trip.duration_s if trip.arrived else None,
-            trip.beliefs[-1].holds(world.source),
+            trip.beliefs[-1].contains(world.source),
             network_m[0] if network_m else None,
         )
     return outcomes

@@ -1,4 +1,4 @@
-"""What every study is given and gives back, and the one way to run it."""
+"""`run_study`, and the `Plan` that it gives a study."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ Key = TypeVar("Key")
 
 @dataclass(frozen=True)
 class Plan:
-    """The user's choices. With no `runs` or `presets`, a study takes its own."""
+    """The user's choices, as in `run_study`. With no `runs` or `presets`, a study takes its own."""
 
     seed: int = 0
     runs: int | None = None
@@ -81,6 +81,7 @@ class Plan:
         return {key: [outcomes[key] for outcomes in runs] for key in runs[0]}
 
     def trial_seed(self, trial: int, run: int) -> int:
+        """An independent seed for this run of the trial with this number."""
         return int(np.random.SeedSequence(self.seed, spawn_key=(trial, run)).generate_state(1)[0])
 
 
@@ -98,7 +99,16 @@ def run_study(
 ) -> Report:
     """Run a study, and save its CSV and plots if `out` names a folder.
 
+    `name` is a key of `sonomesh.studies.STUDIES`, and `runs` the trials for each row, up to 10,000.
+    The same `seed` gives the same numbers. `sounds` is a folder of clips to play, `presets` replace
+    the study's own, and `only` holds shell patterns for the rows to run. `scheduler` is a Dask
+    address, and `head` a SOFA file for the robot. docs/studies.md defines the rows and columns.
+
     Local workers import the calling script, so call this under `if __name__ == "__main__":`.
+
+    >>> report = run_study("accuracy", runs=1, only=["office 0.3 s"])
+    >>> [(row["scene"], row["method"], row["runs"]) for row in report.rows]
+    [('office 0.3 s', 'default', 1)]
     """
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}: choose from {', '.join(STUDIES)}.")

@@ -52,7 +52,13 @@ def paper(
     microphones: int = 16,
     sounds: Path | None = None,
 ) -> Simulation:
-    """The first 1024 samples of a violin on a grid point, in one plane with the microphones."""
+    """The scene of Bai et al.: a violin on a grid point, in one plane with the microphones.
+
+    The room is 7×6×6 m. The audio is the first 1024 samples after the note starts.
+
+    >>> paper(seed=0).audio.shape
+    (16, 1024)
+    """
     random = np.random.default_rng(seed)
     floor = np.array(PAPER_ROOM[:2])
     positions = random.uniform(CLEARANCE_M, floor - CLEARANCE_M, (microphones, 2))
@@ -94,11 +100,19 @@ def office(
     sound: str = "speech",
     sounds: Path | None = None,
 ) -> Simulation:
-    """Still talkers, heard in the middle of their sound, with the room already ringing.
+    """Still talkers, heard in the middle of their sound, with the room already reverberating.
+
+    The audio is `(microphones, samples)` at 48 kHz, and `room` holds the sides in metres. The
+    stated microphone positions are off by σ = 1 cm an axis; `arrangement` spreads them, or puts
+    them in one plane or in a 0.3 m cube. With `height_given`, the estimator is told the height.
 
     `sound` is the start of clips' names in `sounds`, or the name of a built-in sound. With
     `gap_m`, the last talker stands that far from the first. `interferer` is a built-in sound that
     plays as loud, as one more source.
+
+    >>> simulation = office(seed=0, rt60_s=0.2, duration_s=0.5)
+    >>> simulation.audio.shape, simulation.truth.shape
+    ((8, 24000), (1, 3))
     """
     random = np.random.default_rng(seed)
     others = [interferer] if interferer else []
@@ -146,7 +160,7 @@ def office_scene(
 
 
 def with_scene_noise(audio: Floats, scene: Scene, start_s: float) -> Simulation:
-    """The SNR holds for the very samples that the estimator gets."""
+    """Add white noise, such that the scene's SNR holds for exactly these samples."""
     power = float(np.mean(np.square(audio)))
     heard = with_noise(audio, power, scene.snr_db, scene.random("noise"))
     return Simulation(heard, scene, start_s)
@@ -155,6 +169,7 @@ def with_scene_noise(audio: Floats, scene: Scene, start_s: float) -> Simulation:
 def talker_positions(
     count: int, room: tuple[float, float, float], one_height: bool, random: np.random.Generator
 ) -> Floats:
+    """`(count, 3)` in metres, at least 1 m from the walls and from each other."""
     low = (TALKER_GAP_M, TALKER_GAP_M, MOUTH_HEIGHTS_M[0])
     high = (room[0] - TALKER_GAP_M, room[1] - TALKER_GAP_M, MOUTH_HEIGHTS_M[1])
     positions: list[Floats] = []
@@ -169,6 +184,7 @@ def talker_positions(
 
 
 def clips_in(folder: Path | None) -> list[Path]:
+    """The folder's audio files, sorted by name."""
     paths = folder.iterdir() if folder else ()
     return sorted(path for path in paths if path.suffix.lower() in CLIP_SUFFIXES)
 

@@ -1,4 +1,4 @@
-"""What the batch solver makes of a room with no calibration, no shared clock or no tape measure."""
+"""Sync without calibration claps, separate recorders, and the microphones' self-survey."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -21,18 +21,26 @@ DIGITS = 6  # of a metre: the next point of a 0.2 m grid is a hit, however its d
 
 @dataclass(frozen=True)
 class Attempt:
-    """How far the strongest source was from the truth; `None` where none was named."""
+    """The strongest position's error in metres (`None` if there is none), and the bytes sent."""
 
     error_m: float | None
     bytes_per_node_s: float
 
 
 def locate_in(simulation: Simulation, preset: Preset) -> Result:
-    """The whole pipeline, on the audio and the stated layout alone."""
+    """Run the whole pipeline, on the audio and the stated layout alone.
+
+    >>> from sonomesh.presets import PRESETS
+    >>> from sonomesh.studies.scenes import office
+    >>> simulation = office(seed=0, rt60_s=0.2)
+    >>> attempt(locate_in(simulation, PRESETS["default"]), simulation).error_m < 0.2
+    True
+    """
     return locate_blocks([simulation.audio], simulation.sample_rate, simulation.layout, preset)
 
 
 def attempt(result: Result, simulation: Simulation) -> Attempt:
+    """Compare the strongest position with the nearest true source."""
     if not result.sources:
         return Attempt(None, result.bytes_per_node_s)
     error_m = min(math.dist(result.sources[0].position, position) for position in simulation.truth)
@@ -40,7 +48,7 @@ def attempt(result: Result, simulation: Simulation) -> Attempt:
 
 
 def scores(attempts: Sequence[Attempt]) -> Row:
-    """No answer counts as a miss; the RMSE is over the answers.
+    """A row: the share within 0.2 m, where no answer is a miss, and the RMSE of the answers.
 
     >>> scores([Attempt(0.2, 900), Attempt(None, 100)])
     {'runs': 2, 'hit_rate': 0.5, 'rmse_m': 0.2, 'bytes_per_node_s': 500}
@@ -55,12 +63,12 @@ def scores(attempts: Sequence[Attempt]) -> Row:
 
 
 def baseline_error_m(audio: Floats, layout: Layout, truth: Floats) -> float:
-    """How far SRP-PHAT's answer is from the first source."""
+    """SRP-PHAT's error in metres, on `(channels, samples)` at 48 kHz, against `truth[0]`."""
     return round(math.dist(srp_phat(audio, layout), truth[0]), DIGITS)
 
 
 def ablations(preset: Preset) -> dict[str, Preset]:
-    """The preset with a plain method in the place of each part, if it has the default's solvers."""
+    """The preset with a simpler method for each stage, if it has the default's solvers."""
     frequency, spatial = preset.frequency_solver, preset.spatial_solver
     if not (isinstance(frequency, TileSbl) and isinstance(spatial, SpatialSbl)):
         return {}

@@ -43,12 +43,12 @@ def test_the_posters_robot_finds_the_source_and_trades_time_for_it(models):
 @pytest.mark.parametrize("model", ["AD", "best"])
 def test_the_network_starts_the_belief_once_and_the_ears_overrule_a_doubtful_fix(models, model):
     world = world_of(2)
-    told, misled = (
+    external, misled = (
         sonomesh.Robot(ROOM, world.goal, model=models.get(model, model)) for _ in range(2)
     )
     for _ in range(20):
-        told.tell([*world.source, 1.4], 0.1**2 * np.eye(3))
-    trip = drive(told, world)
+        external.tell([*world.source, 1.4], 0.1**2 * np.eye(3))
+    trip = drive(external, world)
     assert trip.errors_m[0] < 0.15
     assert np.trace(trip.beliefs[0].covariance) > 0.1**2
     misled.tell(10 - world.source, 0.1**2 * np.eye(2), confidence=0.6)

@@ -35,7 +35,7 @@ def relaying(near, far, impairment):
 
 def trips_s(impairment, seed=0):
     random = Random(seed)
-    return np.array([impairment.trip_s(random) for _ in range(20_000)])
+    return np.array([impairment.transit_s(random) for _ in range(20_000)])
 
 
 def test_jitter_is_exponential_and_seeded():

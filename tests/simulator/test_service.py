@@ -21,7 +21,7 @@ from protocol.simulation import (
     ask,
     audio_topic,
 )
-from simulator import simulate
+from simulator.offline import simulate
 from simulator.scene.config import load_scene
 from sonomesh.launcher import LOOPBACK, free_ports
 

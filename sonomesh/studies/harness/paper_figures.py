@@ -26,7 +26,7 @@ SWEEPS = {  # the column that each sweep varies, and its label
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """What one preset made of one scene."""
+    """One preset's result on one scene."""
 
     preset: str
     result: Result

@@ -20,13 +20,22 @@ Row = Mapping[str, Cell]
 
 @dataclass(frozen=True)
 class Report:
-    """Rows with the same keys, figures by file name, and any further fields for the summary."""
+    """A study's result.
+
+    Each of the `rows` maps the same column names to text, a number, or `None` where one does
+    not apply; a name ends in its unit, as in `median_m`. `figures` are Matplotlib figures by file
+    stem, and `summary` holds any further fields for the JSON summary.
+
+    >>> Report([{"scene": "office", "hit_rate": 0.9}]).table().row_count
+    1
+    """
 
     rows: Sequence[Row]
     figures: Mapping[str, Figure] = field(default_factory=dict)
     summary: Row = field(default_factory=dict)
 
     def table(self) -> Table:
+        """The rows, for `rich.print`."""
         columns = (
             Column(key.replace("_", "\n"), justify="left" if isinstance(cell, str) else "right")
             for key, cell in self.rows[0].items()

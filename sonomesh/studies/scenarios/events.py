@@ -94,7 +94,7 @@ def _office(seed: int) -> Scene:
     return scenes.office_scene(seed, sources=[{"at": position.tolist()}])
 
 
-@lru_cache(maxsize=1)  # the dear part, and the same for all of a run's sounds
+@lru_cache(maxsize=1)  # the costly part, and the same for all of a run's sounds
 def _responses(seed: int) -> Floats:
     scene = _office(seed)
     return Shoebox(scene).response(scene.sources[0].waypoints[0])

@@ -1,4 +1,4 @@
-"""What goes wrong between a room and the estimator: faulty microphones and wrong statements."""
+"""Fault injection: faulty microphones, and errors in the stated layout."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ Random = np.random.Generator
 
 @dataclass(frozen=True, eq=False)
 class TrialInput:
-    """The audio and layout that the estimator gets, and the channels that it ought to name."""
+    """The estimator's audio and layout, and the channels that it should report as faulty."""
 
     audio: Floats
     layout: Layout

@@ -1,4 +1,4 @@
-"""Long segments in one office, made of short ones that are simulated once and then repeated."""
+"""Long sessions in one office, from short segments that are simulated once and then repeated."""
 
 import math
 from collections.abc import Iterator
@@ -18,14 +18,16 @@ from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE
 from simulator.acoustics.renderer import with_noise
 from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
-from simulator.signals.delay_line import STRETCH, DelayLine
+from simulator.signals.delay_line import FILTER_SAMPLES, DelayLine
 from simulator.signals.sounds import load_sound
 from sonomesh.studies import scenes
 
 Talker = Literal["still", "seats", "walk"]
 
 SEATS = 6
-SEAT_SAMPLES = 16 * BLOCK_SAMPLES + 5 * STRETCH  # 8.3 s; no whole blocks, so that repeats differ
+SEAT_SAMPLES = (
+    16 * BLOCK_SAMPLES + 5 * FILTER_SAMPLES
+)  # 8.3 s; no whole blocks, so that repeats differ
 SWAY_M = 0.02  # of a mouth, along each axis
 SWAY_PERIODS_S = (2.0, 7.0)
 SWAY_SAMPLES = 64  # more than that sway delays any path
@@ -90,7 +92,7 @@ class Office:
     def swaying_source(self, sound: str, position: Floats, length: int) -> Segment:
         """A source that sways about a position."""
         audio = self._simulate(length, sound=sound, at=position.tolist()).audio
-        knots = np.arange(0, length, STRETCH)
+        knots = np.arange(0, length, FILTER_SAMPLES)
         periods_s = self._random.uniform(*SWAY_PERIODS_S, 3)
         turns = (knots / SAMPLE_RATE)[:, None] / periods_s + self._random.random(3)
         sway_m = SWAY_M * np.sin(2 * np.pi * turns)
@@ -99,8 +101,8 @@ class Office:
         delays = rays @ sway_m.T * SAMPLE_RATE / self.scene.layout().speed_of_sound
         for samples, own in zip(audio, delays, strict=True):
             line = DelayLine(SWAY_SAMPLES)
-            line.write(np.pad(samples, (0, SWAY_SAMPLES + STRETCH)))
-            parts = [line.read(start, 1, STRETCH) for start in knots - own]
+            line.write(np.pad(samples, (0, SWAY_SAMPLES + FILTER_SAMPLES)))
+            parts = [line.read(start, 1, FILTER_SAMPLES) for start in knots - own]
             samples[:] = np.concatenate(parts)[:length]
         return Segment(self._noisy(audio), knots / SAMPLE_RATE, position + sway_m)
 
@@ -131,7 +133,7 @@ class Office:
         round_s = np.linalg.norm(route - np.roll(route, 1, axis=0), axis=1).sum()
         length = round(round_s * SAMPLE_RATE)
         walk = self._simulate(length, sound=self._voices[0], path=route.tolist(), speed_m_s=1.0)
-        times_s = np.arange(0, length, STRETCH) / SAMPLE_RATE
+        times_s = np.arange(0, length, FILTER_SAMPLES) / SAMPLE_RATE
         return Segment(self._noisy(walk.audio), times_s, walk.scene.sources[0].positions(times_s))
 
     def _simulate(self, length: int, **source: Any) -> Simulation:

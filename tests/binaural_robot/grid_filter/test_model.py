@@ -11,8 +11,8 @@ from scipy.signal import fftconvolve
 
 from binaural_robot.bearing import bearing
 from binaural_robot.belief import Belief
-from binaural_robot.geometry import Pose, seen_from
-from binaural_robot.grid_filter.drift import Drift
+from binaural_robot.geometry import Pose, azimuth_distance
+from binaural_robot.grid_filter.drift import OdometryDrift
 from binaural_robot.grid_filter.model import BestLocalizer
 from binaural_robot.robot import Robot
 from protocol.head import EAR_RATE, load_head
@@ -41,7 +41,7 @@ def test_bearing_in_a_reverberant_room_tells_front_from_back(heading):
     world = World.draw(1, 250, load_head(), ["voice"])
     pose, ears = world.start._replace(heading=heading), world.ears()
     heard = bearing(np.hstack([ears(*pose) for _ in range(8)]), load_head())
-    true, _ = seen_from(np.array(pose), world.source)
+    true, _ = azimuth_distance(np.array(pose), world.source)
     assert abs(math.remainder(heard - true, math.tau)) < math.radians(5)
 
 
@@ -67,14 +67,14 @@ def test_it_finds_the_source_on_the_way_and_knows_how_well():
     assert all(trip.arrived for trip in done)
     assert np.median([np.mean(trip.errors_m) for trip in done]) < 0.45
     assert np.median([spread_m(trip.beliefs[-1]) for trip in done]) < 0.2
-    assert sum(trip.beliefs[-1].holds(trip.world.source) for trip in done) >= 7
+    assert sum(trip.beliefs[-1].contains(trip.world.source) for trip in done) >= 7
 
 
 def test_it_bears_a_larger_head_and_noisy_odometry():
     done = list(trips(load_head().scaled(1.08), 0.02))
     assert all(trip.arrived for trip in done)
     assert np.median([trip.errors_m[-1] for trip in done]) < 0.5
-    assert sum(trip.beliefs[-1].holds(trip.world.source) for trip in done) >= 6
+    assert sum(trip.beliefs[-1].contains(trip.world.source) for trip in done) >= 6
 
 
 @pytest.mark.parametrize("kind", ["silence", "noise", "noise from ahead", "note"])
@@ -101,9 +101,9 @@ def test_standing_still_tells_no_range():
     world, best = World.draw(1, 250, load_head(), ["voice"]), localizer()
     ears = world.ears()
     for _ in range(60):
-        best.hear(ears(*world.start), world.start)
+        best.observe(ears(*world.start), world.start)
     assert spread_m(best.belief) > 0.5
-    assert best.belief.holds(world.source)
+    assert best.belief.contains(world.source)
 
 
 @pytest.mark.parametrize("samples", [800, 32_000])
@@ -112,15 +112,15 @@ def test_the_shortest_and_longest_steps_are_heard_at_any_level(samples):
     clicks[500::200] = np.resize([1, 0, 0, 0], len(clicks[500::200]))
     audio = fftconvolve(load_head().responses[90], clicks[None])[:, :samples]
     quiet, loud = localizer(), localizer()
-    quiet.hear(1e-6 * audio, Pose(5, 5, 0))
-    loud.hear(1e9 * audio, Pose(5, 5, 0))
+    quiet.observe(1e-6 * audio, Pose(5, 5, 0))
+    loud.observe(1e9 * audio, Pose(5, 5, 0))
     assert quiet.belief.position[1] > 6
     assert quiet.belief.position == pytest.approx(loud.belief.position, abs=0.01)
 
 
 def test_moving_across_the_bearing_is_worth_more_than_along_it():
     best = localizer()
-    best.learn(Belief(np.array([6.0, 5.0]), np.diag([1.0, 0.01])), 1.0)
+    best.fuse(Belief(np.array([6.0, 5.0]), np.diag([1.0, 0.01])), 1.0)
     along, across = best.expected_entropies([Pose(1.1, 5, 0), Pose(1, 5.1, math.pi / 2)])
     assert across < along - 0.3
 
@@ -128,12 +128,12 @@ def test_moving_across_the_bearing_is_worth_more_than_along_it():
 @pytest.mark.parametrize("room", [(1.5, 30.0), (30.0, 30.0)])
 def test_a_fix_far_tighter_than_a_cell_is_taken(room):
     best, place = localizer(room), np.array([1.0, 20.0])
-    best.learn(Belief(place, 1e-10 * np.eye(2)), 0.99)
+    best.fuse(Belief(place, 1e-10 * np.eye(2)), 0.99)
     assert math.dist(np.median(best.samples(200), axis=0), place) < 0.2
 
 
 def test_a_turn_makes_far_places_unsure_across_their_bearing():
-    drift = Drift(0.02)
+    drift = OdometryDrift(0.02)
     drift.move_to(Pose(2, 3, 0))
     drift.move_to(Pose(2, 3, 1))
     assert drift.at(np.array([7.0, 3.0])) == pytest.approx(np.diag([0, 0.1**2]))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from binaural_robot.belief import entropy, moments
-from binaural_robot.geometry import Pose, seen_from
+from binaural_robot.geometry import Pose, azimuth_distance
 from binaural_robot.mixture import Mixture
 from binaural_robot.poster import gmsppf
 from binaural_robot.poster.features import features
@@ -65,19 +65,19 @@ def test_on_a_linear_model_the_unscented_update_is_kalmans(seed):
 def test_the_filter_follows_bayes_rule_on_a_dense_grid(regression, seed):
     random = np.random.default_rng(seed)
     grid = (np.indices((200, 200)).reshape(2, -1).T + 0.5) / 20
-    source, mixture = random.uniform(4, 8, 2), gmsppf.first_mixture(ROOM)
+    source, mixture = random.uniform(4, 8, 2), gmsppf.initial_mixture(ROOM)
     weights = mixture.densities(grid).sum(axis=0)
     for x in np.arange(2, 5, 0.5):
 
         def model(points, pose=np.array([x, 2, 0])):  # noqa: B008
-            return regression.predict(*seen_from(pose, points))
+            return regression.predict(*azimuth_distance(pose, points))
 
         measured = model(source) + random.normal(size=3)
         mixture = gmsppf.update(mixture, model, measured, ROOM, random)
         weights *= gmsppf.likelihood(np.sum((model(grid) - measured) ** 2, axis=1))
     mean, covariance = moments(grid, weights)
-    miss = mixture.belief.position - mean
-    assert miss @ np.linalg.solve(covariance, miss) < 0.2
+    residual = mixture.belief.position - mean
+    assert residual @ np.linalg.solve(covariance, residual) < 0.2
     assert entropy(mixture.belief.covariance) == pytest.approx(entropy(covariance), abs=0.3)
 
 

@@ -7,9 +7,9 @@ from scipy import signal
 
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from simulator import simulate
 from simulator.acoustics.renderer import Renderer
 from simulator.acoustics.shoebox import Shoebox
+from simulator.offline import simulate
 from simulator.scene.config import BUILT_IN_SOUNDS, load_scene
 from simulator.signals.sounds import LEVEL, SYNTHESISERS, load_sound, read_sound
 
