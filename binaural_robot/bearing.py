@@ -15,9 +15,7 @@ MATCHED_DEG = 2  # between the directions tried; the match is smooth enough to i
 DIRECTIONS = 720
 OWN_NOISE = 0.02  # of a diffuse field's power, taken to differ between the ears
 LEAST_MISMATCH = 0.015  # the mismatch, from 0 to 1, that even direct sound has
-CHANCE_LEVEL = (
-    0.11  # the mean probability that echoes or a note's vibrato reach with no onset at all
-)
+CHANCE_LEVEL = 0.11  # the mean probability that echoes or vibrato reach with no onset at all
 
 
 def match(audio: Floats, head: Head) -> Floats | None:
@@ -26,15 +24,13 @@ def match(audio: Floats, head: Head) -> Floats | None:
     if is_steady(spectra):
         return None
     whitener, templates = _templates(head)
-    vectors, probabilities = onsets(whitener @ spectra)
-    if probabilities.mean() < CHANCE_LEVEL:
+    vectors, weights = onsets(whitener @ spectra)
+    if weights.mean() < CHANCE_LEVEL:
         return None
     # The logarithm is a robust loss: an echo may be far off at little cost.
-    mismatches = vectors @ templates
-    np.log(np.subtract(1 + 2 * LEAST_MISMATCH, mismatches, out=mismatches), out=mismatches)
-    scores = -(probabilities.ravel() @ mismatches.reshape(probabilities.size, -1)).reshape(
-        len(SIZES), -1
-    )
+    losses = vectors @ templates
+    np.log(np.subtract(1 + 2 * LEAST_MISMATCH, losses, out=losses), out=losses)
+    scores = -(weights.ravel() @ losses.reshape(weights.size, -1)).reshape(len(SIZES), -1)
     return np.asarray(fft.irfft(fft.rfft(scores, norm="forward"), DIRECTIONS, norm="forward"))
 
 

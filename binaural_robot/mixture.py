@@ -21,6 +21,10 @@ class Mixture:
     means: Floats  # (components, 2)
     covariances: Floats  # (components, 2, 2)
 
+    @classmethod
+    def of(cls, only: Belief) -> Self:
+        return cls(np.ones(1), only.position[None], only.covariance[None])
+
     @property
     def belief(self) -> Belief:
         mean, spread = moments(self.means, self.weights)

@@ -33,7 +33,7 @@ def spectra_of(audio: Floats) -> Complexes:
 
 
 def is_steady(spectra: Complexes) -> bool:
-    """Silence, noise or a held note, where the direct sound cannot be external from its echoes."""
+    """Silence, noise or a held note, where the direct sound cannot be told from its echoes."""
     bands = np.add.reduceat(np.sum(np.abs(spectra) ** 2, axis=1), [0, 10, 20, 30])
     blocks = sliding_window_view(bands, BLOCK_FRAMES, axis=1).mean(axis=2)
     blocks += TINY + 1e-5 * blocks.max()  # a band that holds only leakage may flutter

@@ -29,9 +29,7 @@ COORDINATES = (-1e6, 1e6)
 VARIANCES_M2 = (1e-12, 1e6)
 
 MOST_CONFIDENCE = 0.99  # no fix is trusted more, so that the ears can still overrule it
-CONFIDENCE_RISE = (
-    0.3  # a fix at the same position counts again if its confidence is this much higher
-)
+CONFIDENCE_RISE = 0.3  # by which a fix at the same position counts again
 AREA_RATIO = 0.5  # of a fix's area, for a later one at the same position to count
 
 
@@ -130,9 +128,8 @@ class Robot:
         _check("A variance", np.linalg.eigvalsh(np.nan_to_num(fix.covariance)), *VARIANCES_M2)
         _check("The confidence", [confidence], 0, 1)
         last = self._fix
-        repeats = (
-            last and last.contains(fix.position) and confidence < self._confidence + CONFIDENCE_RISE
-        )
+        surer = confidence >= self._confidence + CONFIDENCE_RISE
+        repeats = last and last.contains(fix.position) and not surer
         known = np.linalg.det(last.covariance) if last and repeats else math.inf
         if np.linalg.det(fix.covariance) < AREA_RATIO**2 * known:
             self._fix, self._confidence = fix, confidence
@@ -140,10 +137,8 @@ class Robot:
 
     def _allowed(self, moves: Sequence[Pose]) -> list[Pose]:
         """Those that keep off the walls; if none does, those that come nearest to it."""
-        outside_m = [self._outside_m(move) for move in moves]
-        return [
-            move for move, own_m in zip(moves, outside_m, strict=True) if own_m == min(outside_m)
-        ]
+        least_m = min(map(self._outside_m, moves))
+        return [move for move in moves if self._outside_m(move) == least_m]
 
     def _outside_m(self, pose: Pose) -> float:
         sides = zip(pose[:2], self._room, strict=True)

@@ -95,9 +95,8 @@ def _measured(path: Path) -> Head:
     columns = np.ascontiguousarray(np.pad(columns, ((round(PAD_S * rate), 0), (0, 0))))
     resampled = soxr.resample(columns, rate, EAR_RATE).T
     loudest = int(np.sum(resampled**2, axis=0).argmax())
-    spectra = np.fft.rfft(resampled[:, max(loudest - TAPS, 0) :], FFT_SIZE).reshape(
-        len(ring), 2, -1
-    )
+    kept = resampled[:, max(loudest - TAPS, 0) :]
+    spectra = np.fft.rfft(kept, FFT_SIZE).reshape(len(ring), 2, -1)
     delays = np.broadcast_to(delays, (len(positions), 2))[ring, :, None] * EAR_RATE / rate
     delayed = spectra * np.exp(-2j * np.pi * delays * np.fft.rfftfreq(FFT_SIZE))
     return Head.of(_interpolated(delayed, azimuths))
@@ -136,10 +135,8 @@ def _horizontal_ring(positions: Floats, path: Path) -> tuple[Integers, Floats]:
     ring = ring[positions[ring, 2] >= FARTHEST_SHARE * positions[ring, 2].max()]
     azimuths, first = np.unique(np.round(positions[ring, 0], 1) % 360, return_index=True)
     ring = ring[first]
-    if (
-        elevations.min() > LEVEL_DEG
-        or np.diff([*azimuths, azimuths[0] + 360]).max() > WIDEST_GAP_DEG
-    ):
+    gaps = np.diff([*azimuths, azimuths[0] + 360])
+    if elevations.min() > LEVEL_DEG or gaps.max() > WIDEST_GAP_DEG:
         raise InputError(
             f"{path} lacks a horizontal ring: give one measured every {WIDEST_GAP_DEG:g}° or less."
         )

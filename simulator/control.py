@@ -74,9 +74,8 @@ class SceneController:
 
 def _changed(scene: Scene, request: Request) -> Scene:
     if request.position is not None:
-        scene = scene.with_source(
-            request.source, at=request.position, path=None, speed_m_s=None, rest_s=0
-        )
+        still = {"at": request.position, "path": None, "speed_m_s": None, "rest_s": 0}
+        scene = scene.with_source(request.source, **still)
     if request.sound is not None:
         if request.sound not in BUILT_IN_SOUNDS:  # a peer must not make us play our own files
             raise InputError(f"The sound must be one of {', '.join(BUILT_IN_SOUNDS)}.")

@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import math
 import socket
+from asyncio import StreamReader, StreamWriter
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -89,9 +90,7 @@ class Relay:
             while not should_stop():
                 await asyncio.sleep(STOP_CHECK_S)
 
-    async def _join(
-        self, port: int, from_node: asyncio.StreamReader, to_node: asyncio.StreamWriter
-    ) -> None:
+    async def _join(self, port: int, from_node: StreamReader, to_node: StreamWriter) -> None:
         """Forward both directions until either ends."""
         seed = f"{self._seed} {next(self._connections)}"
         with closing(to_node), suppress(OSError, asyncio.CancelledError):
@@ -102,9 +101,7 @@ class Relay:
                     self._forward(from_fusion, to_node, Random(f"{seed} down")),
                 )
 
-    async def _forward(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, random: Random
-    ) -> None:
+    async def _forward(self, reader: StreamReader, writer: StreamWriter, random: Random) -> None:
         now_s = asyncio.get_running_loop().time
         in_flight: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(QUEUED_SEGMENTS)
 

@@ -88,11 +88,5 @@ def cards_of(scene: Scene, run: int) -> list[Card]:
     numbers, clocks = range(1, len(scene.true_microphones()) + 1), scene.clocks
     if clocks is None:
         return [SharedCard(run) for _ in numbers]
-    return [
-        FreeCard(
-            clocks,
-            [fault for fault in clocks.faults if fault.microphone == number],
-            scene.random(f"card {number} of run {run}"),
-        )
-        for number in numbers
-    ]
+    faults = {n: [fault for fault in clocks.faults if fault.microphone == n] for n in numbers}
+    return [FreeCard(clocks, faults[n], scene.random(f"card {n} of run {run}")) for n in numbers]

@@ -20,9 +20,8 @@ class OdometryDrift:
         """A turn and then a straight drive, each off by a share of itself."""
         last, self._last = self._last or pose, pose
         turn = math.remainder(pose.heading - last.heading, math.tau)
-        errors = np.array(
-            [[turn * last.y, -turn * last.x, turn], [pose.x - last.x, pose.y - last.y, 0]]
-        )
+        by_turn = [turn * last.y, -turn * last.x, turn]
+        errors = np.array([by_turn, [pose.x - last.x, pose.y - last.y, 0]])
         self._covariance += self._error**2 * errors.T @ errors
 
     def at(self, point: Floats) -> Floats:

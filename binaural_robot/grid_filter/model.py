@@ -17,16 +17,14 @@ from protocol.head import Head
 # The likelihood is a mixture of a sharp, a broad and a flat one: (weight, nats per unit of match).
 TEMPERINGS = ((0.88, 0.15), (0.1, 0.05), (0.02, 0.0))
 SIZE_WEIGHT = 0.3  # echoes favour one size step after step, so its evidence is discounted
-VARIANCE_INFLATION = (
-    1.3  # of the variance: neighbouring steps hear the same echoes, and so err alike
-)
+VARIANCE_INFLATION = 1.3  # neighbouring steps hear the same echoes, so their errors correlate
 BIAS_M = 0.03  # that the floor's and walls' echoes leave, however many steps are heard
 HORIZON = 14  # steps along a move, as a single one gives next to no parallax
 LOOKAHEAD_SOURCES = 48
 BEARING_SIGMA_RAD = math.radians(2.0)  # a usual bearing's error
 NEAR_M = 1.0  # coming closer than this is not counted as a gain
 TARGET_SIGMA_M = 0.07  # nor is a standard deviation smaller than this
-EXPLORATION_STEPS = 80  # steps; a few more will not reduce what is still uncertain by then
+EXPLORATION_STEPS = 80  # a few more will not reduce what is still uncertain by then
 SAME_POSE = 0.02  # metres or radians, within which the echoes, and so the errors, repeat
 FORGETTING = 0.9  # at each step, of the share of steps that had onsets
 
@@ -63,10 +61,9 @@ class BestLocalizer:
         self._grid.update_by_azimuth(_likelihood(scores) ** (1 / self._repeats), pose)
 
     def fuse(self, fix: Belief, confidence: float) -> None:
-        spread = (
-            fix.covariance + self._drift.at(fix.position) + self._grid.cell_m**2 / 4 * np.eye(2)
-        )
-        near = Mixture(np.ones(1), fix.position[None], spread[None]).densities(self._grid.points)
+        spread = fix.covariance + self._drift.at(fix.position)
+        spread = spread + self._grid.cell_m**2 / 4 * np.eye(2)
+        near = Mixture.of(Belief(fix.position, spread)).densities(self._grid.points)
         self._grid.update(confidence * near + (1 - confidence) / math.prod(self._room))
 
     def expected_entropies(self, poses: Sequence[Pose]) -> Floats:

@@ -24,9 +24,8 @@ Model = Callable[[Floats], Floats]
 
 def initial_mixture(room: Floor) -> Mixture:
     shares = (np.indices((3, 3)).reshape(2, -1).T + 0.5) / 3
-    return Mixture(
-        np.full(9, 1 / 9), shares * room, np.tile(INITIAL_VARIANCE * np.eye(2), (9, 1, 1))
-    )
+    covariances = np.tile(INITIAL_VARIANCE * np.eye(2), (9, 1, 1))
+    return Mixture(np.full(9, 1 / 9), shares * room, covariances)
 
 
 def likelihood(squares: Floats) -> Floats:
@@ -56,9 +55,8 @@ def unscented(mixture: Mixture, model: Model, measured: Floats) -> Mixture:
     innovation = spread.mT * SIGMA_WEIGHTS @ spread + np.eye(len(measured))
     cross = steps.mT * SIGMA_WEIGHTS @ spread
     inverse, residual = np.linalg.inv(innovation), (measured - expected)[..., None]
-    fits = likelihood((residual.mT @ inverse @ residual).ravel()) / np.sqrt(
-        np.linalg.det(innovation)
-    )
+    squares = (residual.mT @ inverse @ residual).ravel()
+    fits = likelihood(squares) / np.sqrt(np.linalg.det(innovation))
     return Mixture(
         mixture.weights * fits / (mixture.weights @ fits),
         mixture.means + (cross @ inverse @ residual)[..., 0],

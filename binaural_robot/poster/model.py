@@ -33,7 +33,7 @@ class PosterLocalizer:
             self.mixture = self._updated(pose, heard @ self._regression.whitener)
 
     def fuse(self, fix: Belief, confidence: float) -> None:
-        external = Mixture(np.ones(1), fix.position[None], fix.covariance[None])
+        external = Mixture.of(fix)
         own = self.samples(gmsppf.PARTICLES)
         points = np.vstack([own, external.samples(gmsppf.PARTICLES, self._random)])
         before, near = (each.densities(points).sum(axis=0) for each in (self.mixture, external))

@@ -138,14 +138,7 @@ class Scene(SceneTable):
 
     def truth_at(self, time_s: float) -> tuple[SourceTruth, ...]:
         """Each source's position in metres at this time, and whether it sounds."""
-        times_s = np.array([time_s])
-        return tuple(
-            SourceTruth(
-                position=source.positions(times_s)[0].tolist(),
-                sounding=bool(source.envelope(times_s)[0] == 1),
-            )
-            for source in self.sources
-        )
+        return tuple(source.truth_at(time_s) for source in self.sources)
 
 
 SceneLike = Scene | Mapping[str, Any] | Path | str | None

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from protocol.arrays import Floats
-from protocol.simulation import Point
+from protocol.simulation import Point, SourceTruth
 
 SWITCH_S = 0.005  # a source fades on and off over this long, so that it does not click
 
@@ -74,6 +74,11 @@ class SceneSource(SceneTable):
         corners_s = np.concatenate([[0], legs_s.cumsum()])
         in_round_s = times_s % corners_s[-1]
         return np.column_stack([np.interp(in_round_s, corners_s, axis) for axis in corners.T])
+
+    def truth_at(self, time_s: float) -> SourceTruth:
+        now = np.array([time_s])
+        sounding = bool(self.envelope(now)[0] == 1)
+        return SourceTruth(position=self.positions(now)[0].tolist(), sounding=sounding)
 
     def envelope(self, times_s: Floats) -> Floats:
         """1 while it sounds and 0 while it is off. The fades lie in the silences."""

@@ -15,9 +15,9 @@ from simulator.scene.source import SWITCH_S
 from simulator.signals.voice import voice
 from simulator.signals.waveforms import (
     band_noise,
+    cycles,
     envelope,
     harmonics,
-    phase_cycles,
     sample_times_s,
     samples_in,
     silence,
@@ -39,7 +39,7 @@ def _string(random: Random, _length: int) -> Iterator[Floats]:
         vibrato = 1 + 0.006 * np.sin(2 * np.pi * random.uniform(5, 6.5) * sample_times_s(length))
         numbers = np.arange(1, 12_000 // pitch_hz)
         body = random.lognormal(0, 0.5, len(numbers)) / np.hypot(1, numbers * pitch_hz / 3500)
-        note = unit_rms(harmonics(phase_cycles(pitch_hz * vibrato), body / numbers))
+        note = unit_rms(harmonics(cycles(pitch_hz * vibrato), body / numbers))
         bow = 0.03 * band_noise(length, (1000, 7000), random)
         yield (note + bow) * envelope(length, attack_s=0.03, release_s=0.06)
 
@@ -56,7 +56,7 @@ def _claps(random: Random, _length: int) -> Iterator[Floats]:
 def _beeper(random: Random, _length: int) -> Iterator[Floats]:
     """Bursts of 0.1 s that sweep from 2 to 7 kHz."""
     length = samples_in(0.1)
-    sweep = np.sin(2 * np.pi * phase_cycles(np.linspace(2000, 7000, length)))
+    sweep = np.sin(2 * np.pi * cycles(np.linspace(2000, 7000, length)))
     while True:
         yield silence(random.uniform(0.2, 0.4))
         yield sweep * envelope(length, attack_s=0.002, release_s=0.002)

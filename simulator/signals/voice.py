@@ -8,14 +8,7 @@ from scipy import signal
 
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
-from simulator.signals.waveforms import (
-    band_noise,
-    envelope,
-    phase_cycles,
-    samples_in,
-    silence,
-    unit_rms,
-)
+from simulator.signals.waveforms import band_noise, cycles, envelope, samples_in, silence, unit_rms
 
 # The first three formants of an adult man's vowels in beet, bet, bat, father, bought, boot, but.
 VOWELS_HZ = (
@@ -80,7 +73,7 @@ def _vowel(speaker: Speaker, declination: float, random: np.random.Generator) ->
     stress = random.uniform(0.6, 1.4)
     length = samples_in(speaker.syllable_s * stress)
     glide = np.geomspace(random.lognormal(0, 0.08), random.lognormal(0, 0.08), length)
-    periods = phase_cycles(speaker.pitch_hz * declination * stress**0.2 * glide)
+    periods = cycles(speaker.pitch_hz * declination * stress**0.2 * glide)
     pulses = np.diff(np.floor(periods), prepend=-1) + BREATH * random.standard_normal(length)
     first, second = (
         _through_tract(pulses, VOWELS_HZ[vowel], speaker)

@@ -30,7 +30,7 @@ def envelope(length: int, *, attack_s: float, release_s: float) -> Floats:
     return np.asarray(np.sin(np.pi / 2 * np.minimum(ramps, 1)) ** 2)
 
 
-def phase_cycles(pitch_hz: Floats) -> Floats:
+def cycles(pitch_hz: Floats) -> Floats:
     """The phase at each sample, in cycles, of a tone with this instantaneous frequency."""
     return np.cumsum(pitch_hz) / SAMPLE_RATE
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from simulator.offline import Simulation
 from sonomesh.presets import PRESETS, Preset, resolve_preset
 from sonomesh.studies.baselines.opus import through_opus
 from sonomesh.studies.harness.figures import bandwidth_figure
-from sonomesh.studies.harness.report import Report, Row
+from sonomesh.studies.harness.report import Report
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenes import office
 from sonomesh.studies.trials import Attempt, ablations, attempt, baseline_error_m, locate_in, scores
@@ -22,7 +23,7 @@ from sonomesh.studies.trials import Attempt, ablations, attempt, baseline_error_
 RUNS = 30
 BUDGETS = (100, 150, 200, 300, 450, 960, 2400)
 OPUS_BITS_PER_S = (6_000, 7_000, 8_000, 10_000, 16_000, 32_000)
-TARGET_HIT_RATE = 0.9
+TARGET = 0.9  # the hit rate at which the methods' bytes are compared
 
 Method = Callable[[Simulation], Attempt]
 Point = tuple[str, int | None]  # a method, and the bytes a second that it was asked to keep to
@@ -33,20 +34,12 @@ def run(plan: Plan) -> Report:
     names = plan.select_rows(dict.fromkeys(name for name, _ in methods))
     methods = {point: method for point, method in methods.items() if point[0] in names}
     outcomes = plan.repeat_rows(partial(_trial, methods, plan.sounds), RUNS)
-    rows: list[Row] = [
-        {"method": n, "asked": asked, **scores(outcomes[n, asked])} for n, asked in methods
-    ]
-    curves = {
-        name: np.array(
-            [(r["bytes_per_node_s"], r["hit_rate"]) for r in rows if r["method"] == name]
-        )
-        for name in names
-    }
-    summary = {
-        f"bytes_for_90_percent: {name}": bytes_for(TARGET_HIT_RATE, curve.tolist())
-        for name, curve in curves.items()
-    }
-    return Report(rows, {"bandwidth": bandwidth_figure(curves, TARGET_HIT_RATE)}, summary)
+    rows = [{"method": n, "asked": asked, **scores(runs)} for (n, asked), runs in outcomes.items()]
+    curves: dict[str, list[Any]] = {name: [] for name in names}
+    for (name, _), row in zip(methods, rows, strict=True):
+        curves[name].append((row["bytes_per_node_s"], row["hit_rate"]))
+    summary = {f"bytes_for_90_percent: {name}": bytes_for(TARGET, curves[name]) for name in names}
+    return Report(rows, {"bandwidth": bandwidth_figure(curves, TARGET)}, summary)
 
 
 def bytes_for(target: float, curve: Sequence[Sequence[float]]) -> int | None:

@@ -18,7 +18,7 @@ from protocol.head import SPEED_OF_SOUND, Head, load_head
 from simulator.offline import Simulation, simulate
 from simulator.scene.config import sabine_rt60_s
 from sonomesh.api import locate
-from sonomesh.robot_world import HEIGHT_M, REFLECTIONS, ROOM, World, drive, train
+from sonomesh.robot_world import HEIGHT_M, REFLECTIONS, ROOM, Trip, World, drive, train
 from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.cluster import run_trials
 from sonomesh.studies.harness.figures import robot_figure
@@ -80,18 +80,17 @@ class Outcome:
 
 def run(plan: Plan) -> Report:
     names = plan.select_rows(CASES, on_request=ON_REQUEST)
-    load_head(plan.head)  # a bad file is reported at once
+    head = load_head(plan.head)  # a bad file is reported at once
     tested, trained = _split_sounds(plan.sounds)
     models: Sequence[Models] = [{} for _ in REFLECTIONS]
     if any(CASES[name].model != "best" for name in names):
         log.info("Fitting the poster's models in each room.")
-        fits = [partial(_train, rt60_ms, plan.head, trained, plan.seed) for rt60_ms in REFLECTIONS]
+        fits = [partial(train, rt60_ms, head, trained, plan.seed) for rt60_ms in REFLECTIONS]
         models = run_trials(fits, plan.scheduler)
-    trials = [
-        partial(_trial, names, rt60_ms, own, plan.head, tested)
-        for rt60_ms, own in zip(REFLECTIONS, models, strict=True)
-    ]
-    rooms = plan.repeat(trials, RUNS)
+    trial = partial(_trial, names, plan.head, tested)
+    rooms = plan.repeat(
+        [partial(trial, *room) for room in zip(REFLECTIONS, models, strict=True)], RUNS
+    )
     rows = [_row(name, [[each[name] for each in room] for room in rooms]) for name in names]
     return Report(rows, {"robot": robot_figure(rows)}, {"note": COMPARISON_NOTE})
 
@@ -104,10 +103,6 @@ def _split_sounds(folder: Path | None) -> tuple[list[str], list[str]]:
     return clips[::2] or ["voice"], clips[1::2] or ["voice"]
 
 
-def _train(rt60_ms: int, head: Path | None, sounds: Sequence[str], seed: int) -> Models:
-    return train(rt60_ms, load_head(head), sounds, seed)
-
-
 @cache
 def _head(path: Path | None, rough: bool) -> Head:
     return load_head(path).scaled(HEAD_SCALE) if rough else load_head(path)
@@ -115,10 +110,10 @@ def _head(path: Path | None, rough: bool) -> Head:
 
 def _trial(
     names: Sequence[str],
-    rt60_ms: int,
-    models: Models,
     head: Path | None,
     sounds: Sequence[str],
+    rt60_ms: int,
+    models: Models,
     seed: int,
     _run: int,
 ) -> dict[str, Outcome]:
@@ -145,17 +140,15 @@ def _trial(
             if fix
         }
         trip = drive(robot, world, odometry_error, tells)
-        network_m = [
-            math.dist(fix.position[:2], world.source) if fix else math.inf for fix in fixes
-        ]
-        outcomes[name] = Outcome(
-            fmean(trip.errors_m),
-            trip.errors_m[-1],
-            trip.duration_s if trip.arrived else None,
-            trip.beliefs[-1].contains(world.source),
-            network_m[0] if network_m else None,
-        )
+        outcomes[name] = _outcome(trip, fixes)
     return outcomes
+
+
+def _outcome(trip: Trip, fixes: Sequence[Source | None]) -> Outcome:
+    source, errors_m = trip.world.source, trip.errors_m
+    network_m = (math.dist(fix.position[:2], source) if fix else math.inf for fix in fixes)
+    time_s, covered = trip.duration_s if trip.arrived else None, trip.beliefs[-1].contains(source)
+    return Outcome(fmean(errors_m), errors_m[-1], time_s, covered, next(network_m, None))
 
 
 def _network(world: World) -> Simulation:

@@ -14,6 +14,7 @@ from scipy import signal
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
+from protocol.simulation import Point
 from simulator.acoustics.renderer import with_noise
 from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
@@ -42,6 +43,7 @@ PLANE_HEIGHT_M = 1.0  # a talker's mirror image in this plane lies inside the ro
 COMPACT_M = 0.3  # the side of the cube that holds microphones close together
 
 Arrangement = Literal["spread", "plane", "compact"]
+Random = np.random.Generator
 
 
 def paper(
@@ -65,17 +67,10 @@ def paper(
     margin = round(TALKER_GAP_M / PAPER_GRID_M)
     cell = random.integers(margin, np.rint(floor / PAPER_GRID_M) - margin, endpoint=True)
     (sound,) = choose_sounds("violin", sounds, 1, random)
-    scene = load_scene(
-        {
-            "seed": seed,
-            "room": PAPER_ROOM,
-            "rt60_s": rt60_s,
-            "snr_db": snr_db,
-            "height": PAPER_HEIGHT_M,
-            "microphones": {"places": [[x, y, PAPER_HEIGHT_M] for x, y in positions]},
-            "sources": [{"sound": sound, "at": [*(cell * PAPER_GRID_M).round(6), PAPER_HEIGHT_M]}],
-        }
-    )
+    stated = {"places": [[x, y, PAPER_HEIGHT_M] for x, y in positions]}
+    source = {"sound": sound, "at": [*(cell * PAPER_GRID_M).round(6), PAPER_HEIGHT_M]}
+    room = {"room": PAPER_ROOM, "rt60_s": rt60_s, "snr_db": snr_db, "height": PAPER_HEIGHT_M}
+    scene = load_scene(room | {"seed": seed, "microphones": stated, "sources": [source]})
     violin = load_sound(sound, random, needed_s=1)
     note = violin.take(PAPER_FIRST_SAMPLE + np.arange(PAPER_SAMPLES), mode="wrap")
     responses = Shoebox(scene).early(scene.sources[0].waypoints[0])  # no late echo arrives so soon
@@ -95,7 +90,7 @@ def office(
     talkers: int = 1,
     gap_m: float | None = None,
     interferer: str | None = None,
-    room: tuple[float, float, float] = OFFICE_ROOM,
+    room: Point = OFFICE_ROOM,
     duration_s: float = 1.0,
     sound: str = "speech",
     sounds: Path | None = None,
@@ -121,21 +116,16 @@ def office(
         towards = positions[-1] - positions[0]
         positions[-1] = positions[0] + towards * gap_m / np.linalg.norm(towards)
     start_s = rt60_s
+    facings = random.standard_normal(positions.shape).tolist()
+    clips = choose_sounds(sound, sounds, talkers, random) + others
     sources = [
         {"sound": clip, "at": position, "facing": facing if cardioid else None}
         | _timing(clip, start_s, duration_s, random)
-        for position, facing, clip in zip(
-            positions.tolist(),
-            random.standard_normal(positions.shape).tolist(),
-            choose_sounds(sound, sounds, talkers, random) + others,
-            strict=True,
-        )
+        for position, facing, clip in zip(positions.tolist(), facings, clips, strict=True)
     ]
+    scene = office_scene(seed, microphones, room, arrangement, rt60_s=rt60_s, snr_db=snr_db)
     height = positions[0, 2] if height_given else None
-    scene = office_scene(
-        seed, microphones, room, arrangement, rt60_s=rt60_s, snr_db=snr_db, height=height
-    )
-    scene = scene.changed(duration_s=start_s + duration_s, sources=sources)
+    scene = scene.changed(duration_s=start_s + duration_s, height=height, sources=sources)
     audio = simulate(scene.changed(snr_db=math.inf)).audio
     return with_scene_noise(audio[:, -samples_in(duration_s) :], scene, start_s)
 
@@ -143,7 +133,7 @@ def office(
 def office_scene(
     seed: int,
     count: int = 8,
-    room: tuple[float, float, float] = OFFICE_ROOM,
+    room: Point = OFFICE_ROOM,
     arrangement: Arrangement = "spread",
     **keys: Any,
 ) -> Scene:
@@ -166,9 +156,7 @@ def with_scene_noise(audio: Floats, scene: Scene, start_s: float) -> Simulation:
     return Simulation(heard, scene, start_s)
 
 
-def talker_positions(
-    count: int, room: tuple[float, float, float], one_height: bool, random: np.random.Generator
-) -> Floats:
+def talker_positions(count: int, room: Point, one_height: bool, random: Random) -> Floats:
     """`(count, 3)` in metres, at least 1 m from the walls and from each other."""
     low = (TALKER_GAP_M, TALKER_GAP_M, MOUTH_HEIGHTS_M[0])
     high = (room[0] - TALKER_GAP_M, room[1] - TALKER_GAP_M, MOUTH_HEIGHTS_M[1])
@@ -189,9 +177,7 @@ def clips_in(folder: Path | None) -> list[Path]:
     return sorted(path for path in paths if path.suffix.lower() in CLIP_SUFFIXES)
 
 
-def choose_sounds(
-    kind: str, folder: Path | None, count: int, random: np.random.Generator
-) -> list[str]:
+def choose_sounds(kind: str, folder: Path | None, count: int, random: Random) -> list[str]:
     """A different clip for each talker, as far as they go."""
     clips = [str(path.absolute()) for path in clips_in(folder) if path.name.startswith(kind)]
     if clips:
@@ -201,9 +187,7 @@ def choose_sounds(
     return [SYNTHETIC_SOUNDS.get(kind, kind)] * count
 
 
-def _timing(
-    sound: str, start_s: float, duration_s: float, random: np.random.Generator
-) -> dict[str, Any]:
+def _timing(sound: str, start_s: float, duration_s: float, random: Random) -> dict[str, Any]:
     """A source's timing, such that a segment near its clip's middle begins at `start_s`."""
     if sound in BUILT_IN_SOUNDS:
         return {}

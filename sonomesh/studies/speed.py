@@ -7,7 +7,6 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -34,15 +33,6 @@ THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THRE
 DIGITS = {"cpu_s": 4, "real_time_share": 4, "cpu_ratio": 3, "peak_mb": None, "memory_ratio": 2}
 
 Measures = dict[str, float]  # of one way in one run, by column
-
-
-@dataclass(frozen=True)
-class Cost:
-    """CPU seconds of the work alone, if known, and of its whole process; and its peak memory."""
-
-    process_s: float
-    peak_bytes: float
-    work_s: float | None = None
 
 
 ROOMS = {"office": (scenes.OFFICE_ROOM, 0.6), "hall": (scenes.HALL_ROOM, 1.0)}  # with RT60 in s
@@ -76,10 +66,7 @@ def run(plan: Plan) -> Report:
 
 
 def _row(scene: str, way: str, runs: Sequence[Measures]) -> Row:
-    medians = {
-        column: round(median(measures[column] for measures in runs), digits)
-        for column, digits in DIGITS.items()
-    }
+    medians = {key: round(median(run[key] for run in runs), n) for key, n in DIGITS.items()}
     return {"scene": scene, "way": way, **medians}
 
 
@@ -95,16 +82,14 @@ def _measure_ways(job: Job, preset: Preset, folder: Path) -> dict[str, Measures]
     baseline, measures = costs["baseline"], {}
     for way, cost in costs.items():
         heard_s = len(job.packets) * preset.encoding.block_s if way == "live" else job.duration_s
-        if cost.work_s and baseline.work_s:
-            cpu_s, baseline_s = cost.work_s, baseline.work_s
-        else:
-            cpu_s, baseline_s = cost.process_s, baseline.process_s
+        timed = "work_s" if "work_s" in cost else "process_s"
+        cpu_s, baseline_s = cost[timed], baseline[timed]
         measures[way] = {
             "cpu_s": cpu_s,
             "real_time_share": cpu_s / heard_s,
             "cpu_ratio": cpu_s / heard_s / (baseline_s / job.duration_s),
-            "peak_mb": cost.peak_bytes / 1e6,
-            "memory_ratio": cost.peak_bytes / baseline.peak_bytes,
+            "peak_mb": cost["peak_bytes"] / 1e6,
+            "memory_ratio": cost["peak_bytes"] / baseline["peak_bytes"],
         }
     return measures
 
@@ -134,8 +119,8 @@ def _locate_command(job: Job, preset: Preset, folder: Path) -> list[str]:
     return ["sonomesh", "locate", str(audio), *options]
 
 
-def _measure(command: Sequence[str]) -> Cost:
-    """Run a module with its arguments."""
+def _measure(command: Sequence[str]) -> dict[str, float]:
+    """Run a module: its `process_s` of CPU and `peak_bytes`, and `work_s` if it reports that."""
     python = [sys.executable, "-m"]
     done = subprocess.run(
         [*python, "sonomesh.studies.harness.stopwatch", *python, *command],
@@ -147,4 +132,4 @@ def _measure(command: Sequence[str]) -> Cost:
             "A timed process failed: see its message above, or skip its row by --only."
         )
     *_, own, whole = map(json.loads, done.stdout.splitlines())
-    return Cost(**whole, work_s=own.get("work_s"))
+    return dict(own | whole)

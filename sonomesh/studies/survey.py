@@ -57,7 +57,7 @@ OfficeFactory = Callable[..., Office]
 
 
 def _acquisition(positions: int, office_of: OfficeFactory, preset: Preset, seed: int) -> Outcome:
-    office = office_of(seats=LIVE_POSITIONS, seat_samples=SPEECH_SAMPLES)
+    office = office_of(seat_count=LIVE_POSITIONS, seat_samples=SPEECH_SAMPLES)
     layout, cards = office.scene.layout(), _free_cards(office)
     network = SimulatedNetwork(
         layout, replace(preset, spatial_solver=no_positions), cards, WIFI, seed
@@ -70,7 +70,7 @@ def _acquisition(positions: int, office_of: OfficeFactory, preset: Preset, seed:
 
 
 def _recorders(office_of: OfficeFactory, preset: Preset, seed: int) -> Outcome:
-    office = office_of(seats=RECORDED_POSITIONS, seat_samples=RECORDED_SAMPLES)
+    office = office_of(seat_count=RECORDED_POSITIONS, seat_samples=RECORDED_SAMPLES)
     segments, layout = list(islice(office.talk("seats"), RECORDED_POSITIONS)), office.scene.layout()
     audio = np.hstack([segment.audio for segment in segments])
     starts = np.random.default_rng(seed).integers(LATEST_START_S * SAMPLE_RATE, size=len(audio))

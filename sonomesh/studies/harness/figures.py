@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, PercentFormatter
 
-from protocol.arrays import Floats
 from sonomesh.plots.robot import BELIEF_COLOUR
 from sonomesh.robot_world import REFLECTIONS
 from sonomesh.studies.harness.report import Row
@@ -22,11 +21,7 @@ def accuracy_figure(rows: Sequence[Row]) -> Figure:
     """A line for each scene that has a source, and a mark for each method."""
     rows = [row for row in rows if row["hit_rate"] is not None]
     series = _series(rows, "method", "hit_rate")
-    series["SRP-PHAT, raw audio"] = {
-        str(row["scene"]): float(row["srp_hit_rate"])
-        for row in rows
-        if row["srp_hit_rate"] is not None
-    }
+    series["SRP-PHAT, raw audio"] = _by_scene(rows, "srp_hit_rate")
     figure = _tall_figure(rows)
     axes = figure.subplots()
     _dots(axes, rows, series)
@@ -34,12 +29,12 @@ def accuracy_figure(rows: Sequence[Row]) -> Figure:
     return _with_legend(figure, axes)
 
 
-def bandwidth_figure(curves: Mapping[str, Floats], target: float) -> Figure:
+def bandwidth_figure(curves: Mapping[str, Sequence[tuple[float, float]]], target: float) -> Figure:
     """Each curve is `(points, 2)`: bytes a second, and hit rate."""
     figure = Figure(figsize=(8, 4.8), dpi=110, layout="constrained")
     axes = figure.subplots()
     for (name, curve), marker in zip(curves.items(), cycle(MARKERS)):
-        axes.semilogx(*curve.T, marker=marker, fillstyle="none", label=name)
+        axes.semilogx(*np.transpose(curve), marker=marker, fillstyle="none", label=name)
     axes.axhline(target, color="grey", linestyle=":")
     axes.set(xlabel="bytes a second that a node sends", ylabel=HITS, ylim=(-0.02, 1.02))
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -67,13 +62,9 @@ def clocks_figure(rows: Sequence[Row], residuals_us: Mapping[str, Sequence[float
     """Each room's clock error, and the hits beside those on one clock."""
     figure = _tall_figure(rows)
     errors, hits = figure.subplots(1, 2, sharey=True)
-    _rooms(errors, residuals_us, "clock error of each room, µs")
-    columns = {"free clocks": "hit_rate", "one clock": "hit_rate_shared_clock"}
-    series = {
-        name: {str(row["scene"]): float(row[column] or 0) for row in rows}
-        for name, column in columns.items()
-    }
-    _dots(hits, rows, series)
+    _rug(errors, residuals_us, "clock error of each room, µs")
+    free, shared = _by_scene(rows, "hit_rate"), _by_scene(rows, "hit_rate_shared_clock")
+    _dots(hits, rows, {"free clocks": free, "one clock": shared})
     _percent_axis(hits, HITS)
     return _with_legend(figure, hits)
 
@@ -85,11 +76,9 @@ def survey_figure(
     figure = _tall_figure(rows)
     errors, accepted = figure.subplots(1, 2, sharey=True)
     errors.axvline(wrong_m, color="grey", linestyle=":")
-    _rooms(errors, errors_m, "error of each accepted room, m")
-    shares = {
-        str(row["scene"]): float(row["accepted"] or 0) / float(row["rooms"] or 1) for row in rows
-    }
-    _dots(accepted, rows, {"accepted": shares})
+    _rug(errors, errors_m, "error of each accepted room, m")
+    counts, rooms = _by_scene(rows, "accepted"), _by_scene(rows, "rooms")
+    _dots(accepted, rows, {"accepted": {scene: counts[scene] / rooms[scene] for scene in rooms}})
     _percent_axis(accepted, "rooms accepted")
     return figure
 
@@ -114,7 +103,7 @@ def robot_figure(rows: Sequence[Row]) -> Figure:
     return figure
 
 
-def _rooms(axes: Axes, values: Mapping[str, Sequence[float]], label: str) -> None:
+def _rug(axes: Axes, values: Mapping[str, Sequence[float]], label: str) -> None:
     for line, rooms in enumerate(values.values()):
         axes.semilogx(rooms, [line] * len(rooms), "|", color="grey")
     axes.set(xlabel=label)
@@ -128,10 +117,12 @@ def _percent_axis(axes: Axes, label: str) -> None:
 
 
 def _series(rows: Sequence[Row], name: str, column: str) -> dict[str, dict[str, float]]:
-    series: dict[str, dict[str, float]] = {}
-    for row in rows:
-        series.setdefault(str(row[name]), {})[str(row["scene"])] = float(row[column] or 0)
-    return series
+    groups = dict.fromkeys(row[name] for row in rows)
+    return {str(g): _by_scene([row for row in rows if row[name] == g], column) for g in groups}
+
+
+def _by_scene(rows: Sequence[Row], column: str) -> dict[str, float]:
+    return {str(row["scene"]): float(cell) for row in rows if (cell := row[column]) is not None}
 
 
 def _scenes(rows: Sequence[Row]) -> list[str]:

@@ -11,7 +11,7 @@ from sonomesh.studies.scenarios import events, faults, moving
 from sonomesh.studies.scenarios.faults import Perturbation
 from sonomesh.studies.scenes import HALL_ROOM, office
 
-STARVED_BUDGET = 300
+LOW_BUDGET = 300  # B/s
 
 
 @dataclass(frozen=True)
@@ -30,42 +30,37 @@ class Case:
 def all_cases(sounds: Path | None) -> dict[str, Case]:
     dry_office = partial(office, rt60_s=0.3)
     talk = partial(dry_office, duration_s=2.0)
-    unsure: dict[str, Callable[..., Simulation]] = {
+    no_baseline = partial(Case, baseline=False)
+    tracked = partial(no_baseline, tracked=True)
+    poor_arrays: dict[str, Callable[..., Simulation]] = {
         "4 microphones": partial(office, microphones=4),
         "one plane": partial(office, arrangement="plane"),
         "close together": partial(office, arrangement="compact"),
     }
+    clips = {kind: partial(events.event, kind=kind) for kind in events.kinds_in(sounds)}
+    empty = {kind: partial(events.empty, kind=kind) for kind in get_args(events.Background)}
+    four_with_height = partial(office, microphones=4, height_given=True)
     return {
         "office 0.3 s": Case(dry_office),
         "office 0.6 s": Case(office),
-        "office 0.3 s, 300 B/s": Case(dry_office, budget=STARVED_BUDGET),
-        "office 0.6 s, 300 B/s": Case(office, budget=STARVED_BUDGET, ablations=True),
+        "office 0.3 s, 300 B/s": Case(dry_office, budget=LOW_BUDGET),
+        "office 0.6 s, 300 B/s": Case(office, budget=LOW_BUDGET, ablations=True),
         "hard: SNR 0 dB": Case(partial(office, snr_db=0)),
         "hard: cardioid": Case(partial(office, cardioid=True)),
         "hard: RT60 1 s": Case(partial(office, rt60_s=1.0)),
-        "hard: 4 microphones": Case(
-            partial(office, microphones=4, height_given=True), ablations=True
-        ),
-        **{
-            f"talkers: {count}": Case(
-                partial(talk, talkers=count), baseline=False, ablations=count > 2
-            )
-            for count in (2, 3, 4)
-        },
-        "talkers: 0.4 m apart": Case(
-            partial(talk, talkers=2, gap_m=0.4), baseline=False, ablations=True
-        ),
-        **{
-            f"clip: {kind}": Case(partial(events.event, kind=kind))
-            for kind in events.kinds_in(sounds)
-        },
+        "hard: 4 microphones": Case(four_with_height, ablations=True),
+        "talkers: 2": no_baseline(partial(talk, talkers=2)),
+        "talkers: 3": no_baseline(partial(talk, talkers=3), ablations=True),
+        "talkers: 4": no_baseline(partial(talk, talkers=4), ablations=True),
+        "talkers: 0.4 m apart": no_baseline(partial(talk, talkers=2, gap_m=0.4), ablations=True),
+        **{f"clip: {kind}": Case(scene) for kind, scene in clips.items()},
         "sound: steady noise": Case(partial(events.event, kind="noise")),
         "sound: machine hum": Case(partial(events.event, kind="hum")),
         "sound: beeper, 5 microphones": Case(partial(office, sound="beeper", microphones=5)),
         "sound: burst at the start": Case(partial(events.burst, at_end=False)),
         "sound: burst at the end": Case(partial(events.burst, at_end=True)),
-        "sound: talker and fan": Case(partial(office, interferer="fan"), wanted=1, baseline=False),
-        "hall": Case(partial(office, room=HALL_ROOM, rt60_s=1.0, microphones=32), baseline=False),
+        "sound: talker and fan": no_baseline(partial(office, interferer="fan"), wanted=1),
+        "hall": no_baseline(partial(office, room=HALL_ROOM, rt60_s=1.0, microphones=32)),
         **{f"fault: {name}": Case(office, fault) for name, fault in faults.FAULTS.items()},
         "site: 10 °C wrong": Case(office, faults.wrong_temperature),
         "site: no room": Case(office, faults.no_room),
@@ -73,13 +68,10 @@ def all_cases(sounds: Path | None) -> dict[str, Case]:
         "site: jittered echoes": Case(events.jittered),
         **{
             f"unsure: {name}{ending}": Case(scene, perturbation)
-            for name, scene in unsure.items()
+            for name, scene in poor_arrays.items()
             for ending, perturbation in (("", None), (", no room", faults.no_room))
         },
-        "moving: walk": Case(moving.walk, baseline=False, tracked=True),
-        "moving: crossing": Case(moving.crossing, baseline=False, tracked=True),
-        **{
-            f"empty: {kind}": Case(partial(events.empty, kind=kind), baseline=False, tracked=True)
-            for kind in get_args(events.Background)
-        },
+        "moving: walk": tracked(moving.walk),
+        "moving: crossing": tracked(moving.crossing),
+        **{f"empty: {kind}": tracked(scene) for kind, scene in empty.items()},
     }

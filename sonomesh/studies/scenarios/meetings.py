@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import cycle
 from pathlib import Path
 from typing import Any, Literal
@@ -47,32 +47,27 @@ class Segment:
         return np.asarray(self.positions[np.abs(self.times_s - time_s).argmin()])
 
 
+@dataclass(eq=False)
 class Office:
-    """One seed's room, microphones and seats."""
+    """One seed's room, microphones and seats. A talker stays `seat_samples` at each seat."""
 
-    def __init__(
-        self,
-        seed: int,
-        *,
-        sounds: Path | None = None,
-        rt60_s: float = 0.6,
-        microphones: int = 8,
-        height_given: bool = False,
-        seats: int = SEATS,
-        seat_samples: int = SEAT_SAMPLES,
-    ) -> None:
-        self._random = np.random.default_rng([seed, 3])
-        self.seats = scenes.talker_positions(
-            seats + 1, scenes.OFFICE_ROOM, height_given, self._random
-        )
-        self._seat_samples = seat_samples
-        self._sounds = sounds
-        self._voices = scenes.choose_sounds("speech", sounds, seats, self._random)
-        self._seated_segments: dict[int, Segment] = {}
-        height = self.seats[0, 2] if height_given else None
-        self.scene = scenes.office_scene(
-            seed, microphones, rt60_s=rt60_s, snr_db=math.inf, height=height
-        )
+    seed: int
+    sounds: Path | None = None
+    rt60_s: float = scenes.OFFICE_RT60_S
+    microphones: int = 8
+    height_given: bool = False
+    seat_count: int = SEATS
+    seat_samples: int = SEAT_SAMPLES
+
+    def __post_init__(self) -> None:
+        self._random = random = np.random.default_rng([self.seed, 3])
+        room, count = scenes.OFFICE_ROOM, self.seat_count
+        self.seats = scenes.talker_positions(count + 1, room, self.height_given, random)
+        self._voices = scenes.choose_sounds("speech", self.sounds, count, random)
+        self._seated = cache(self._at_seat)
+        scene = scenes.office_scene(self.seed, self.microphones, rt60_s=self.rt60_s)
+        height = self.seats[0, 2] if self.height_given else None
+        self.scene = scene.changed(snr_db=math.inf, height=height)
 
     def talk(self, talker: Talker) -> Iterator[Segment]:
         """Without end: one voice at one seat, a voice at each seat in turn, or one that walks."""
@@ -109,7 +104,7 @@ class Office:
     def clapping(self, count: int) -> Floats:
         """One clap at each of `count` positions where a talker might be, a second apart."""
         room, random = Shoebox(self.scene), self._random
-        [clip] = scenes.choose_sounds("clap", self._sounds, 1, random)
+        [clip] = scenes.choose_sounds("clap", self.sounds, 1, random)
         audio = np.zeros((len(room.microphones), (count + 2) * SAMPLE_RATE), np.float32)
         for second in range(count):
             [position] = scenes.talker_positions(1, scenes.OFFICE_ROOM, False, random)
@@ -120,11 +115,8 @@ class Office:
             audio[:, start : start + heard.shape[1]] += heard
         return self._noisy(audio)
 
-    def _seated(self, seat: int) -> Segment:
-        if seat not in self._seated_segments:
-            voice, position = self._voices[seat], self.seats[seat]
-            self._seated_segments[seat] = self.swaying_source(voice, position, self._seat_samples)
-        return self._seated_segments[seat]
+    def _at_seat(self, seat: int) -> Segment:
+        return self.swaying_source(self._voices[seat], self.seats[seat], self.seat_samples)
 
     @cached_property
     def _walk(self) -> Segment:
