@@ -144,7 +144,7 @@ def _prepare(
     layout = Layout(names, positions, sides, height, temperature).sufficient()
     if samples.ndim != 2 or len(samples) != len(positions) or samples.dtype.kind not in "fiu":
         raise InputError(
-            f"The audio is {samples.dtype} of shape {samples.shape}, but there are {len(positions)} "
+            f"The audio is {samples.dtype} of shape {samples.shape}, but there are {len(names)} "
             f"microphones: give real numbers as (channels, samples), here ({len(positions)}, n)."
         )
     return layout, _chunks(samples)

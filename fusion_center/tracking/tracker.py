@@ -93,7 +93,7 @@ class Track:
         )
 
     def _motion(self, known: Detection, time_s: float) -> tuple[Floats, float]:
-        """The shift from a detection to this time, and its standard deviation along x and along y."""
+        """The shift from a detection to this time, and its standard deviation along x and y."""
         if self.velocity is None:
             return np.zeros(3), UNKNOWN_M_S * known.gap_s(time_s)
         if self.speed_m_s < WALKING_M_S:
