@@ -26,15 +26,11 @@ MOST_NODES = 64  # each is a process of some 60 MB
 
 def demo(
     duration: options.Duration = None,
-    scene: Annotated[
-        str, typer.Option(help="A scene file, or the name of a built-in scene.")
-    ] = "demo",
+    scene: options.Scene = "demo",
     nodes: Annotated[
         int | None, typer.Option(help="The number of nodes.", show_default="the scene's")
     ] = None,
-    sound: Annotated[
-        str | None, typer.Option(help="A sound file, or a built-in sound, for the first source.")
-    ] = None,
+    sound: options.Sound = None,
     preset: options.Preset = "default",
     budget: options.Budget = None,
     shared_clock: Annotated[

@@ -47,6 +47,10 @@ Http = Annotated[
         show_default="127.0.0.1:5558, or a free port",
     ),
 ]
+Scene = Annotated[str, typer.Option(help="A TOML scene file, or `demo`, `office` or `walking`.")]
+Sound = Annotated[
+    str | None, typer.Option(help="The first source plays this file, or built-in sound (`claps`).")
+]
 Head = Annotated[
     Path | None, typer.Option(help="The robot's head, as a SOFA file.", show_default="a sphere")
 ]

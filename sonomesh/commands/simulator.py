@@ -6,23 +6,18 @@ from typing import Annotated
 import typer
 
 from protocol.simulation import CONTROL_PORT_OFFSET, DEFAULT_PORT
-from sonomesh.commands.options import Duration
+from sonomesh.commands import options
 from sonomesh.stopping import Stop
 
 log = logging.getLogger(__name__)
 
 
 def simulator(
-    scene: Annotated[
-        str, typer.Option(help="A TOML scene file, or `demo`, `office` or `walking`.")
-    ] = "demo",
+    scene: options.Scene = "demo",
     nodes: Annotated[
         int | None, typer.Option(min=1, help="Draw this many microphones in place of the scene's.")
     ] = None,
-    sound: Annotated[
-        str | None,
-        typer.Option(help="The first source plays this audio file or built-in sound (`claps`)."),
-    ] = None,
+    sound: options.Sound = None,
     bind: Annotated[
         str, typer.Option(help="The address to listen on. Whoever reaches it can hear and steer.")
     ] = "127.0.0.1",
@@ -38,7 +33,7 @@ def simulator(
         bool,
         typer.Option("--free-clocks", help="Give each microphone a sound card of its own."),
     ] = False,
-    duration: Duration = None,
+    duration: options.Duration = None,
 ) -> None:
     """Stream each node its own microphone of a simulated room, in real time.
 

@@ -48,7 +48,7 @@ class Broadcaster:
         self._playground = playground
         self._items: deque[Item] = deque(maxlen=ITEMS_KEPT)
         self._numbers = count(1)
-        self._wakeups: set[asyncio.Event] = set()
+        self.readers: set[asyncio.Event] = set()  # each one's wake-up
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
 
@@ -60,13 +60,9 @@ class Broadcaster:
             self.estimate = update.record
         else:
             self.status = update.record
-        if self._wakeups and self._loop:
+        if self.readers and self._loop:
             with suppress(RuntimeError):  # the server has just ended
                 self._loop.call_soon_threadsafe(self._wake_readers)
-
-    @property
-    def readers(self) -> int:
-        return len(self._wakeups)
 
     def frames(self) -> AsyncIterator[bytes]:
         """For a page: the newest status and estimate, whenever it is ready for more."""
@@ -92,7 +88,7 @@ class Broadcaster:
         self, lines_of: Callable[[list[Item]], bytes], seen: int, heartbeat: bytes = b""
     ) -> AsyncIterator[bytes]:
         self._loop, wakeup = asyncio.get_running_loop(), asyncio.Event()
-        self._wakeups.add(wakeup)
+        self.readers.add(wakeup)
         try:
             while True:
                 wakeup.clear()
@@ -110,10 +106,10 @@ class Broadcaster:
                     except TimeoutError:
                         yield heartbeat
         finally:
-            self._wakeups.remove(wakeup)
+            self.readers.remove(wakeup)
 
     def _wake_readers(self) -> None:
-        for wakeup in self._wakeups:
+        for wakeup in self.readers:
             wakeup.set()
 
 

@@ -48,7 +48,7 @@ def application(broadcaster: Broadcaster, access: Access, playground: Playground
 
     def stream(path: str, lines: Callable[[], AsyncIterator[bytes]]) -> Route:
         async def endpoint(_: Request) -> Response:
-            if broadcaster.readers >= MOST_STREAMS:
+            if len(broadcaster.readers) >= MOST_STREAMS:
                 raise HTTPException(503, f"{MOST_STREAMS} streams are open already: close one.")
             return StreamingResponse(lines(), media_type="application/x-ndjson")
 

@@ -67,7 +67,7 @@ class LiveCenter:
                 stack.callback(address.unlink, missing_ok=True)
             stack.callback(self._save)
             self._resources = stack.pop_all()
-        self._appraise()
+        self._log_geometry()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -120,9 +120,9 @@ class LiveCenter:
             log.warning("A new host, port or fusion key counts only after a restart.")
         self.service.change(site, preset)
         log.info("The site has changed: %d nodes.", len(site.nodes))
-        self._appraise()
+        self._log_geometry()
 
-    def _appraise(self) -> None:
+    def _log_geometry(self) -> None:
         for sentence in appraise(self.center.layout):
             log.info("%s", sentence)
 

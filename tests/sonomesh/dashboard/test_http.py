@@ -12,7 +12,7 @@ from support.processes import running
 
 from protocol.errors import InputError
 from protocol.site.config import create_site
-from sonomesh.dashboard import Dashboard, board
+from sonomesh.dashboard import Dashboard, broadcast
 from sonomesh.dashboard.address import TOKEN_VARIABLE, Access
 from sonomesh.dashboard.routes import MOST_STREAMS
 from sonomesh.launcher import LOOPBACK, free_ports
@@ -60,7 +60,7 @@ def test_a_program_gets_each_estimate_until_the_end(ports):
 
 def test_a_frame_is_made_once_and_only_for_a_page(dashboard, monkeypatch):
     made = []
-    monkeypatch.setattr(board, "frame_of", lambda update: made.append(update) or {})
+    monkeypatch.setattr(broadcast, "frame_of", lambda update: made.append(update) or {})
     for time_s in range(5):
         dashboard.show(estimate_update(time_s))
     for _ in range(3):

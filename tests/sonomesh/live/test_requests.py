@@ -10,7 +10,14 @@ from support.network import LAYOUT, wait_for
 from protocol.messages.control import Refusal, unpack_control
 from protocol.messages.keys import read_token
 from protocol.messages.sockets import client_socket
-from protocol.site.config import ADDRESS_FILE, create_site, load_fusion_key, site_file, token_file
+from protocol.site.config import (
+    ADDRESS_FILE,
+    control_endpoints,
+    create_site,
+    load_fusion_key,
+    site_file,
+    token_file,
+)
 from protocol.site.edits import editing
 from sonomesh.launcher import LOOPBACK, free_ports
 from sonomesh.live import requests
@@ -83,3 +90,10 @@ def test_a_node_may_not_send_a_request_and_a_malformed_one_does_nothing(site):
         assert not live.center.synchronizer.is_calibrating
         first_reply(load_fusion_key(site), request)
         assert live.center.synchronizer.is_calibrating
+
+
+def test_a_center_on_every_interface_is_sought_here_and_at_the_sites_host(tmp_path):
+    site = create_site(tmp_path, LAYOUT, host="fusion", port=5550)
+    assert control_endpoints(tmp_path, site) == {"tcp://fusion:5551"}
+    (tmp_path / ADDRESS_FILE).write_text("0.0.0.0:5551")
+    assert control_endpoints(tmp_path, site) == {"tcp://fusion:5551", "tcp://127.0.0.1:5551"}
