@@ -5,26 +5,39 @@ python examples/own_method.py --runs 10 --out results/own
 
 import argparse
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 from rich.console import Console
 
-from fusion_center.paper_grid import Grid
-from fusion_center.stages import Finding, Source, Spectra
-from protocol.layout import Layout
-from sonomesh.presets import resolve_preset
-from sonomesh.studies.runner import run_study
+from sonomesh import Finding, Grid, Layout, Source, Spectra, resolve_preset, run_study
+
+GRID_M = 0.1
+FREQUENCIES = 100  # the lowest: the peaks of higher ones would fall between the grid's points
+LAG_S = 2e-5  # the step of the cross-correlations
 
 
 def steered_power(spectra: Spectra, layout: Layout) -> Finding:
-    """A spatial solver: the grid point whose delays best line up the recovered phases."""
-    grid = Grid.over(layout, 0.2, spectra.values.size)
-    phases = np.exp(1j * np.angle(spectra.values[:, 0]))
-    beams = np.einsum("fmp,mf->fp", grid.steering(layout, spectra).conj(), phases)
-    power = np.mean(np.abs(beams / len(phases)) ** 2, axis=0)
-    x, y, z = grid.points[power.argmax()]
-    source = Source((x, y, z), confidence=float(power.max()), covariance=0.1**2 * np.eye(3))
-    return Finding((source,), grid.map(power))
+    """A spatial solver for either preset: SRP-PHAT on the recovered coefficients."""
+    grid = Grid.over(layout, GRID_M, values_per_point=len(spectra.channels))
+    offsets_m = layout.microphones[spectra.channels, None] - grid.points
+    delays = np.rint(np.linalg.norm(offsets_m, axis=2) / layout.speed_of_sound / LAG_S).astype(int)
+    longest = delays.max(initial=0)
+    lags_s = LAG_S * np.arange(-longest, longest + 1)
+    to_lags = np.exp(2j * np.pi * np.outer(lags_s, spectra.frequencies_hz[:FREQUENCIES]))
+    phases = np.sign(spectra.values[..., :FREQUENCIES])  # z/|z|, and 0 for what was not sent
+
+    power, most = np.zeros(len(grid.points)), 0.0
+    for a, b in combinations(range(len(phases)), 2):
+        cross_spectrum = np.sum(phases[a] * phases[b].conj(), axis=0)
+        power += (to_lags @ cross_spectrum).real[longest + delays[a] - delays[b]]
+        most += np.abs(cross_spectrum).sum()
+    if not most:
+        return Finding((), grid.map(power))
+    x, y, z = grid.points[power.argmax()].tolist()
+    fit = float(power.max() / most)  # from 0 to 1, but no calibrated probability
+    source = Source((x, y, z), confidence=fit, covariance=GRID_M**2 * np.eye(3))
+    return Finding((source,), grid.map(power.clip(min=0)))
 
 
 def main() -> None:

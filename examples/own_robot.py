@@ -3,10 +3,8 @@
 import math
 
 import sonomesh
-from protocol.head import load_head
-from sonomesh.robot_world import World
 
-world = World.draw(seed=3, rt60_ms=250, head=load_head(), sounds=["voice"])
+world = sonomesh.World.draw(seed=3, rt60_ms=250, head=sonomesh.load_head(), sounds=["voice"])
 listen, pose = world.ears(), world.start
 
 robot = sonomesh.Robot(room=(10, 10), goal=world.goal, sample_rate=16_000)

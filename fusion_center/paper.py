@@ -1,4 +1,4 @@
-"""Algorithm 1 of Bai et al. as two solvers. docs/paper.md lists the misprints mended here."""
+"""Algorithm 1 of Bai et al. as two solvers. docs/paper.md lists the misprints corrected here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pydantic
 
 from fusion_center import sbl
 from fusion_center.paper_frames import onset_frame
-from fusion_center.paper_grid import Grid, judge
+from fusion_center.paper_grid import Grid, assess
 from fusion_center.stages import Finding, Spectra, Spectrum, Window
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.codec.encoding import Encoding
@@ -103,7 +103,7 @@ class PaperFrequencySbl:
 
 @pydantic.dataclasses.dataclass(frozen=True, kw_only=True)
 class PaperSpatialSbl:
-    """Section III-C: one variance for each grid point, by (26) to (28); names the largest.
+    """Section III-C: one variance for each grid point, by (26) to (28); reports the largest.
 
     The noise is `noise_margin` times what the best point leaves unexplained: with less, pairs of
     wrong points fit the echoes and take over. A point whose variance falls below `prune` times
@@ -122,7 +122,7 @@ class PaperSpatialSbl:
             return Finding((), grid.map(np.zeros(len(grid.points))))
         steering = grid.steering(layout, spectra)
         power = self.learn(steering, spectra)
-        source = judge(grid, int(power.argmax()), steering, _by_frequency(spectra))
+        source = assess(grid, int(power.argmax()), steering, _by_frequency(spectra))
         return Finding((source,), grid.map(power))
 
     def learn(self, steering: Complexes, spectra: Spectra) -> Floats:

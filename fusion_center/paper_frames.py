@@ -6,14 +6,14 @@ from fusion_center.stages import Window
 from protocol.arrays import Floats, Integers
 from protocol.errors import InputError
 
-# Of a channel's mean energy. Without it, the first trickle of a sound would outrise its onset.
+# Of a channel's mean energy. Without it, a sound's faint start would rise more than its onset.
 ENERGY_FLOOR = 0.1
 
 
 def onset_frame(window: Window) -> tuple[Integers, Floats]:
     """The channels that sent the frame in which the sound rose most, and its `(rows, channels)`.
 
-    That frame holds the direct sound before the room answers. A Gaussian projection roughly
+    That frame holds the direct sound before the reflections arrive. A Gaussian projection roughly
     keeps a frame's energy, so the rise can be read without recovering the sound.
     """
     if window.encoding.tiling != "frames":

@@ -25,21 +25,31 @@ ECHO_SCORE = 2.5  # what echoes reach at a wrong point, where independent noise 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Points on multiples of a step, as in Figure 1; at the given height, or in 3-D."""
+    """Candidate source positions on multiples of a step: at the given height, or in 3-D.
+
+    Attributes:
+        axes: The x, y and z values in metres.
+        step_m: Their spacing.
+    """
 
     axes: tuple[Floats, ...]
     step_m: float
 
     @classmethod
     def over(cls, layout: Layout, step_m: float, values_per_point: int) -> Self:
+        """The grid over a layout's search region.
+
+        `values_per_point` is how many numbers the solver will hold for each point. A grid that
+        would need more than 30 million in all raises `InputError`.
+        """
         low, high = layout.bounds
         first, last = np.ceil(low / step_m - ROUNDING), np.floor(high / step_m + ROUNDING)
         points = math.prod(np.maximum(last - first + 1, 1))
         most = MOST_STEERING_VALUES // max(values_per_point, 32)
         if points > most:
             raise InputError(
-                f"A grid of {step_m:g} m has {points:,.0f} points here and the paper's solver "
-                f"takes {most:,}: give the height, raise grid_m, or use the default preset."
+                f"A grid of {step_m:g} m has {points:,.0f} points here and the solver has "
+                f"memory for {most:,}: give the height, raise grid_m, or keep fewer frequencies."
             )
         axes = (
             np.arange(a, b + 1) * step_m if a < b else np.array([middle])
@@ -49,14 +59,16 @@ class Grid:
 
     @cached_property
     def points(self) -> Floats:
+        """All positions `(points, 3)`, in metres."""
         return np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1).reshape(-1, 3)
 
     def map(self, power: Floats) -> PowerMap:
+        """The map of a power `(points,)` that is in the order of `points`."""
         x, y, z = self.axes
         return PowerMap(x, y, z, power.reshape(len(x), len(y), len(z)))
 
     def steering(self, layout: Layout, spectra: Spectra) -> Complexes:
-        """exp(−j2πfτ) as `(frequencies, channels, points)`, in the spectra's precision."""
+        """Steering vectors exp(−j2πfτ) of the direct path, `(frequencies, channels, points)`."""
         offsets = layout.microphones[spectra.channels, None] - self.points
         delays_s = np.linalg.norm(offsets, axis=2) / layout.speed_of_sound
         phases = -2 * np.pi * spectra.frequencies_hz[:, None, None] * delays_s
@@ -64,7 +76,7 @@ class Grid:
         return np.asarray(np.cos(phases) + 1j * np.sin(phases))
 
 
-def judge(grid: Grid, best: int, steering: Complexes, data: Complexes) -> Source:
+def assess(grid: Grid, best: int, steering: Complexes, data: Complexes) -> Source:
     """The grid point `best` as a source, given data `(frequencies, channels, 1)` of unit power.
 
     SBL's map has a sharp peak even for noise, so the confidence comes from the data. Each point
@@ -81,7 +93,7 @@ def judge(grid: Grid, best: int, steering: Complexes, data: Complexes) -> Source
     confidence = min(1.0, float(posterior[near].sum() * near_share_of_cell))
     covariance = (offsets.T * posterior) @ offsets + np.eye(3) * grid.step_m**2 / 12
     x, y, z = grid.points[best].tolist()
-    doubt = None if confidence >= 0.5 else "other places fit this one short frame nearly as well"
+    doubt = None if confidence >= 0.5 else "other positions fit this short frame nearly as well"
     return Source((x, y, z), confidence, covariance, doubt=doubt)
 
 

@@ -1,13 +1,9 @@
 """Sparse Bayesian learning for y = D·s + noise, where atom k has the variance γₖ.
 
 The dictionary D is `(..., rows, atoms)`, the variances are `(..., atoms)`, and the data are
-`(..., rows, snapshots)`. Leading axes broadcast, and single precision stays single. One round is
-
-    inverse = np.linalg.inv(model_covariance(dictionary, variances, noise))
-    observed, expected = update_sums(dictionary, inverse, data)
-    variances *= observed / expected
-
-with both sums added over whatever shares a variance. Equation numbers are those of Bai et al.
+`(..., rows, snapshots)`. Leading axes broadcast, and single precision stays single. Where atoms
+or data share a variance, add up both of `update_sums` over them. Equation numbers are those of
+Bai et al.; docs/method.md has the reference.
 """
 
 from typing import Any
@@ -25,7 +21,10 @@ def adjoint(matrices: Matrices) -> Matrices:
 
 
 def model_covariance(dictionary: Matrices, variances: Floats, noise: Floats | float) -> Matrices:
-    """Σ = D·diag(γ)·Dᴴ + σ²I of (7), (23) and (28). The noise σ² is a number or `(...)`.
+    """Σ = D·diag(γ)·Dᴴ + σ²I of (7), (23) and (28) in Bai et al., `(..., rows, rows)`.
+
+    The dictionary D is `(..., rows, atoms)`, the variances γ are `(..., atoms)`, and the noise
+    variance σ² is a number or `(...)`. Leading axes broadcast.
 
     >>> model_covariance(np.eye(2), np.array([3.0, 0.0]), 1.0)
     array([[4., 0.],
@@ -40,7 +39,16 @@ def update_sums(dictionary: Matrices, inverse: Matrices, data: Matrices) -> tupl
     """The numerator and denominator of (9), (12), (21) and (26), each `(..., atoms)`.
 
     They are Σ|dᴴΣ⁻¹y|² over the snapshots, and dᴴΣ⁻¹d: the power observed along an atom, and
-    the power that the model expects there of one snapshot.
+    the power that the model expects there of one snapshot. `inverse` is Σ⁻¹, and the data y are
+    `(..., rows, snapshots)`. Their ratio is SBL's update of the variances:
+
+    >>> dictionary, data, variances = np.eye(2), np.array([[2.0], [0.0]]), np.ones(2)
+    >>> for _ in range(20):
+    ...     inverse = np.linalg.inv(model_covariance(dictionary, variances, noise=1.0))
+    ...     observed, expected = update_sums(dictionary, inverse, data)
+    ...     variances *= observed / expected
+    >>> variances.round(2).tolist()
+    [3.0, 0.0]
     """
     filters = inverse @ dictionary
     return _energy(adjoint(data) @ filters), _inner(dictionary, filters)
@@ -60,12 +68,15 @@ def gram_terms(gram: Matrices, matched: Matrices, variances: Floats) -> tuple[Ma
 def posterior_mean(
     dictionary: Matrices, variances: Floats, inverse: Matrices, data: Matrices
 ) -> Matrices:
-    """diag(γ)·DᴴΣ⁻¹y of (6), `(..., atoms, snapshots)`."""
+    """The amplitudes diag(γ)·DᴴΣ⁻¹y of (6), `(..., atoms, snapshots)`. `inverse` is Σ⁻¹."""
     return np.asarray(variances[..., None] * (adjoint(dictionary) @ (inverse @ data)))
 
 
 def residual_energy(atoms: Matrices, data: Matrices) -> Floats:
-    """Tr[(I − D·D⁺)·y·yᴴ] of (10), (22) and (27): what these atoms cannot explain, `(...)`."""
+    """Tr[(I − D·D⁺)·y·yᴴ] of (10), (22) and (27): what these atoms cannot explain, `(...)`.
+
+    The atoms are `(..., rows, atoms)`, and the data are `(..., rows, snapshots)`.
+    """
     return np.asarray(_energy(data - atoms @ (np.linalg.pinv(atoms) @ data)).sum(axis=-1))
 
 

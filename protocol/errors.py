@@ -2,7 +2,7 @@
 
 
 class InputError(ValueError):
-    """A fault in the user's input, in one sentence that names the place and the cure."""
+    """A fault in the user's input, in one sentence that says where it is and what to do."""
 
 
 class ProtocolError(ValueError):

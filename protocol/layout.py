@@ -30,9 +30,15 @@ class MicrophoneError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Microphones `(channels, 3)` in a room whose origin is a floor corner, with z up.
+    """The microphones and the room. There may be too few microphones for a position, or none.
 
-    There may be too few for a position, or none. The rows of the `unplaced` are placeholders.
+    Attributes:
+        names: One for each channel.
+        microphones: Positions `(channels, 3)` in metres from a floor corner, with z up.
+        room: Length, width and height in metres, if they are known.
+        height: The sources' z in metres, if it is known.
+        temperature_c: Of the air, in °C.
+        unplaced: The names whose positions are not known yet. Their rows are placeholders.
     """
 
     names: tuple[str, ...]
@@ -56,7 +62,7 @@ class Layout:
         self._check_apart()
 
     def sufficient(self) -> Self:
-        """This layout, for uses in which no microphone can join later."""
+        """This layout, or an `InputError` if it has too few microphones for a position."""
         if (count := len(self.known_places)) < self.nodes_needed:
             raise MicrophoneError(
                 f"Too few microphones ({count}): use at least 4, or 3 and give the source's height."
@@ -64,10 +70,12 @@ class Layout:
         return self
 
     def places_of(self, names: Iterable[str]) -> Floats:
+        """The positions of these microphones, `(names, 3)` in metres."""
         return self.microphones[[self.names.index(name) for name in names]]
 
     @property
     def known_places(self) -> Floats:
+        """The positions of all but the `unplaced`, `(microphones, 3)` in metres."""
         return self.microphones[self._placed]
 
     @property

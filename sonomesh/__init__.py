@@ -1,33 +1,28 @@
-"""Locate sounds in a room from networked microphones, on 1% of raw audio's bytes."""
+"""Locate sounds in a room from networked microphones, on 1% of raw audio's bytes.
 
+The public names are listed in `__init__.pyi`, where editors and type checkers read them too. Each
+is imported on first use, because a node runs this file as well and must stay small.
+"""
+
+import ast
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-if TYPE_CHECKING:
-    from binaural_robot.robot import Robot as Robot
-    from protocol.codec.encoding import Encoding as Encoding
-    from protocol.errors import InputError as InputError
-    from simulator.offline import simulate as simulate
-    from sonomesh.api import locate as locate
-    from sonomesh.api import survey as survey
-    from sonomesh.api import track as track
-    from sonomesh.presets import Preset as Preset
-
-# Imported on first use: a node runs this file too, and must stay small.
-_HOMES = {
-    "Encoding": "protocol.codec.encoding",
-    "InputError": "protocol.errors",
-    "Preset": "sonomesh.presets",
-    "Robot": "binaural_robot.robot",
-    "locate": "sonomesh.api",
-    "simulate": "simulator.offline",
-    "survey": "sonomesh.api",
-    "track": "sonomesh.api",
+_MODULES = {
+    alias.name: statement.module
+    for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+    if isinstance(statement, ast.ImportFrom) and statement.module
+    for alias in statement.names
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'sonomesh' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -106,6 +106,15 @@ def survey(
         room: Length, width and height in metres. It helps to rule out the mirror image.
 
     The other arguments are those of `locate`.
+
+    >>> import numpy as np, sonomesh
+    >>> path = np.random.default_rng(0).uniform((1, 1, 0.6), (6, 5, 2.2), (24, 3)).tolist()
+    >>> claps = {"sound": "claps", "path": path, "rest_s": 0.7}
+    >>> scene = sonomesh.simulate({"duration_s": 17, "rt60_s": 0.15, "sources": [claps]})
+    >>> rough = dict(enumerate(scene.microphones.round(1)))
+    >>> found = sonomesh.survey(scene.audio, scene.sample_rate, rough=rough)
+    >>> np.allclose(found.microphones, scene.microphones, atol=0.1)
+    True
     """
     with _as_numbers("the audio, the room and `rough`, a dict of positions by channel,"):
         samples, sides = np.asarray(audio), _sides(room)

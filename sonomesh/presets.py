@@ -20,7 +20,23 @@ from protocol.toml_files import explain, read_toml
 
 @dataclass(frozen=True)
 class Preset:
-    """Make your own with `dataclasses.replace(resolve_preset("default"), ...)`."""
+    """A method: what the nodes send, and how the fusion center solves it.
+
+    Attributes:
+        name: Its label in a study's tables.
+        encoding: How the nodes compress the sound.
+        frequency_solver: A function from a `Window` to `Spectra`.
+        spatial_solver: A function from `Spectra` and a `Layout` to a `Finding`.
+        encoder: `Encoder` or a subclass, for files and studies. Live nodes run the built-in one.
+
+    Make your own by replacing parts of a built-in one:
+
+    >>> from dataclasses import replace
+    >>> default = resolve_preset("default")
+    >>> own = replace(default, name="4 bits", encoding=default.encoding.changed(bits=4))
+    >>> own.encoding.bits
+    4
+    """
 
     name: str
     encoding: Encoding
@@ -68,7 +84,9 @@ class PresetFile(BaseModel):
 
 
 def resolve_preset(preset: PresetLike, budget: int | None = None) -> Preset:
-    """The preset of a name, a TOML file or an object, with this budget in place of its own.
+    """The `Preset` for `"default"`, `"paper"`, the path of a preset file, or a `Preset`.
+
+    A `budget`, in bytes a second for each node, replaces the preset's own.
 
     >>> resolve_preset("default", budget=300).encoding.budget
     300
@@ -97,17 +115,19 @@ def _settings(part: Any) -> dict[str, Any]:
     return part.model_dump() if isinstance(part, Encoding) else asdict(part)
 
 
-def _changed(settings: Any, changes: Mapping[str, Any], place: str) -> Any:
+def _changed(settings: Any, changes: Mapping[str, Any], where: str) -> Any:
     """A checked copy of an encoding, or of a solver whose dataclass fields are its settings."""
     current = _settings(settings)
     if unknown := sorted(changes.keys() - current.keys()):
-        raise InputError(f"{place}: there is no setting {unknown[0]!r}; use {', '.join(current)}.")
+        raise InputError(f"{where}: there is no setting {unknown[0]!r}; use {', '.join(current)}.")
     try:
         if isinstance(settings, Encoding):
             return settings.changed(**changes)
         return TypeAdapter(type(settings)).validate_python({**current, **changes})
     except ValidationError as error:
-        raise InputError(f"{place}: {explain(error)}") from None
+        raise InputError(f"{where}: {explain(error)}") from None
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def _with_budget(preset: Preset, budget: int) -> Preset:

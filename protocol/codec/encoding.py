@@ -3,10 +3,11 @@
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from protocol.arrays import Floats
 from protocol.codec.tiling import LOWEST_HZ, TILINGS, Tiling
+from protocol.errors import InputError
 from protocol.wire import RAW_BYTES_PER_S
 
 SAMPLE_RATE = 48_000
@@ -20,8 +21,17 @@ FLOAT_BITS = 32
 class Encoding(BaseModel):
     """How a node cuts its channel into tiles, and how it projects and quantises each.
 
-    With `tiling="onsets"` a tile is `tile_bins` bins of a half-overlapped Hann frame, and only
-    the tiles that tell most are sent. With `tiling="frames"` it is a whole frame's samples.
+    Attributes:
+        tiling: With `"onsets"` a tile is `tile_bins` bins of a half-overlapped Hann frame, and
+            only the most useful tiles are sent. With `"frames"` it is a whole frame's samples.
+        frame_samples: The length of a frame, at 48 kHz.
+        tile_bins: The FFT bins in an onset tile.
+        block_samples: The length of a block, which goes into one packet.
+        rows: The values sent for each tile.
+        bits: For each value: 1 to 16, or 32 for a float.
+        matrix_seed: The seed of the shared Gaussian matrix.
+        matrix: Your own real matrix `(rows, columns)` instead. A wrong one raises `InputError`.
+        budget: The most bytes a second that a node may send, or None for no limit.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -33,13 +43,28 @@ class Encoding(BaseModel):
     rows: int = Field(14, ge=1)
     bits: int = Field(2, ge=1)
     matrix_seed: int = Field(0, ge=0, lt=2**63)
-    matrix: tuple[tuple[FiniteFloat, ...], ...] | None = Field(None, repr=False)
+    matrix: tuple[tuple[float, ...], ...] | None = Field(None, repr=False)
     budget: int | None = Field(RAW_BYTES_PER_S // 100, ge=100, le=2 * RAW_BYTES_PER_S)
+
+    def __new__(cls, /, **fields: Any) -> Self:
+        if fields.get("matrix") is not None:  # pydantic's own __init__ would wrap the InputError
+            cls._validated(fields)
+        return super().__new__(cls)
+
+    @classmethod
+    def _validated(cls, fields: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            for fault in error.errors():
+                if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+                    raise cause from None
+            raise
 
     @field_validator("matrix", mode="before")
     @classmethod
-    def _accept_array(cls, matrix: Any) -> Any:
-        return matrix.tolist() if isinstance(matrix, np.ndarray) else matrix
+    def _check_matrix(cls, matrix: Any) -> Any:
+        return None if matrix is None else _real_matrix(matrix).tolist()
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
@@ -49,22 +74,31 @@ class Encoding(BaseModel):
             raise ValueError(f"block_samples must be a multiple of the hop, {self.hop_samples}")
         if not self.bands:
             raise ValueError("a tile is wider than the frame's spectrum: lower tile_bins")
+        if self.matrix is not None:
+            rows, columns = len(self.matrix), len(self.matrix[0])
+            if columns != self.columns or rows > columns:
+                raise InputError(
+                    f"The matrix has {rows} rows and {columns} columns: give {self.columns} "
+                    f"columns, one for each value of a tile, and at most {self.columns} rows."
+                )
+            if rows != self.rows:
+                raise InputError(
+                    f"The matrix has {rows} rows: set `rows` to that, not {self.rows}."
+                )
         if self.rows > self.columns:
             raise ValueError(f"rows must be at most a tile's {self.columns} values")
-        if self.matrix is not None and [len(r) for r in self.matrix] != [self.columns] * self.rows:
-            raise ValueError(f"the matrix must have {self.rows} rows and {self.columns} columns")
         return self
 
     def changed(self, **fields: Any) -> Self:
-        """A checked copy. A new matrix brings its own number of rows."""
+        """A checked copy with these settings. A new `matrix` also sets `rows`."""
         if fields.get("matrix") is not None:
-            fields.setdefault("rows", len(fields["matrix"]))
-        return self.model_validate(self.model_dump() | fields)
+            fields.setdefault("rows", len(_real_matrix(fields["matrix"])))
+        return self._validated(self.model_dump() | fields)
 
     def with_budget(self, budget: int) -> Self:
-        """With longer blocks on a low budget, so that packets' overhead stays a small share.
+        """A copy with this budget in B/s. A low one lengthens the blocks, to save overhead.
 
-        >>> [DEFAULT_ENCODING.with_budget(budget).block_s for budget in (960, 300, 150)]
+        >>> [Encoding().with_budget(budget).block_s for budget in (960, 300, 150)]
         [0.512, 1.024, 2.048]
         """
         encoding = self.changed(budget=budget)
@@ -82,23 +116,27 @@ class Encoding(BaseModel):
 
     @property
     def hop_samples(self) -> int:
+        """The samples from the start of one frame to that of the next."""
         return self.frame_samples // self.scheme.hops_per_frame
 
     @property
     def block_frames(self) -> int:
+        """The frames in a block."""
         return self.block_samples // self.hop_samples
 
     @property
     def block_s(self) -> float:
+        """The length of a block, in seconds."""
         return self.block_samples / SAMPLE_RATE
 
     @property
     def columns(self) -> int:
-        """The real values in a tile."""
+        """The real values in a tile, and so the columns of the matrix."""
         return self.scheme.shape(self.frame_samples, self.tile_bins, self.bin_hz)[1]
 
     @property
     def bin_hz(self) -> float:
+        """The spacing of the FFT's bins, in Hz."""
         return SAMPLE_RATE / self.frame_samples
 
     @property
@@ -114,7 +152,24 @@ class Encoding(BaseModel):
 
     @property
     def frequencies_hz(self) -> Floats:
+        """The frequency of each of `bins`, `(frequencies,)` in Hz."""
         return np.arange(self.bins.start, self.bins.stop) * self.bin_hz
+
+
+def _real_matrix(given: Any) -> Floats:
+    try:
+        matrix = np.asarray(given)
+    except ValueError:
+        raise InputError("The matrix is ragged: give rows of equal length.") from None
+    if matrix.dtype.kind not in "biuf":
+        raise InputError("The matrix holds other things than real numbers: give only those.")
+    if matrix.ndim != 2 or not matrix.size:
+        raise InputError(f"The matrix has the shape {matrix.shape}: give it as (rows, columns).")
+    if not np.isfinite(matrix).all():
+        raise InputError("The matrix holds NaN or infinity: give finite numbers.")
+    if not matrix.any():
+        raise InputError("The matrix is all zeros, so nothing would be sent: give another.")
+    return matrix.astype(float)
 
 
 DEFAULT_ENCODING = Encoding()

@@ -22,7 +22,13 @@ LEAST_RMS = np.finfo(np.float32).tiny  # so that a tile of zeros divides
 
 @dataclass(frozen=True, eq=False)
 class Tiles:
-    """Projected tiles `(tiles, rows)` with their RMS levels. Number = frame · bands + band."""
+    """Some of one channel's tiles.
+
+    Attributes:
+        numbers: `(tiles,)`, each being frame · bands + band.
+        levels: `(tiles,)`, each tile's RMS. For an onset tile that is its weight.
+        values: `(tiles, rows)` once projected, and `(tiles, columns)` before.
+    """
 
     numbers: Integers
     levels: Floats
@@ -32,6 +38,7 @@ class Tiles:
         return len(self.numbers)
 
     def take(self, index: Integers | slice) -> Self:
+        """The tiles at these indices."""
         return type(self)(self.numbers[index], self.levels[index], self.values[index])
 
     @classmethod

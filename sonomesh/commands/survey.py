@@ -53,7 +53,7 @@ def survey(
     from threadpoolctl import threadpool_limits
 
     from sonomesh.files.audio import channels_of, names_of
-    from sonomesh.files.microphone_table import read_rough_places
+    from sonomesh.files.microphone_table import read_rough_positions
     from sonomesh.files.new import refuse_existing
     from sonomesh.offline.surveying import check_survey, survey_channels
     from sonomesh.presets import PRESETS
@@ -65,7 +65,7 @@ def survey(
     refuse_existing(out, plot, cure="move it away, or give another name with --out or --plot")
     options.check_plot_path(plot)
     threadpool_limits(1)
-    rough = read_rough_places(mics) if mics else {}
+    rough = read_rough_positions(mics) if mics else {}
     if audio and apply:
         raise InputError("--apply is for a live survey: make a site from the table with `init`.")
     if not audio and (room or temperature is not None):

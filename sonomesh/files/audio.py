@@ -188,7 +188,7 @@ def _file_blocks(file: _AudioFile) -> Iterator[Floats]:
             sample, channel = np.argwhere(~np.isfinite(block))[0]
             raise InputError(
                 f"{file.name} holds NaN or infinity at {(done + sample) / file.samplerate:.3f} s "
-                f"in channel {channel + 1} of {file.channels}: mend it, or export the file again."
+                f"in channel {channel + 1} of {file.channels}: repair it, or export the file again."
             )
         done += len(block)
         if len(block) < BLOCK_SAMPLES:

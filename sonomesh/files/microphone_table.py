@@ -48,12 +48,12 @@ def read_layout(
     height: float | None = None,
     temperature_c: float = 20.0,
 ) -> Layout:
-    """The table's microphones in a room; a fault in their places names the table."""
+    """The table's microphones in a room; a fault in their positions names the table."""
     with _naming(path):
         return Layout(*read_microphones(path), room, height, temperature_c).sufficient()
 
 
-def read_rough_places(path: str | Path) -> dict[str, Floats]:
+def read_rough_positions(path: str | Path) -> dict[str, Floats]:
     """By id. There may be few, and a guess may lie just beyond a wall."""
     with _naming(path):
         layout = Layout(*read_microphones(path))
@@ -69,7 +69,11 @@ def _naming(path: str | Path) -> Iterator[None]:
 
 
 def read_microphones(path: str | Path) -> tuple[tuple[str, ...], Floats]:
-    """The ids and the positions `(microphones, 3)` in metres, in the order of the channels."""
+    """Read a CSV table of `id,x,y,z`, in any form that docs/recordings.md lists.
+
+    Returns the ids, and the positions `(microphones, 3)` in metres, in the order of the channels.
+    A table that cannot be read raises `InputError`, which names the line.
+    """
     (line, header), rows = _find_table(path)
     rows = [row for row in rows if not _is_note(row[1], header)]
     if rows and _holds_units(rows[0][1]):
@@ -85,17 +89,17 @@ def read_microphones(path: str | Path) -> tuple[tuple[str, ...], Floats]:
     names: list[str] = []
     positions = []
     for line, cells in _in_channel_order(header, rows):
-        place = f"{path}, line {line}"
+        where = f"{path}, line {line}"
         if any(map(LENGTH.fullmatch, cells[len(header) :])):
             raise InputError(
-                f"{place} has more values than the header has columns: "
+                f"{where} has more values than the header has columns: "
                 "write decimals with a point, or separate the columns with semicolons."
             )
         name = f"mic{len(names) + 1}" if id_column is None else _cell(cells, id_column)
         if not name:
-            raise InputError(f"{place} has no id: give that microphone a name.")
+            raise InputError(f"{where} has no id: give that microphone a name.")
         names.append(name)
-        positions.append([_metres(_cell(cells, axis.column), axis, place) for axis in axes])
+        positions.append([_metres(_cell(cells, axis.column), axis, where) for axis in axes])
     if not names:
         raise InputError(f"{path} has a header but no microphones: add a row for each.")
     return tuple(names), np.array(positions)
@@ -193,15 +197,15 @@ def _cell(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def _metres(cell: str, axis: _Axis, place: str) -> float:
+def _metres(cell: str, axis: _Axis, where: str) -> float:
     length = LENGTH.fullmatch(cell.casefold().replace("\N{MINUS SIGN}", "-"))
     if not length or (unit := length["unit"] or axis.unit) not in UNITS_M:
         found = repr(cell) if cell else "empty"
-        raise InputError(f"{place}: {axis.name} is {found}; write a number of metres, such as 1.5.")
+        raise InputError(f"{where}: {axis.name} is {found}; write a number of metres, such as 1.5.")
     # In any larger unit, a thousand would lie outside the room or nearly so.
     if UNITS_M[unit] == UNITS_M["mm"] and MAYBE_THOUSANDS.fullmatch(length["number"]):
         raise InputError(
-            f"{place}: {axis.name} is {cell!r} in millimetres, which may be decimals or "
+            f"{where}: {axis.name} is {cell!r} in millimetres, which may be decimals or "
             "thousands; write it without a separator."
         )
     return float(length["number"].replace(",", ".")) * UNITS_M[unit]

@@ -31,20 +31,25 @@ Rough = Mapping[str, Floats]
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """`microphones` is `(channels, 3)`, and `errors_m` each one's deviation within that shape.
+    """The microphones' positions, as found from sound.
 
-    Unless `is_framed`, it may be turned, shifted or mirrored against the room.
+    Attributes:
+        names: One for each channel.
+        microphones: Positions `(channels, 3)`, in metres.
+        errors_m: The standard deviation of each within the array's shape, `(channels,)`.
+        places: The positions of the sounds, `(sounds, 3)`.
+        is_framed: If false, the positions may be rotated, shifted or mirrored against the room.
     """
 
     names: tuple[str, ...]
     microphones: Floats
     errors_m: Floats
-    places: Floats  # of the sounds
+    places: Floats
     is_framed: bool = False
 
     @classmethod
     def of(cls, arrivals: Arrivals, speed_of_sound: float, rough: Rough) -> Self:
-        """Raises `NotEnoughError`. The frame has the sounds level, and its longest side along x."""
+        """From arrival times, or `NotEnoughError`. The sounds lie level, and longest along x."""
         start = (
             np.array([rough[n] for n in arrivals.names])
             if rough.keys() >= set(arrivals.names)
@@ -58,7 +63,7 @@ class Survey:
         return survey._moved(turn, np.array([CORNER_M - x, CORNER_M - y, HANDS_M]) - centre @ turn)
 
     def framed(self, rough: Rough, room: Point | None) -> Self:
-        """Turned and shifted onto the rough places, and mirrored if they say so."""
+        """Rotated, shifted and perhaps mirrored to fit rough positions `(3,)`, given by name."""
         if not rough:
             return self
         rows = [self.names.index(name) for name in rough]

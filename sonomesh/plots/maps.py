@@ -100,7 +100,11 @@ def result_figure(
     sources: Sequence[Source],
     truth: ArrayLike | None = None,
 ) -> Figure:
-    """The map from above, and from the side if the search was in 3-D, beside the spectrum."""
+    """The map from above, and from the side if the search was in 3-D, beside the spectrum.
+
+    `power_map`, `spectrum` and `sources` are those of a `Result`. `truth` marks true positions,
+    `(3,)` or `(points, 3)` in metres. Save the matplotlib figure with its `savefig`.
+    """
     in_3d = layout.height is None
     figure = Figure(
         figsize=(11.5, 6), dpi=140, layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.1)

@@ -32,7 +32,7 @@ def trip_figure(trip: Trip) -> Figure:
     times_s = STEP_S * np.arange(1, len(x) + 1)
     spreads_m = [np.sqrt(np.trace(belief.covariance)) for belief in trip.beliefs]
     course.semilogy(times_s, trip.errors_m, color="black", label="error")
-    course.semilogy(times_s, spreads_m, "--", color=BELIEF_COLOUR, label="its own deviation")
+    course.semilogy(times_s, spreads_m, "--", color=BELIEF_COLOUR, label="predicted error")
     course.set(xlabel="time, s", ylabel="m", xlim=(0, None))
     course.yaxis.set_major_formatter("{x:g}")
     for axes in (floor, course):

@@ -9,7 +9,7 @@ from protocol.simulation import Point
 from sonomesh.offline.surveying import Survey
 
 COLOUR = "#1f6fb2"
-DEVIATIONS = 2
+SIGMAS = 2  # the circles' radius, in standard deviations
 
 
 def survey_figure(survey: Survey, room: Point | None) -> Figure:
@@ -23,12 +23,12 @@ def survey_figure(survey: Survey, room: Point | None) -> Figure:
     for axes, up in ((above, 1), (side, 2)):
         axes.plot(*survey.places[:, [0, up]].T, ".", color="0.65", label="sounds")
         axes.plot(*survey.microphones[:, [0, up]].T, "+", color=COLOUR, label="microphones, ±2σ")
-        for name, place, error_m in zip(
+        for name, position, error_m in zip(
             survey.names, survey.microphones, survey.errors_m, strict=True
         ):
-            at = place[0], place[up]
-            axes.add_patch(Circle(at, DEVIATIONS * error_m, color=COLOUR, alpha=0.3))
-            label = f"{name} ±{100 * DEVIATIONS * error_m:.1f} cm" if up == 1 else name
+            at = position[0], position[up]
+            axes.add_patch(Circle(at, SIGMAS * error_m, color=COLOUR, alpha=0.3))
+            label = f"{name} ±{100 * SIGMAS * error_m:.1f} cm" if up == 1 else name
             inward = np.where(at < (low + high)[[0, up]] / 2, 1, -1)  # so that no wall crosses it
             axes.annotate(
                 label,
