@@ -14,7 +14,6 @@ import numpy as np
 from fusion_center.stages import Estimate
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from simulator.sound_cards import cards_of
 from sonomesh.offline.pipeline import OfflineRun
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies.harness.aggregation import aggregate, hit_rate
@@ -26,7 +25,7 @@ from sonomesh.studies.harness.simulated_network import (
     WIRED,
     LinkModel,
     SimulatedNetwork,
-    no_positions,
+    sync_only,
 )
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios.meetings import Office, Segment, Talker
@@ -125,10 +124,8 @@ def _meeting(
     case: Case, office: Office, preset: Preset, seed: int
 ) -> tuple[Outcome, tuple[Segment, ...]]:
     """The outcome with free clocks, and the segments that were scored."""
-    scene, layout = office.scene.changed(clocks=case.clocks), office.scene.layout()
-    # The clocks never depend on the positions, so none are worked out before they are scored.
-    unscored = replace(preset, spatial_solver=no_positions)
-    network = SimulatedNetwork(layout, unscored, cards_of(scene, 1), case.link, seed)
+    layout = office.scene.layout()
+    network = sync_only(office.scene.changed(clocks=case.clocks), preset, case.link, seed)
     calibration_s = _calibrate(network, office, seed)
     talk = office.talk(case.talker)
     _play_until(network, chain([office.claps], talk), case.until_s)
@@ -136,7 +133,7 @@ def _meeting(
         getattr(network, case.outage)(case.silence_s)
     _play_until(network, repeat(office.silence), network.now_s + case.silence_s, exactly=True)
 
-    network.center.change(layout, preset)
+    network.center.change(layout, preset)  # from here on it locates too
     scored = tuple(next(talk) for _ in range(SCORED_SEGMENTS))
     start_s = network.now_s
     estimates, residuals_s = [], []

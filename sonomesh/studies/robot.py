@@ -88,9 +88,8 @@ def run(plan: Plan) -> Report:
         fits = [partial(train, rt60_ms, head, trained, plan.seed) for rt60_ms in REFLECTIONS]
         models = run_trials(fits, plan.scheduler)
     trial = partial(_trial, names, plan.head, tested)
-    rooms = plan.repeat(
-        [partial(trial, *room) for room in zip(REFLECTIONS, models, strict=True)], RUNS
-    )
+    trials = [partial(trial, *room) for room in zip(REFLECTIONS, models, strict=True)]
+    rooms = plan.repeat(trials, RUNS)
     rows = [_row(name, [[each[name] for each in room] for room in rooms]) for name in names]
     return Report(rows, {"robot": robot_figure(rows)}, {"note": COMPARISON_NOTE})
 
@@ -139,8 +138,7 @@ def _trial(
             for step, fix in zip(FIX_STEPS, fixes, strict=False)
             if fix
         }
-        trip = drive(robot, world, odometry_error, tells)
-        outcomes[name] = _outcome(trip, fixes)
+        outcomes[name] = _outcome(drive(robot, world, odometry_error, tells), fixes)
     return outcomes
 
 

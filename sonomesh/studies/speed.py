@@ -128,8 +128,6 @@ def _measure(command: Sequence[str]) -> dict[str, float]:
         env=os.environ | dict.fromkeys(THREAD_LIMITS, "1"),
     )
     if done.returncode:
-        raise InputError(
-            "A timed process failed: see its message above, or skip its row by --only."
-        )
+        raise InputError("A timed process failed: see its error above, or skip its row by --only.")
     *_, own, whole = map(json.loads, done.stdout.splitlines())
     return dict(own | whole)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
@@ -25,12 +25,7 @@ from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.figures import survey_figure
 from sonomesh.studies.harness.report import Report, Row
 from sonomesh.studies.harness.scoring import errors_by_second
-from sonomesh.studies.harness.simulated_network import (
-    CHUNK_SAMPLES,
-    WIFI,
-    SimulatedNetwork,
-    no_positions,
-)
+from sonomesh.studies.harness.simulated_network import CHUNK_SAMPLES, WIFI, sync_only
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios.meetings import Office, Segment
 
@@ -58,14 +53,11 @@ OfficeFactory = Callable[..., Office]
 
 def _acquisition(positions: int, office_of: OfficeFactory, preset: Preset, seed: int) -> Outcome:
     office = office_of(seat_count=LIVE_POSITIONS, seat_samples=SPEECH_SAMPLES)
-    layout, cards = office.scene.layout(), _free_cards(office)
-    network = SimulatedNetwork(
-        layout, replace(preset, spatial_solver=no_positions), cards, WIFI, seed
-    )
+    network = sync_only(office.scene.changed(clocks={}), preset, WIFI, seed)
     for segment in islice(office.talk("seats" if positions > 1 else "still"), LIVE_POSITIONS):
         for _ in network.play(segment.audio):
             if times_s := network.clock_times_s():  # at first acquisition, before any refinement
-                return Outcome(float(np.std(times_s)) * layout.speed_of_sound)
+                return Outcome(float(np.std(times_s)) * network.center.layout.speed_of_sound)
     return Outcome()
 
 
@@ -84,11 +76,8 @@ def _recorders(office_of: OfficeFactory, preset: Preset, seed: int) -> Outcome:
     except InputError:
         return Outcome()
     # How far apart the reported clocks put the recording's middle.
-    middle = audio.shape[1] // 2
-    times_s = []
-    for card, start, first, clock in zip(
-        cards, starts, firsts, recorders.clocks.values(), strict=True
-    ):
+    middle, clocks, times_s = audio.shape[1] // 2, recorders.clocks.values(), []
+    for card, start, first, clock in zip(cards, starts, firsts, clocks, strict=True):
         count = card.count_at(middle - start) - first
         times_s.append(clock.offset_s + count / SAMPLE_RATE / (1 + clock.drift_ppm / 1e6))
     shared = OfflineRun(layout, preset).estimates([audio], SAMPLE_RATE)
@@ -122,7 +111,7 @@ KINDS: dict[str, Callable[[OfficeFactory, Preset, int], Outcome]] = {
     "recorders": _recorders,
     "survey": _surveying,
 }
-CASES = {f"{kind}, {rt60_s} s": (kind, rt60_s) for kind in KINDS for rt60_s in RT60S_S}
+CASES = {f"{kind}, {rt60_s} s": (KINDS[kind], rt60_s) for kind in KINDS for rt60_s in RT60S_S}
 
 
 def run(plan: Plan) -> Report:
@@ -140,11 +129,8 @@ def _trial(
     def office(rt60_s: float, **more: Any) -> Office:
         return Office(seed, sounds=sounds, rt60_s=rt60_s, **more)
 
-    outcomes = {}
-    for name in names:
-        kind, rt60_s = CASES[name]
-        outcomes[name] = KINDS[kind](partial(office, rt60_s), preset, seed)
-    return outcomes
+    chosen = [(name, *CASES[name]) for name in names]
+    return {name: kind(partial(office, rt60_s), preset, seed) for name, kind, rt60_s in chosen}
 
 
 def _free_cards(office: Office) -> list[Card]:

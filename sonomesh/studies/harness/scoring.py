@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from statistics import median
 
 import numpy as np
@@ -30,15 +30,16 @@ class Score:
     sure_errors_m: Sequence[float]  # of the positions with a confidence over `SURE`
     extra: bool  # more positions, or track ids, than sources
     blamed: bool  # a healthy microphone was reported as faulty
+    _: KW_ONLY
     named: bool | None = None  # every faulty one was
     inside: Sequence[bool] = ()  # for each position, whether its ellipsoid holds the truth
 
 
 @dataclass(frozen=True)
 class TrackScore(Score):
-    covered: float = 0.0  # the share of the sounding talkers' time in which they had a position
-    ids: int = 0
-    swaps: int = 0  # how often an id went from one talker to another
+    covered: float  # the share of the sounding talkers' time in which they had a position
+    ids: int
+    swaps: int  # how often an id went from one talker to another
 
 
 def score_still(
@@ -86,17 +87,8 @@ def score_tracks(simulation: Simulation, estimates: Iterable[Estimate]) -> Track
         faults += len(estimate.faults)
     ids, talkers = len(talker_of), len(simulation.truth)
     hit = ids == talkers and not swaps and median(errors_m) <= HIT_M if talkers else None
-    covered = found / max(sounding, 1)
-    return TrackScore(
-        hit,
-        errors_m,
-        sure_errors_m,
-        ids > talkers,
-        faults > 0,
-        covered=covered,
-        ids=ids,
-        swaps=swaps,
-    )
+    extra, covered = ids > talkers, found / max(sounding, 1)
+    return TrackScore(hit, errors_m, sure_errors_m, extra, faults > 0, covered, ids, swaps)
 
 
 def errors_by_second(

@@ -3,7 +3,7 @@
 import heapq
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from fusion_center.center import FusionCenter
 from fusion_center.network.service import PING_INTERVAL_S
-from fusion_center.stages import Estimate, Finding, PowerMap, Spectra
+from fusion_center.stages import Estimate, Finding, PowerMap
 from node.inputs.blocks import Block
 from node.network.timestamping import Packetizer
 from protocol.arrays import Floats
@@ -20,7 +20,8 @@ from protocol.layout import Layout
 from protocol.messages.control import Welcome
 from protocol.sample_clock import SampleClock
 from protocol.wire import wire_bytes
-from simulator.sound_cards import Card
+from simulator.scene.config import Scene
+from simulator.sound_cards import Card, cards_of
 from sonomesh.presets import Preset
 
 CHUNK_SAMPLES = 4096  # that a card hands over at a time
@@ -37,11 +38,6 @@ class LinkModel:
 
 WIRED = LinkModel(0.0001)
 WIFI = LinkModel(0.005, loss=0.02)
-
-
-def no_positions(_: Spectra, layout: Layout) -> Finding:
-    """A spatial solver that costs nothing, for segments in which only the clocks are studied."""
-    return Finding((), PowerMap.empty(layout))
 
 
 class SimulatedNetwork:
@@ -147,3 +143,9 @@ class SimulatedNetwork:
 
     def _at(self, time_s: float, action: Callable[[float], object]) -> None:
         heapq.heappush(self._events, (time_s, next(self._serials), action))
+
+
+def sync_only(scene: Scene, preset: Preset, link: LinkModel, seed: int) -> SimulatedNetwork:
+    """A network on the scene's clocks that locates nothing, as clock sync needs no positions."""
+    idle = replace(preset, spatial_solver=lambda _, layout: Finding((), PowerMap.empty(layout)))
+    return SimulatedNetwork(scene.layout(), idle, cards_of(scene, 1), link, seed)
