@@ -131,7 +131,7 @@ def test_invitations_at_one_time_lose_no_node():
     ("line", "sentence"),
     [
         ("invite b --at 100,200,100", "like centimetres"),
-        ("invite b --at 1,1,1", "same place"),
+        ("invite b --at 1,1,1", "same position"),
         ("invite b --at 1,1", "give x, y and z"),
         ("invite A", "own name"),
         ("invite ../b", "cannot name"),
