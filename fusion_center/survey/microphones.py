@@ -1,4 +1,4 @@
-"""Finds the microphones' places, and their clocks, from sound at many places."""
+"""Array self-calibration: the microphones' positions and clocks, from sources at many positions."""
 
 from dataclasses import replace
 
@@ -6,100 +6,95 @@ import numpy as np
 
 from fusion_center.localization.array_geometry import spreads_m
 from fusion_center.tdoa.acceptance import (
-    DIFFERENT_M,
     MORE,
     RIVAL_COST,
-    Bar,
-    Judge,
+    AcceptanceTest,
+    Criteria,
     NotEnoughError,
     Solution,
 )
-from fusion_center.tdoa.least_squares import PLACE_VALUES, XYZ, Guesses, Problem
-from fusion_center.tdoa.multistart import solutions
+from fusion_center.tdoa.least_squares import SOURCE_VALUES, UNKNOWN_M, XYZ, Guesses, Problem
+from fusion_center.tdoa.multistart import STARTS, initial_guesses, local_minima
 from fusion_center.tdoa.observations import Arrivals
-from fusion_center.tdoa.problems import STARTS, UNKNOWN_M, level_ranges, problem_of, starts_of
 from fusion_center.tdoa.procrustes import largest_move_m
 from protocol.arrays import Floats, centring
 
-SURVEY = Bar(spare=30, fitting=0.88, fitting_at_a_node=0.7, error_m=0.06)
-RIGID_MOTIONS = 6  # three shifts and three turns, which no sound tells
-ONE_CLOCK = np.array([0, 0, 0, 1e-4, 1e-6])  # deviations that hold an offset and a drift still
-SWING_DEVIATIONS = 3.2  # in the whole swing of a value that is spread evenly
-LEVEL_M = 0.07  # places that spread less than this across a plane are at one height
+SURVEY = Criteria(redundancy=30, inlier_share=0.88, node_inlier_share=0.7)
+WORST_ERROR_M = 0.06  # predicted for a microphone
+RIGID_MOTIONS = 6  # three shifts and three rotations, which no sound tells
+ONE_CLOCK = np.array([0, 0, 0, 1e-4, 1e-6])  # standard deviations that fix an offset and a drift
+RANGE_STDS = 3.2  # standard deviations in the whole range of a value that is spread evenly
+LEVEL_M = 0.07  # sources that spread less than this across a plane are at one height
 
-ON_A_LINE = f"the places lie on one line; {MORE}"
-AT_ONE_HEIGHT = "the places are all at one height; go on, high and low"
-FLAT_PLACES = {(1, 0, 0): ON_A_LINE, (1, 1, 0): AT_ONE_HEIGHT}  # by the axes that are left free
+ON_A_LINE = f"the positions lie on one line; {MORE}"
+AT_ONE_HEIGHT = "the positions are all at one height; go on, high and low"
+DEGENERATE = {(1, 0, 0): ON_A_LINE, (1, 1, 0): AT_ONE_HEIGHT}  # by the axes that are left free
 
 
-def find_microphones(
-    arrivals: Arrivals, speed_of_sound: float, rough: Floats | None = None
-) -> Solution:
-    """Up to a rigid motion and a mirror. `rough` places of them all serve as further starts."""
+def find_microphones(arrivals: Arrivals, speed_m_s: float, rough: Floats | None = None) -> Solution:
+    """The array up to a rigid motion and a reflection, or `NotEnoughError`.
+
+    `rough` positions `(microphones, 3)` serve as further starts.
+    """
     count = len(arrivals.names)
-    if count <= PLACE_VALUES:
+    if count <= SOURCE_VALUES:
         raise NotEnoughError(f"a survey needs five microphones or more, and {count} are heard")
-    problem = problem_of(arrivals, speed_of_sound, np.zeros((count, 3)), UNKNOWN_M, PLACE_VALUES)
+    free = Problem.of(arrivals, speed_m_s, np.zeros((count, 3)), UNKNOWN_M, SOURCE_VALUES)
     shape_unknowns, offset_unknowns = 3 * count - RIGID_MOTIONS, count - 1
-    judge = Judge(problem, arrivals.names, SURVEY, shape_unknowns + offset_unknowns, PLACE_VALUES)
-    starts = _starts(problem, rough)
-    found = solutions(problem, starts, mirror_nodes=True)
+    test = AcceptanceTest(free, arrivals, SURVEY, shape_unknowns + offset_unknowns, SOURCE_VALUES)
+    starts = _starts(free, rough)
+    found = local_minima(free, starts, mirror_nodes=True)
 
     # The channels of one recorder have no offsets, and the answer is the better for knowing it.
-    prior = np.outer(arrivals.one_clock_s, [0, 0, 0, speed_of_sound, 0])
-    deviations = np.where(ONE_CLOCK, ONE_CLOCK, problem.deviations)
-    tied = replace(problem, prior=prior, deviations=deviations)
-    tied_starts = replace(starts, nodes=np.where(ONE_CLOCK, prior, starts.nodes))
-    one_clock = solutions(tied, tied_starts, mirror_nodes=True)
-    # Free offsets always fit somewhat better, so each must gain 2, as by Akaike.
-    if tied.costs(one_clock)[0] < problem.costs(found)[0] + RIVAL_COST + 2 * count:
-        judge, found = replace(judge, problem=tied, unknowns=shape_unknowns), one_clock
+    prior = np.outer(arrivals.one_clock_s, [0, 0, 0, speed_m_s, 0])
+    tied = replace(free, prior=prior, prior_stds=np.where(ONE_CLOCK, ONE_CLOCK, free.prior_stds))
+    tied_starts = Guesses(np.where(ONE_CLOCK, prior, starts.nodes), starts.sources)
+    one_clock = local_minima(tied, tied_starts, mirror_nodes=True)
+    # Free offsets always fit somewhat better, so each must gain 2: Akaike's criterion.
+    if tied.costs(one_clock)[0] < free.costs(found)[0] + RIVAL_COST + 2 * count:
+        test, found = replace(test, problem=tied, node_unknowns=shape_unknowns), one_clock
     try:
-        return _sharp(judge.accept(found, _differs, arrivals, speed_of_sound), arrivals.names)
-    except NotEnoughError as error:
-        raise _flatness(replace(judge, problem=problem), starts) or error from None
+        return _if_precise(test.accept(found, _distance_m, speed_m_s), arrivals.names)
+    except NotEnoughError:
+        # Sources on a line or plane fit many bent shapes too, so only a fit held flat tells.
+        for axes, need in DEGENERATE.items():
+            flat = replace(free, low=np.multiply(free.low, axes), high=np.multiply(free.high, axes))
+            if replace(test, problem=free).has_enough_inliers(local_minima(flat, starts)):
+                raise NotEnoughError(need) from None
+        raise
 
 
 def _starts(problem: Problem, rough: Floats | None) -> Guesses:
-    """Ever further from a rough shape."""
-    random, shape = np.random.default_rng(0), _rough_shape(problem)
+    """Ever further from the shape that MDS gives."""
+    random, shape = np.random.default_rng(0), _mds_shape(problem)
     size_m = spreads_m(shape)[0]
     scatters_m = size_m * np.linspace(0.05, 1, STARTS)[:, None, None]
-    layouts = shape + scatters_m * random.normal(size=(STARTS, *shape.shape))
+    arrays = shape + scatters_m * random.normal(size=(STARTS, *shape.shape))
     if rough is not None:
-        layouts[-STARTS // 4 :] = rough - rough.mean(axis=0)
-    return starts_of(problem, layouts, random.normal(0, size_m / 5, (STARTS, 3)), random)
+        arrays[-STARTS // 4 :] = rough - rough.mean(axis=0)
+    return initial_guesses(problem, arrays, random.normal(0, size_m / 5, (STARTS, 3)), random)
 
 
-def _rough_shape(problem: Problem) -> Floats:
-    """Two nodes' difference in range swings by twice their distance, as a source goes round."""
-    ranges_m = level_ranges(problem)
+def _mds_shape(problem: Problem) -> Floats:
+    """Classical multidimensional scaling (Torgerson 1952) of the microphones' distances.
+
+    As a source goes round two microphones, their range difference spans twice their distance.
+    """
+    ranges_m = problem.ranges_without_drift_m()
     gaps_m = np.ma.masked_invalid(ranges_m[:, :, None] - ranges_m[:, None])
-    squares = (SWING_DEVIATIONS * gaps_m.std(axis=0).filled(0) / 2) ** 2
-    less_mean = centring(len(squares))
-    variances, axes = np.linalg.eigh(-less_mean @ squares @ less_mean / 2)  # classical scaling
+    squares = (RANGE_STDS * gaps_m.std(axis=0).filled(0) / 2) ** 2
+    variances, axes = np.linalg.eigh(-centring(len(squares)) @ squares @ centring(len(squares)) / 2)
     return np.asarray(axes[:, :-4:-1] * np.sqrt(np.abs(variances[:-4:-1])))
 
 
-def _differs(one: Floats, other: Floats) -> bool:
-    return largest_move_m(other[:, XYZ], one[:, XYZ]) > DIFFERENT_M
+def _distance_m(one: Floats, other: Floats) -> float:
+    return largest_move_m(other[:, XYZ], one[:, XYZ])
 
 
-def _sharp(solution: Solution, names: list[str]) -> Solution:
-    if spreads_m(solution.places)[-1] < LEVEL_M:
+def _if_precise(solution: Solution, names: list[str]) -> Solution:
+    if spreads_m(solution.sources)[-1] < LEVEL_M:
         raise NotEnoughError(AT_ONE_HEIGHT)
-    if (error_m := solution.errors_m.max()) > SURVEY.error_m:
-        name = names[solution.errors_m.argmax()]
-        raise NotEnoughError(
-            f"{name} is known only to {100 * error_m:.0f} cm; go on near it, high and low"
-        )
+    if (error_m := solution.errors_m.max()) > WORST_ERROR_M:
+        known = f"{names[solution.errors_m.argmax()]} is known only to {100 * error_m:.0f} cm"
+        raise NotEnoughError(f"{known}; go on near it, high and low")
     return solution
-
-
-def _flatness(judge: Judge, starts: Guesses) -> NotEnoughError | None:
-    """Flat places fit many bent shapes too, so only a fit that holds them flat tells."""
-    for axes, need in FLAT_PLACES.items():
-        flat = replace(judge.problem, low=judge.problem.low * axes, high=judge.problem.high * axes)
-        if judge.is_fitted_by(solutions(flat, starts, mirror_nodes=False)):
-            return NotEnoughError(need)
-    return None

@@ -1,7 +1,7 @@
-"""What one sound says of the clocks: its arrivals must fit one place, a new one or the last.
+"""The extended Kalman filter's update from one sound, whose TDOAs must fit one source position.
 
-Beside the clocks, the filter holds the talker's place, the errors of the microphones' stated
-places and of the speed of sound, and how the echoes at this place lean on each arrival.
+Beside the clocks, the filter holds the source's position, the errors of the microphones' stated
+positions and of the speed of sound, and the bias that this position's echoes give each arrival.
 """
 
 import math
@@ -12,180 +12,166 @@ import numpy as np
 
 from fusion_center.localization.gcc import PLACE_ERROR_M
 from fusion_center.sync.clock_model import ClockModel
-from fusion_center.sync.kalman import Gaussian, Key
-from fusion_center.tdoa.multilateration import directions, multilaterate
-from fusion_center.tdoa.onset_alignment import Sound
+from fusion_center.sync.kalman import KalmanFilter, Key
+from fusion_center.tdoa.least_squares import directions
+from fusion_center.tdoa.multilateration import multilaterate
+from fusion_center.tdoa.observations import Observation
 from protocol.arrays import Flags, Floats
 from protocol.layout import Layout
 
-# Deviations.
+# Standard deviations.
 NOISE_S = 12e-6  # of an arrival, as measured on simulated speech
-WALKING_S = 18e-6  # at a new place, whose source may be passing through
-LEAN_S = 6e-6  # more, that stays with a place
+WALKING_S = 18e-6  # at a new position, whose source may be passing through
+BIAS_S = 6e-6  # more, that stays with a position
 SWAY_M = 0.035  # of a seated talker's mouth: 2 cm, and more as it is slow
 CREEP_M = 0.002  # of the seat itself, from one sound to the next
-NEW_PLACE_M = 1.0  # about its first fit: wide, so that the arrivals decide
+NEW_POSITION_M = 1.0  # about its first fit: wide, so that the arrivals decide
 HEIGHT_M = 0.05  # about the height that a site gives
-SLOWNESS = 0.004  # of sound: 2.5 °C
-FREE_S = 0.1  # of what is not known at all: when the sound was made, or a wrong arrival
+SLOWNESS = 0.004  # of sound, relative: 2.5 °C
+UNKNOWN_S = 0.1  # of what is not known at all: the time of emission, or an outlier
 
-OUTLIER = 3.5  # deviations
-NEAR_MISS_S = 0.3e-3  # an outlier this near is no echo: it counts, but for less
-SAME_PLACE_M = 0.3  # further off, that is not worth trying
-OTHER_CHOICE_M = 0.06  # a later peak this near to the expected arrival is the direct sound
-PLACE: list[Key] = [("talker", axis) for axis in range(3)]
+OUTLIER_Z = 3.5
+NEAR_OUTLIER_S = 0.3e-3  # an outlier this near is no echo: it counts, but for less
+SAME_POSITION_M = 0.3  # further off, the last position is not worth trying
+OTHER_PEAK_M = 0.06  # a later peak this near to the expected arrival is the direct sound
+SOURCE: list[Key] = [("source", axis) for axis in range(3)]
 SLOWNESS_KEY: Key = ("slowness", 0)
-AXES = "xyz"
 
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
-    """One way to explain a sound, and the belief that would follow from it."""
+    """One way to explain a sound, and the filter that would follow from it."""
 
-    state: Gaussian
-    fits: Flags  # for each of the sound's nodes
-    misses_s: Floats  # against what the other nodes' arrivals foretell
-    is_new_place: bool
+    filter: KalmanFilter
+    inliers: Flags  # for each of the sound's nodes
+    residuals_s: Floats  # leave-one-out: against what the other nodes' arrivals predict
+    is_new_position: bool
     cost: float  # −2 ln of its likelihood
 
     @property
-    def point(self) -> Floats:
-        return self.state.means(PLACE)
+    def position(self) -> Floats:
+        return self.filter.marginal(SOURCE).mean
 
-    def is_near(self, place: Floats) -> bool:
-        return math.dist(self.point, place) < SAME_PLACE_M
+    def is_near(self, position: Floats) -> bool:
+        return math.dist(self.position, position) < SAME_POSITION_M
 
 
 def explain(
-    model: ClockModel, sound: Sound, layout: Layout, anchors: Collection[str]
+    model: ClockModel, sound: Observation, layout: Layout, anchors: Collection[str]
 ) -> Hypothesis:
-    """The likelier account. The nodes in `anchors` have clocks good enough to find its place."""
-    places, ranges_m = _ranges(model, sound, layout)
+    """The likelier of a new position and the last. The `anchors` have clocks that can find it."""
     anchored = np.array([name in anchors for name in sound.names])
-    seat = model.state.means(PLACE) if PLACE[0] in model.state.keys else None
-    point = multilaterate(places[anchored], ranges_m[anchored, 0], layout, seat)
-    accounts = [_account(model, sound, layout, anchored, point, NEW_PLACE_M)]
+    microphones, ranges_m = layout.places_of(sound.names), _ranges_m(model, sound, layout)
+    last = model.filter.marginal(SOURCE).mean if SOURCE[0] in model.filter.keys else None
+    point = multilaterate(microphones[anchored], ranges_m[anchored, 0], layout, last)
+    hypotheses = [explain_at(model, sound, layout, point, NEW_POSITION_M, anchors)]
     barely_fixed = anchored.sum() <= layout.nodes_needed + 1  # then the point may be far off
-    if seat is not None and (barely_fixed or math.dist(seat, point) < SAME_PLACE_M):
-        accounts.append(_account(model, sound, layout, anchored, seat, None))
-    return min(accounts, key=lambda account: account.cost)
+    if last is not None and (barely_fixed or math.dist(last, point) < SAME_POSITION_M):
+        hypotheses.append(explain_at(model, sound, layout, last, None, anchors))
+    return min(hypotheses, key=lambda hypothesis: hypothesis.cost)
 
 
 def explain_at(
-    model: ClockModel, sound: Sound, layout: Layout, point: Floats, error_m: float | None
-) -> Hypothesis:
-    """The account of a sound from a place known to `error_m`; with None, the same place again."""
-    return _account(model, sound, layout, np.zeros(len(sound.names), bool), point, error_m)
-
-
-def fade_geometry(model: ClockModel, kept: float) -> None:
-    """Forget a little of what sounds have told of the microphones' places and sound's speed."""
-    places: dict[Key, float] = {(a, name): PLACE_ERROR_M for a in AXES for name in model.clocks}
-    model.state.fade({**places, SLOWNESS_KEY: SLOWNESS}, kept)
-
-
-def _ranges(model: ClockModel, sound: Sound, layout: Layout) -> tuple[Floats, Floats]:
-    """The microphones' places, and each choice of arrival as a distance, up to a common term."""
-    times_s = sound.choices_s + model.offsets_s(sound.clocks, sound.time_s)[:, None]
-    return layout.places_of(sound.names), times_s * layout.speed_of_sound
-
-
-def _account(
     model: ClockModel,
-    sound: Sound,
+    sound: Observation,
     layout: Layout,
-    anchored: Flags,
     point: Floats,
-    error_m: float | None,
+    std_m: float | None,
+    anchors: Collection[str] = (),
 ) -> Hypothesis:
-    places, ranges_m = _ranges(model, sound, layout)
-    rays, distances_m = directions(point, places)
-    misses_s = _chosen_misses_m(ranges_m - distances_m[:, None], anchored) / layout.speed_of_sound
-    slopes, flights_s = rays / layout.speed_of_sound, distances_m / layout.speed_of_sound
+    """That the sound came from a point known to `std_m`; with None, from the last one again."""
+    speed_m_s, anchored = layout.speed_of_sound, np.array([n in anchors for n in sound.names])
+    rays, distances_m = directions(point, layout.places_of(sound.names))
+    slopes = rays / speed_m_s
+    kalman = _prior(model, layout, point, std_m)
+    rows = kalman.rows(_jacobian(model, sound, slopes, distances_m / speed_m_s))
 
-    state = _prior(model, layout, point, error_m)
-    rows = state.rows(_arrival_sums(model, sound, slopes, flights_s))
-    # The misses already hold the offsets and the point, but none of the small corrections.
-    small = np.array([key[0] not in ("offset", "drift", "talker") for key in state.keys])
-    misses_s -= rows[:, small] @ state.mean[small]
-    misses_s -= slopes @ (state.means(PLACE) - point)
-    own_s = NOISE_S if error_m is None or sound.is_clap else WALKING_S
-    noise = own_s**2 * np.eye(len(rows)) + SWAY_M**2 * slopes @ slopes.T + FREE_S**2
-    if error_m is not None:
-        _allow_for_curvature(state, sound, rows, noise, distances_m * layout.speed_of_sound)
-    fits, lone_s, cost = _sift(rows @ state.covariance @ rows.T + noise, misses_s)
-    # Were near misses dropped, a filter that had gone a little wrong would never come back.
-    doubts_s = np.where(np.abs(lone_s) < NEAR_MISS_S, lone_s / 2, FREE_S) * ~fits
-    state.update(rows, misses_s + rows @ state.mean, noise + np.diag(doubts_s**2))
-    return Hypothesis(state, fits, lone_s, error_m is not None, cost)
+    residuals_m = _ranges_m(model, sound, layout) - distances_m[:, None]
+    innovation_s = _best_candidates_m(residuals_m, anchored) / speed_m_s
+    # That already holds the offsets and the point, but none of the small corrections.
+    small = np.array([kind not in ("offset", "drift", "source") for kind, _ in kalman.keys])
+    innovation_s -= rows[:, small] @ kalman.mean[small]
+    innovation_s -= slopes @ (kalman.marginal(SOURCE).mean - point)
+    own_s = NOISE_S if std_m is None or sound.is_clap else WALKING_S
+    noise = own_s**2 * np.eye(len(rows)) + SWAY_M**2 * slopes @ slopes.T + UNKNOWN_S**2
+    if std_m is not None:  # a vague position leaves an error of linearisation, which stays
+        variance_m2 = _posterior_variance_m2(kalman, rows, noise)
+        for name, distance_m in zip(sound.names, distances_m, strict=True):
+            kalman.add_noise({("bias", name): variance_m2 / (2 * distance_m * speed_m_s)})
 
-
-def _chosen_misses_m(misses_m: Floats, anchored: Flags) -> Floats:
-    """Of each node's first choice; or, where its clock is good, of a choice that fits closely."""
-    references = anchored if anchored.any() else ~anchored
-    misses_m = misses_m - np.median(misses_m[references, 0])
-    fits_closely = anchored & (np.abs(misses_m).min(axis=1) < OTHER_CHOICE_M)
-    choices = np.where(fits_closely, np.abs(misses_m).argmin(axis=1), 0)
-    return np.asarray(misses_m[np.arange(len(misses_m)), choices])
+    inliers, residuals_s, cost = _gate(innovation_s, rows @ kalman.covariance @ rows.T + noise)
+    # Were near outliers dropped, a filter that had gone a little wrong would never come back.
+    stds_s = np.where(np.abs(residuals_s) < NEAR_OUTLIER_S, residuals_s / 2, UNKNOWN_S) * ~inliers
+    kalman.update(rows, innovation_s, noise + np.diag(stds_s**2))
+    return Hypothesis(kalman, inliers, residuals_s, std_m is not None, cost)
 
 
-def _arrival_sums(
-    model: ClockModel, sound: Sound, slopes: Floats, flights_s: Floats
+def geometry_stds(model: ClockModel) -> dict[Key, float]:
+    """The prior standard deviations of the errors of the stated geometry and speed of sound."""
+    return {SLOWNESS_KEY: SLOWNESS, **{(a, n): PLACE_ERROR_M for n in model.clocks for a in "xyz"}}
+
+
+def _ranges_m(model: ClockModel, sound: Observation, layout: Layout) -> Floats:
+    """Each candidate arrival as a distance, up to a common term."""
+    offsets_s = model.offsets_s(sound.clocks, sound.time_s)
+    return (sound.candidates_s + offsets_s[:, None]) * layout.speed_of_sound
+
+
+def _best_candidates_m(residuals_m: Floats, anchored: Flags) -> Floats:
+    """Of each node's first candidate; or, where its clock is good, of one that fits closely."""
+    residuals_m = residuals_m - np.median(residuals_m[anchored if anchored.any() else ~anchored, 0])
+    fits_closely = anchored & (np.abs(residuals_m).min(axis=1) < OTHER_PEAK_M)
+    chosen = np.where(fits_closely, np.abs(residuals_m).argmin(axis=1), 0)
+    return np.asarray(residuals_m[np.arange(len(chosen)), chosen])
+
+
+def _jacobian(
+    model: ClockModel, sound: Observation, slopes: Floats, flights_s: Floats
 ) -> list[dict[Key, float]]:
-    """How each arrival moves with each state; `slopes` are by the talker's place, in s/m."""
-    sums = []
-    for name, clock, slope, flight_s in zip(
-        sound.names, sound.clocks, slopes, flights_s, strict=True
-    ):
-        offset = {key: -weight for key, weight in model.offset_sum(clock, sound.time_s).items()}
-        talker = dict(zip(PLACE, slope, strict=True))
-        microphone = {(axis, name): -part for axis, part in zip(AXES, slope, strict=True)}
-        sums.append(offset | talker | microphone | {("lean", name): 1.0, SLOWNESS_KEY: flight_s})
-    return sums
+    """How each arrival moves with each state; `slopes` are by the source's position, in s/m."""
+    return [
+        {key: -weight for key, weight in model.offset_weights(clock, sound.time_s).items()}
+        | dict(zip(SOURCE, slopes[row], strict=True))
+        | {(axis, name): -slope for axis, slope in zip("xyz", slopes[row], strict=True)}
+        | {("bias", name): 1.0, SLOWNESS_KEY: flights_s[row]}
+        for row, (name, clock) in enumerate(zip(sound.names, sound.clocks, strict=True))
+    ]
 
 
-def _allow_for_curvature(
-    state: Gaussian, sound: Sound, rows: Floats, noise: Floats, spans: Floats
-) -> None:
-    """Where the clocks leave a place vague, straight rays are wrong by an amount that stays."""
-    place = state.at(PLACE)
-    shared = rows @ state.covariance[:, place]
-    known = shared.T @ np.linalg.solve(rows @ state.covariance @ rows.T + noise, shared)
-    vague_m2 = np.trace(state.covariance[np.ix_(place, place)] - known)
-    for name, span in zip(sound.names, spans, strict=True):
-        state.loosen({("lean", name): vague_m2 / (2 * span)})
+def _posterior_variance_m2(kalman: KalmanFilter, rows: Floats, noise: Floats) -> float:
+    """The trace of the source's covariance, were all these arrivals used."""
+    source = kalman.indices(SOURCE)
+    cross = rows @ kalman.covariance[:, source]
+    explained = cross.T @ np.linalg.solve(rows @ kalman.covariance @ rows.T + noise, cross)
+    return float(np.trace(kalman.covariance[np.ix_(source, source)] - explained))
 
 
-def _prior(model: ClockModel, layout: Layout, point: Floats, error_m: float | None) -> Gaussian:
-    """A copy of the belief, with the talker at a new place or still at the last."""
-    state = model.state.copy()
-    if SLOWNESS_KEY not in state.keys:
-        state.reset(SLOWNESS_KEY, 0, SLOWNESS)
-    for name in model.clocks:
-        if error_m is not None or ("lean", name) not in state.keys:
-            state.reset(("lean", name), 0, LEAN_S)
-        if (AXES[0], name) not in state.keys:
-            for axis in AXES:
-                state.reset((axis, name), 0, PLACE_ERROR_M)
-    for key, value in zip(PLACE, point, strict=True):
-        if error_m is None:
-            state.loosen({key: CREEP_M})
+def _prior(model: ClockModel, layout: Layout, point: Floats, std_m: float | None) -> KalmanFilter:
+    """A copy of the filter, with the source at a new position or still at the last."""
+    kalman = model.filter.marginal(model.filter.keys)
+    for key, std in (geometry_stds(model) | {("bias", n): BIAS_S for n in model.clocks}).items():
+        if key not in kalman.keys or (key[0] == "bias" and std_m is not None):
+            kalman.reset(key, 0, std)
+    for key, value in zip(SOURCE, point, strict=True):
+        if std_m is None:
+            kalman.add_noise({key: CREEP_M})
         else:
-            given = key == PLACE[2] and layout.height is not None
-            state.reset(key, value, min(error_m, HEIGHT_M) if given else error_m)
-    return state
+            given = key == SOURCE[2] and layout.height is not None
+            kalman.reset(key, value, min(std_m, HEIGHT_M) if given else std_m)
+    return kalman
 
 
-def _sift(covariance: Floats, misses: Floats) -> tuple[Flags, Floats, float]:
-    """Set aside the worst miss until the rest agree: which are left, each one's own, the cost."""
-    fits = np.ones(len(misses), bool)
+def _gate(innovation: Floats, covariance: Floats) -> tuple[Flags, Floats, float]:
+    """Reject the worst arrival until the rest agree (Baarda's data snooping, 1968).
+
+    Gives the inliers, each arrival's leave-one-out residual, and −2 ln of the likelihood.
+    """
+    inliers = np.ones(len(innovation), bool)
     while True:
-        loosened = covariance + np.diag(FREE_S**2 * ~fits)
-        inverse = np.linalg.inv(np.linalg.cholesky(loosened))
-        white = inverse @ misses
-        pulls, norms = white @ inverse, np.linalg.norm(inverse, axis=0)
-        deviations = np.abs(pulls) / norms * fits
-        if deviations.max() < OUTLIER or fits.sum() == 1:
-            cost = float(white @ white - 2 * np.log(inverse.diagonal()).sum())
-            return fits, pulls / norms**2, cost
-        fits[deviations.argmax()] = False
+        whitener = np.linalg.inv(np.linalg.cholesky(covariance + np.diag(UNKNOWN_S**2 * ~inliers)))
+        white, norms = whitener @ innovation, np.linalg.norm(whitener, axis=0)
+        z_scores = white @ whitener / norms
+        if np.abs(z_scores[inliers]).max() < OUTLIER_Z or inliers.sum() == 1:
+            cost = float(white @ white - 2 * np.log(whitener.diagonal()).sum())
+            return inliers, z_scores / norms, cost
+        inliers[np.abs(z_scores * inliers).argmax()] = False

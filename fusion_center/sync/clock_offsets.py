@@ -1,61 +1,72 @@
-"""Finds the clocks from sound at several places, with the microphones where they are stated."""
+"""Blind synchronisation: the clocks by TDOA least squares, from sounds at several positions."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from fusion_center.localization.gcc import PLACE_ERROR_M
-from fusion_center.tdoa.acceptance import DIFFERENT_M, MORE, Bar, Judge, NotEnoughError, Solution
-from fusion_center.tdoa.least_squares import OFFSET, XYZ
-from fusion_center.tdoa.multilateration import BEYOND_M
-from fusion_center.tdoa.multistart import solutions
-from fusion_center.tdoa.observations import Arrivals
-from fusion_center.tdoa.problems import STARTS, problem_of, starts_of
-from protocol.arrays import Floats
+from fusion_center.sync.acoustic_update import NOISE_S, UNKNOWN_S
+from fusion_center.sync.clock_model import DRIFT
+from fusion_center.sync.state import SyncState
+from fusion_center.tdoa.acceptance import MORE, AcceptanceTest, Criteria, NotEnoughError, Solution
+from fusion_center.tdoa.least_squares import OFFSET, XYZ, Problem
+from fusion_center.tdoa.multistart import STARTS, initial_guesses, local_minima
+from fusion_center.tdoa.observations import LEAST_DRIFT, Arrivals
 from protocol.layout import Layout
 
-CLOCKS = Bar(spare=9, fitting=0.85, fitting_at_a_node=0.6, error_m=0.1)
-REPLACING = replace(CLOCKS, spare=30)  # a lock, or from a walker, whose arrivals are rougher
+USUAL = Criteria(redundancy=9, inlier_share=0.85, node_inlier_share=0.6)
+STRICT = replace(USUAL, redundancy=30)  # to replace a calibration, or for a walker's noisier TDOAs
+WORST_ERROR_M = 0.1  # a clock's predicted standard deviation, as a distance
 
 
 def find_clocks(
     arrivals: Arrivals, layout: Layout, *, replacing: bool = False
 ) -> tuple[Arrivals, Solution]:
-    """With the microphones at their stated places; also the arrivals, less any that misfit."""
-    if len(arrivals.names) <= layout.nodes_needed:
-        raise NotEnoughError(
-            f"sound alone cannot align fewer than {layout.nodes_needed + 1} nodes: add one"
-        )
-    bar = REPLACING if replacing or arrivals.is_walk else CLOCKS
+    """The arrivals, less any one node that does not fit, and their solution.
+
+    The microphones are taken to be where the layout says. Raises `NotEnoughError`.
+    """
+    if len(arrivals.names) < (fewest := layout.nodes_needed + 1):
+        raise NotEnoughError(f"sound alone cannot align fewer than {fewest} nodes: add one")
     try:
-        return arrivals, _clocks(arrivals, layout, bar)
+        return arrivals, _solve(
+            arrivals, layout, STRICT if replacing or arrivals.is_walk else USUAL
+        )
     except NotEnoughError as error:
-        if error.misfit is None or len(arrivals.names) <= layout.nodes_needed + 2:
+        if error.worst_node is None or len(arrivals.names) <= fewest + 1:
             raise
-        rest = arrivals.without(error.misfit)
-    return rest, _clocks(rest, layout, REPLACING)
+        rest = arrivals.without(error.worst_node)
+    return rest, _solve(rest, layout, STRICT)
 
 
-def _clocks(arrivals: Arrivals, layout: Layout, bar: Bar) -> Solution:
-    places, speed_of_sound = layout.places_of(arrivals.names), layout.speed_of_sound
+def from_solution(state: SyncState, arrivals: Arrivals, solution: Solution) -> SyncState:
+    """A copy of the state in which these arrivals were taken, corrected by their solution."""
+    state = state.unconfirmed()
+    model, clocks = state.model, [state.model.clocks[name] for name in arrivals.names]
+    sums = [model.offset_weights(clock, arrivals.time_s) for clock in clocks]
+    sums += [{("drift", clock): 1.0} for clock in clocks]
+    # Sound tells nothing of an offset or a drift that all the clocks share.
+    common = np.kron(np.diag([UNKNOWN_S, DRIFT]) ** 2, np.ones((len(clocks),) * 2))
+    floor = np.diag(np.repeat([NOISE_S, LEAST_DRIFT], len(clocks)) ** 2)
+    corrections = np.concatenate([solution.offsets_s, solution.drifts])
+    model.filter.update(
+        model.filter.rows(sums), corrections, solution.clock_covariance + common + floor
+    )
+    state.confirm(arrivals.names)
+    return state
+
+
+def _solve(arrivals: Arrivals, layout: Layout, criteria: Criteria) -> Solution:
+    microphones, speed_m_s = layout.places_of(arrivals.names), layout.speed_of_sound
     low, high = layout.bounds
-    margin = BEYOND_M * (high > low)
-    problem = problem_of(arrivals, speed_of_sound, places, PLACE_ERROR_M, layout.nodes_needed)
-    problem = replace(problem, low=low - margin, high=high + margin)
-    judge = Judge(problem, arrivals.names, bar, len(places) - 1, per_place=layout.nodes_needed)
-
-    random = np.random.default_rng(0)
-    centres = random.uniform(low, high, (STARTS, 3))
-    starts = starts_of(problem, np.tile(places, (STARTS, 1, 1)), centres, random)
-    starts.places[..., XYZ] = starts.places[..., XYZ].clip(low, high)
-    found = solutions(problem, starts, mirror_nodes=False)
-
-    solution = judge.accept(found, _differs, arrivals, speed_of_sound)
-    errors_s = np.sqrt(solution.clock_covariance.diagonal()[: len(places)])
-    if errors_s.max() * speed_of_sound > bar.error_m:
-        raise NotEnoughError(f"the places so far are too alike to fix the clocks; {MORE}")
+    problem = Problem.of(arrivals, speed_m_s, microphones, PLACE_ERROR_M, layout.nodes_needed)
+    problem, random = problem.within(low, high), np.random.default_rng(0)
+    test = AcceptanceTest(problem, arrivals, criteria, len(microphones) - 1, layout.nodes_needed)
+    starts = initial_guesses(problem, microphones, random.uniform(low, high, (STARTS, 3)), random)
+    starts.sources[..., XYZ] = starts.sources[..., XYZ].clip(low, high)
+    found = local_minima(problem, starts)
+    solution = test.accept(found, lambda a, b: float(np.std((a - b)[:, OFFSET])), speed_m_s)
+    worst_s = np.sqrt(solution.clock_covariance.diagonal()[: len(microphones)].max())
+    if worst_s * speed_m_s > WORST_ERROR_M:
+        raise NotEnoughError(f"the positions so far are too alike to fix the clocks; {MORE}")
     return solution
-
-
-def _differs(one: Floats, other: Floats) -> bool:
-    return bool(np.std(one[:, OFFSET] - other[:, OFFSET]) > DIFFERENT_M)

@@ -1,6 +1,6 @@
-"""A Kalman filter's belief, over variables that have names and may come and go."""
+"""A Kalman filter whose states have names, and may come and go."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,11 +8,13 @@ import numpy as np
 
 from protocol.arrays import Floats, Integers, centring
 
-Key = tuple[str, str | int]  # what a variable is, and whose
+Key = tuple[str, str | int]  # what a state is, and whose
 
 
 @dataclass(eq=False)
-class Gaussian:
+class KalmanFilter:
+    """The mean and covariance of the states, and in `keys` the index of each."""
+
     keys: dict[Key, int] = field(default_factory=dict)
     mean: Floats = field(default_factory=lambda: np.zeros(0))
     covariance: Floats = field(default_factory=lambda: np.zeros((0, 0)))
@@ -20,60 +22,53 @@ class Gaussian:
     def __getitem__(self, key: Key) -> float:
         return float(self.mean[self.keys[key]])
 
-    def at(self, keys: Iterable[Key]) -> Integers:
+    def indices(self, keys: Iterable[Key]) -> Integers:
         return np.array([self.keys[key] for key in keys], int)
 
-    def means(self, keys: Iterable[Key]) -> Floats:
-        return self.mean[self.at(keys)]
-
-    def copy(self) -> Self:
-        return self.only(list(self.keys))
-
-    def only(self, keys: Sequence[Key]) -> Self:
-        """The marginal of these variables, as a copy."""
-        kept = self.at(keys)
+    def marginal(self, keys: Iterable[Key]) -> Self:
+        """A copy with these states alone."""
         order = {key: index for index, key in enumerate(keys)}
+        kept = self.indices(order)
         return type(self)(order, self.mean[kept], self.covariance[np.ix_(kept, kept)])
 
-    def about_mean(self, keys: Sequence[Key]) -> Floats:
-        """The covariance of these variables, with their mean taken from each."""
-        less_mean = centring(len(keys))
-        return np.asarray(less_mean @ self.only(keys).covariance @ less_mean)
+    def centred_covariance(self, keys: Sequence[Key]) -> Floats:
+        """Of these states, with their average taken from each. A key may repeat."""
+        rows, less_mean = self.indices(keys), centring(len(keys))
+        return np.asarray(less_mean @ self.covariance[np.ix_(rows, rows)] @ less_mean)
 
-    def reset(self, key: Key, mean: float, deviation: float) -> None:
-        """Add a variable, or forget all that was known of it."""
-        if key not in self.keys:
-            self.keys[key] = len(self.keys)
+    def reset(self, key: Key, mean: float, std: float) -> None:
+        """Add a state, or forget all that was known of it."""
+        index = self.keys.setdefault(key, len(self.keys))
+        if index == len(self.mean):
             self.mean, self.covariance = np.pad(self.mean, (0, 1)), np.pad(self.covariance, (0, 1))
-        index = self.keys[key]
         self.covariance[index] = self.covariance[:, index] = 0
-        self.mean[index], self.covariance[index, index] = mean, deviation**2
+        self.mean[index], self.covariance[index, index] = mean, std**2
 
-    def loosen(self, direction: dict[Key, float]) -> None:
-        """Allow for a step of unknown size, with one deviation along this direction."""
-        moved, step = self.at(direction), np.array(list(direction.values()))
+    def add_noise(self, direction: Mapping[Key, float]) -> None:
+        """Process noise of one standard deviation along this direction g: P += g gᵀ."""
+        moved, step = self.indices(direction), np.array(list(direction.values()))
         self.covariance[np.ix_(moved, moved)] += np.outer(step, step)
 
-    def fade(self, deviations: dict[Key, float], kept: float) -> None:
-        """Move these variables back towards a prior of zero and these deviations."""
-        faded = self.at(deviations)
+    def fade(self, stds: Mapping[Key, float], kept: float) -> None:
+        """A Gauss–Markov step of these states, towards a prior of 0 ± `stds`."""
+        faded = self.indices(stds)
         self.mean[faded] *= kept
         self.covariance[faded] *= kept
         self.covariance[:, faded] *= kept
-        self.covariance[faded, faded] += (1 - kept**2) * np.square(list(deviations.values()))
+        self.covariance[faded, faded] += (1 - kept**2) * np.square(list(stds.values()))
 
-    def rows(self, sums: Sequence[dict[Key, float]]) -> Floats:
-        """The matrix H of these weighted sums of the variables."""
+    def rows(self, sums: Sequence[Mapping[Key, float]]) -> Floats:
+        """The observation matrix H of these weighted sums of the states."""
         matrix = np.zeros((len(sums), len(self.keys)))
         for row, weights in zip(matrix, sums, strict=True):
-            row[self.at(weights)] = list(weights.values())
+            row[self.indices(weights)] = list(weights.values())
         return matrix
 
-    def update(self, rows: Floats, values: Floats, noise: Floats) -> None:
-        """Learn that `rows @ x` was `values`, up to noise of this covariance."""
-        # By Cholesky's factor, as variances of (0.1 s)² meet those of (10 µs)².
-        shared = rows @ self.covariance
-        factor = np.linalg.cholesky(shared @ rows.T + noise)
-        white = np.linalg.solve(factor, np.column_stack([values - rows @ self.mean, shared]))
+    def update(self, rows: Floats, innovation: Floats, noise: Floats) -> None:
+        """The measurement update (Kalman 1960), from H, z − Hx and the noise's covariance R."""
+        # By the Cholesky factor, as variances of (0.1 s)² meet those of (10 µs)².
+        cross = rows @ self.covariance
+        factor = np.linalg.cholesky(cross @ rows.T + noise)
+        white = np.linalg.solve(factor, np.column_stack([innovation, cross]))
         self.mean = self.mean + white[:, 0] @ white[:, 1:]
         self.covariance = self.covariance - white[:, 1:].T @ white[:, 1:]

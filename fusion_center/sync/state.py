@@ -1,4 +1,4 @@
-"""Which clocks the sound has confirmed, and how each new sound adds to that or takes from it."""
+"""The sync state: the clock model, and which of its clocks the sound has confirmed."""
 
 import math
 from collections import Counter
@@ -9,115 +9,94 @@ from typing import Self
 
 import numpy as np
 
-from fusion_center.sync.acoustic_update import Hypothesis, explain, fade_geometry
+from fusion_center.sync.acoustic_update import Hypothesis, explain, geometry_stds
 from fusion_center.sync.clock_model import ClockModel
-from fusion_center.tdoa.onset_alignment import Sound
+from fusion_center.tdoa.observations import Observation
 from protocol.arrays import Floats
 from protocol.layout import Layout
 
-# A clock gains one credit for each sound that fits it. Below none, it is learned anew.
-TRUSTED = 3
-MOST_CREDIT = 5
-MISFIT_COST = 2  # for the same miss again: two such set a node aside, and three reopen it
-SAME_MISS_S = 0.1e-3  # a wrong clock misses alike each time, and an echo does not
-FEWEST_PER_MISFIT = 3  # anchors; with more misfits than that, the place itself is in doubt
-SPARE_FOR_A_NEW_PLACE = 3  # equations; with fewer, a mix of echoes fits some place by chance
-IN_STEP_S = 0.6e-3  # the deviation between two clocks, past which their arrivals tell no place
-FOLLOWED_S = 5e-3  # up to this, a still source still tells their drifts, which brings them back
-# A seat's echoes lean the same way at each visit. Summed for ever, that would pass for geometry.
-REMEMBERED_SOUNDS = 250
-TELLING_SOUNDS = 15  # from one place; later ones add no geometry, so none is forgotten for them
+# A clock scores one for each sound that fits it. Below zero, it is learned anew.
+CONFIRMED_SCORE, TOP_SCORE = 3, 5
+OUTLIER_PENALTY = 2  # for the same residual again: two such set a node aside, and three reset it
+SAME_RESIDUAL_S = 0.1e-3  # a wrong clock gives the same residual each time, and an echo does not
+ANCHORS_PER_OUTLIER = 3  # with more outliers than that, the position itself is in doubt
+NEW_REDUNDANCY = 3  # equations for a new position; with fewer, a mix of echoes fits by chance
+SYNCHRONIZED_S = 0.6e-3  # the standard deviation between two clocks, past which no TDOA serves
+# A seat's echoes give the same bias at each visit. Summed for ever, that would pass for geometry.
+MEMORY_SOUNDS = 250
 
 
 @dataclass(eq=False)
 class SyncState:
     model: ClockModel = field(default_factory=ClockModel)
-    credit: Counter[int] = field(default_factory=Counter)  # by clock
-    _misses_s: dict[int, float] = field(default_factory=dict)  # of the clocks that missed last time
-    _doubted_place: Floats | None = None  # of the last sound, if it may have fitted by chance
-    _sounds: int = 0  # learned from
-    _sounds_here: int = 0  # of those, since the last new place
+    scores: Counter[int] = field(default_factory=Counter)  # by clock
+    _outliers_s: dict[int, float] = field(default_factory=dict)  # the last sound's, by clock
+    _tentative: Floats | None = None  # the last sound's position, if it may have fitted by chance
+    _sounds: int = 0  # that have updated the filter
 
-    def unlocked(self) -> Self:
+    def unconfirmed(self) -> Self:
         """A copy in which the sound has confirmed nothing."""
-        return type(self)(self.model.unlocked())
+        return type(self)(self.model.without_acoustics())
 
-    def vouch_for(self, clocks: Iterable[int]) -> None:
-        for clock in clocks:
-            self.credit[clock] = MOST_CREDIT
-
-    def discredit(self, clock: int) -> None:
-        del self.credit[clock]
+    def confirm(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.scores[self.model.clocks[name]] = TOP_SCORE
 
     def forget_stopped_clocks(self) -> None:
-        running = set(self.model.clocks.values())
-        for by_clock in (self.credit, self._misses_s):
-            for clock in by_clock.keys() - running:
+        for by_clock in (self.scores, self._outliers_s):
+            for clock in by_clock.keys() - self.model.clocks.values():
                 del by_clock[clock]
-
-    def is_confirmed(self, clock: int) -> bool:
-        return self.credit[clock] >= TRUSTED
 
     def confirmed(self) -> dict[str, int]:
         """The nodes whose clocks the sound has confirmed, each with its clock."""
-        return {
-            name: clock for name, clock in self.model.clocks.items() if self.is_confirmed(clock)
-        }
+        return {n: c for n, c in self.model.clocks.items() if self.scores[c] >= CONFIRMED_SCORE}
 
-    def trusted(self, names: Collection[str], layout: Layout) -> list[str]:
-        """Those of these nodes whose clocks were confirmed, or are shared by enough of them."""
-        clocks = self.model.clocks
+    def usable(self, names: Collection[str], layout: Layout) -> list[str]:
+        """Those of these nodes whose clocks are confirmed, or are shared by enough of them."""
+        clocks, confirmed = self.model.clocks, self.confirmed()
         sharing = Counter(clocks[name] for name in names)
-        return [
-            name
-            for name in names
-            if self.is_confirmed(clocks[name]) or sharing[clocks[name]] >= layout.nodes_needed
-        ]
+        return [n for n in names if n in confirmed or sharing[clocks[n]] >= layout.nodes_needed]
 
-    def in_step(self, names: Sequence[str], within_s: float = IN_STEP_S) -> list[str]:
-        """The most of these nodes whose clocks are known against one of them."""
-        if not names:
-            return []
+    def synchronized(self, names: Sequence[str], within_s: float = SYNCHRONIZED_S) -> list[str]:
+        """The most of these nodes whose clocks are known this well against one of them."""
         covariance = self.model.relative_covariance(names)
         variances = covariance.diagonal()
         near = variances + variances[:, None] - 2 * covariance < within_s**2
-        return list(compress(names, near[near.sum(axis=1).argmax()]))
+        return list(compress(names, max(near, key=np.count_nonzero, default=())))
 
-    def follow(self, sound: Sound, layout: Layout, anchors: Collection[str]) -> Hypothesis | None:
-        """Learn from a sound that enough of the anchors heard, unless it fits no place."""
-        account = explain(self.model, sound, layout, anchors)
-        fits = [fit for name, fit in zip(sound.names, account.fits, strict=True) if name in anchors]
-        unknowns = layout.nodes_needed if account.is_new_place else 1
-        wrong = len(fits) - sum(fits)
-        if wrong and (sum(fits) <= unknowns or FEWEST_PER_MISFIT * wrong > len(fits)):
+    def update(
+        self, sound: Observation, layout: Layout, anchors: Collection[str]
+    ) -> Hypothesis | None:
+        """Learn from a sound that enough of the anchors heard, unless it fits no position."""
+        found = explain(self.model, sound, layout, anchors)
+        fits = found.inliers[[name in anchors for name in sound.names]]
+        inliers, outliers = int(fits.sum()), int((~fits).sum())
+        unknowns = layout.nodes_needed if found.is_new_position else 1
+        if outliers and (inliers <= unknowns or ANCHORS_PER_OUTLIER * outliers > len(fits)):
             return None
-        spare = sum(fits) - unknowns - wrong  # choosing which to leave out costs an equation too
-        doubtful = account.is_new_place and wrong > 0 and spare < SPARE_FOR_A_NEW_PLACE
-        again = self._doubted_place is not None and account.is_near(self._doubted_place)
-        self._doubted_place = account.point if doubtful else None
-        self.accept(sound, account, learn=again or not doubtful)
-        return account
+        redundancy = inliers - unknowns - outliers  # choosing an outlier costs an equation too
+        tentative = found.is_new_position and outliers > 0 and redundancy < NEW_REDUNDANCY
+        again = self._tentative is not None and found.is_near(self._tentative)
+        self._tentative = found.position if tentative else None
+        self.accept(sound, found, learn=again or not tentative)
+        return found
 
-    def accept(self, sound: Sound, account: Hypothesis, *, learn: bool = True) -> None:
+    def accept(self, sound: Observation, found: Hypothesis, *, learn: bool = True) -> None:
+        """Score each clock by its residual; with `learn`, take the hypothesis's filter too."""
         if learn:
-            self._learn(account)
-        clocks = np.array(sound.clocks)
+            self.model.filter, self._sounds = found.filter, self._sounds + 1
+            if self._sounds > MEMORY_SOUNDS:
+                self.model.filter.fade(geometry_stds(self.model), 1 - 1 / MEMORY_SOUNDS)
         for clock in set(sound.clocks):
-            last_s = self._misses_s.pop(clock, math.inf)
+            last_s, own = self._outliers_s.pop(clock, math.inf), np.equal(sound.clocks, clock)
             # One misplaced microphone says nothing against the clock that it shares.
-            if account.fits[clocks == clock].mean() >= 0.5:
-                self.credit[clock] = min(self.credit[clock] + learn, MOST_CREDIT)
+            if found.inliers[own].mean() >= 0.5:
+                self.scores[clock] = min(self.scores[clock] + learn, TOP_SCORE)
                 continue
-            miss_s = self._misses_s[clock] = float(np.median(account.misses_s[clocks == clock]))
-            if not self.is_confirmed(clock) or abs(miss_s - last_s) < SAME_MISS_S:
-                self.credit[clock] -= MISFIT_COST
-            if self.credit[clock] < 0:
-                self.model.reopen(clock)
-                self.discredit(clock)
-
-    def _learn(self, account: Hypothesis) -> None:
-        self.model.state = account.state
-        self._sounds += 1
-        self._sounds_here = 1 if account.is_new_place else self._sounds_here + 1
-        if self._sounds > REMEMBERED_SOUNDS and self._sounds_here <= TELLING_SOUNDS:
-            fade_geometry(self.model, 1 - 1 / REMEMBERED_SOUNDS)
+            residual_s = self._outliers_s[clock] = float(np.median(found.residuals_s[own]))
+            if self.scores[clock] < CONFIRMED_SCORE or abs(residual_s - last_s) < SAME_RESIDUAL_S:
+                self.scores[clock] -= OUTLIER_PENALTY
+            if self.scores[clock] < 0:
+                self.model.forget_delay(clock)
+                self.model.allow_step(clock)
+                del self.scores[clock]

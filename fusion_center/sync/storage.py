@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
 from fusion_center.sync.clock_model import ClockModel
-from fusion_center.sync.kalman import Gaussian, Key
+from fusion_center.sync.kalman import KalmanFilter, Key
 from fusion_center.sync.state import SyncState
 from protocol.arrays import Floats
 from protocol.layout import Layout
@@ -21,7 +21,7 @@ ROUNDING = 1e-12  # by which a true covariance's least eigenvalue may fall below
 
 
 class KnownDelay(BaseModel):
-    """A node's capture delay, as found with its microphone at this place, and on this clock."""
+    """A node's capture delay, as found with its microphone at this position, and on this clock."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -55,35 +55,31 @@ class Calibration(BaseModel):
         return self
 
     @classmethod
-    def of(cls, lock: SyncState, layout: Layout, earlier: Mapping[str, KnownDelay]) -> Self:
+    def of(cls, state: SyncState, layout: Layout, earlier: Mapping[str, KnownDelay]) -> Self:
         """The confirmed clocks, on a timeline that starts now; for other nodes, what was known."""
-        model = lock.model
-        clocks = {name: clock for name, clock in lock.confirmed().items() if clock != TIMELINE}
+        model = state.model
+        clocks = {name: clock for name, clock in state.confirmed().items() if clock != TIMELINE}
         nodes = {name: known.model_copy(update={"clock": None}) for name, known in earlier.items()}
         if not clocks:
             return cls(nodes=nodes)
-        delays = model.state.only([("delay", name) for name in clocks])
-        errors_s = np.sqrt(np.abs(delays.about_mean(list(delays.keys)).diagonal()))
-        places = layout.places_of(clocks).tolist()
-        for name, place, delay_s, error_s in zip(
-            clocks, places, delays.mean, errors_s, strict=True
-        ):
+        kalman = model.filter.marginal(_keys(clocks))
+        variances = kalman.centred_covariance([("delay", name) for name in clocks]).diagonal()
+        for name, error_s in zip(clocks, np.sqrt(np.abs(variances)), strict=True):
             nodes.pop(name, None)  # so that the order is that of the state
+            [position], delay_s = layout.places_of([name]).tolist(), kalman["delay", name]
             nodes[name] = KnownDelay(
-                position=place, delay_s=delay_s, error_s=error_s, clock=clocks[name]
+                position=position, delay_s=delay_s, error_s=error_s, clock=clocks[name]
             )
-        state = model.state.only(_keys(clocks))
-        state.mean[state.at({("offset", clock) for clock in clocks.values()})] -= model.time_s
-        return cls(nodes=nodes, mean=state.mean.tolist(), covariance=state.covariance.tolist())
+        kalman.mean[kalman.indices({("offset", c) for c in clocks.values()})] -= model.time_s
+        return cls(nodes=nodes, mean=kalman.mean.tolist(), covariance=kalman.covariance.tolist())
 
-    def lock(self) -> SyncState:
+    def sync_state(self) -> SyncState:
         keys = {key: index for index, key in enumerate(_keys(self._clocks))}
         covariance = np.array(self.covariance).reshape(len(keys), len(keys))
-        lock = SyncState(
-            ClockModel(Gaussian(keys, np.array(self.mean), covariance), 0.0, self._clocks)
-        )
-        lock.vouch_for(self._clocks.values())
-        return lock
+        kalman = KalmanFilter(keys, np.array(self.mean), covariance)
+        state = SyncState(ClockModel(kalman, 0.0, self._clocks))
+        state.confirm(self._clocks)
+        return state
 
     @property
     def _clocks(self) -> dict[str, int]:
@@ -91,9 +87,7 @@ class Calibration(BaseModel):
 
 
 def _keys(clocks: Mapping[str, int]) -> list[Key]:
-    keys: list[Key] = []
-    for clock in dict.fromkeys(clocks.values()):
-        keys += [("offset", clock), ("drift", clock)]
+    keys = [(kind, c) for c in dict.fromkeys(clocks.values()) for kind in ("offset", "drift")]
     return [*keys, *(("delay", name) for name in clocks)]
 
 

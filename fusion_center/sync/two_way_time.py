@@ -1,117 +1,179 @@
-"""What one node's stamps say of its count, from the promptest packets and pings of each round.
+"""Two-way time transfer, as in NTP (Mills 1991), through drift, lost samples and restarts.
 
-An offset here is the time at which a sample reaches the node's program, less its count in seconds.
+An offset here is the time at which a sample reaches its node's program, less its count in seconds,
+so it includes the capture delay. Each packet gives an upper bound on it, and each ping a lower one.
+The least delayed message in each direction gives the tightest.
 """
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from statistics import median_low
 
 import numpy as np
 
+from fusion_center.link_stats import DEAD_AFTER_S
+from fusion_center.sync.clock_model import JUMP_S, ClockModel, Measurement
+from fusion_center.sync.state import SyncState
 from protocol.codec.encoding import SAMPLE_RATE
-from protocol.messages.packet import Stamp
+from protocol.messages.packet import TIMELINE, Stamp
 
 SHORTEST_ROUND_S = 4.0
-LONGEST_ROUND_S = 64.0  # the promptest of more is prompter, but the crystals wander meanwhile
+LONGEST_ROUND_S = 64.0  # more messages give tighter bounds, but the crystals wander meanwhile
 ROUND_SHARE = 0.6  # of the time so far: the first rounds must show the drift soon
-FEWEST_TRIPS = 3  # each way, to judge their scatter
+FEWEST_MESSAGES = 3  # each way, to estimate their scatter
 FLOOR_S = 25e-6  # of a round's error: whole samples, and the node's own reading of its count
-FIRST_SCATTER_S = 100e-6  # a busy board hands its samples over unevenly
-JUMP_S = 0.04  # an offset this far beyond what a trip allows is no drift
+FIRST_JITTER_S = 100e-6  # a busy board hands its samples over unevenly
+
+JUMP_WAIT_S = 3.0  # a clock that jumped waits this long for the others to show the same jump
+JUMP_QUORUM = 2  # nodes, for a jump of the timeline: none moves it alone
+JUMP_SLACK = 0.25  # of a jump: by so much more, two nodes may differ and still show the same
+STEP_Z = 5.0  # an innovation with this z-score, twice running, is a step and not the network
+LEAST_STEP_S = 1e-3  # a smaller step may be the machine's load, and is left for the sound to find
+CONFIRMED_S = 4.0  # a clock that fitted a sound this lately is right, whatever the network says
 
 
-@dataclass(frozen=True)
-class Reading:
-    time_s: float
-    offset_s: float
-    error_s: float
-    span_s: float
+class TimeTransfer:
+    """Updates the clock model from all the nodes' stamps."""
+
+    def __init__(self) -> None:
+        self.confirmed_s: dict[str, float] = {}  # when each node's arrival last fitted a sound
+        self._peers: dict[str, _Peer] = {}
+
+    def forget(self, name: str) -> None:
+        self._peers.pop(name, None)
+        self.confirmed_s.pop(name, None)
+
+    def has_jumped(self, model: ClockModel, name: str) -> bool:
+        """Whether the node's clock has jumped, going by most of the nodes that share it."""
+        return bool(self._common_jump_s(model.nodes_on(model.clocks[name])))
+
+    def add(self, state: SyncState, name: str, stamp: Stamp, now_s: float) -> None:
+        """Take the stamp of a packet that came now."""
+        model, clock, sent_s = state.model, stamp.clock, stamp.sent / SAMPLE_RATE
+        if model.clocks.get(name) != clock:
+            self._attach(state, name, stamp, now_s)
+        if clock == TIMELINE:
+            return
+        peer = self._peers.setdefault(name, _Peer(now_s))
+        peer.add(stamp, now_s, model.time_of(clock, sent_s) + model.filter["delay", name] - sent_s)
+        if peer.jump_s:
+            self._follow_jump(state, name, stamp, now_s)
+        elif peer.is_round_over:
+            model.advance(now_s)
+            self._update(model, name, now_s)
+
+    def _attach(self, state: SyncState, name: str, stamp: Stamp, now_s: float) -> None:
+        self.forget(name)
+        offset_s = 0.0 if stamp.clock == TIMELINE else now_s - stamp.sent / SAMPLE_RATE
+        state.model.attach(name, stamp.clock, offset_s, now_s)
+        state.forget_stopped_clocks()
+
+    def _common_jump_s(self, names: list[str], quorum: int = 1) -> float:
+        """The jump that more than half of these nodes show, of those heard lately; else 0."""
+        peers = [self._peers[name] for name in names if name in self._peers]
+        latest_s = max((peer.heard_s for peer in peers), default=0)
+        jumps_s = [peer.jump_s for peer in peers if peer.heard_s > latest_s - DEAD_AFTER_S]
+        middle_s = median_low(jumps_s or [0.0])
+        agreeing = sum(abs(s - middle_s) < JUMP_S + JUMP_SLACK * abs(middle_s) for s in jumps_s)
+        return middle_s if 2 * agreeing > len(jumps_s) and agreeing >= quorum else 0.0
+
+    def _follow_jump(self, state: SyncState, name: str, stamp: Stamp, now_s: float) -> None:
+        """If most of the confirmed clocks jumped alike it was the timeline, and else this clock."""
+        model, confirmed = state.model, list(state.confirmed())
+        waited = now_s - self._peers[name].steady_s > JUMP_WAIT_S
+        if name in confirmed and (jump_s := self._common_jump_s(confirmed, JUMP_QUORUM)):
+            model.shift_timeline(jump_s, now_s)
+            for peer in self._peers.values():
+                peer.start_over()
+                peer.jump_s = peer.jump_s - jump_s if abs(peer.jump_s - jump_s) > JUMP_S else 0.0
+        elif self.has_jumped(model, name) and (waited or name not in confirmed):
+            sharing = model.nodes_on(stamp.clock)
+            model.detach(sharing)
+            del state.scores[stamp.clock]
+            for each in (name, *sharing):
+                self._attach(state, each, stamp, now_s)
+
+    def _update(self, model: ClockModel, name: str, now_s: float) -> None:
+        clock, peer = model.clocks[name], self._peers[name]
+        span_s, last_s = peer.span_s, peer.innovation_s
+        measured = peer.end_round(model.drift(clock))
+        _, innovation_s, std_s = model.innovation(name, measured)
+        peer.learn_jitter(innovation_s, std_s)
+        if abs(innovation_s) > STEP_Z * std_s:
+            peer.start_over()
+            if last_s / innovation_s < 1 / STEP_Z:  # the last round showed nothing like it
+                return
+            lately = now_s - self.confirmed_s.get(name, -math.inf) < CONFIRMED_S
+            if lately or len(model.nodes_on(clock)) > 1:
+                model.filter.add_noise({("delay", name): 2 * innovation_s})
+            elif abs(innovation_s) > LEAST_STEP_S:
+                model.allow_step(clock, 2 * innovation_s, (innovation_s - last_s) / span_s)
+            else:
+                return
+        model.update(name, measured)
 
 
-class _Bound(NamedTuple):
-    time_s: float
-    offset_s: float
-    error_s: float
-
-
-class Exchange:
-    """`jump_s` is how far the latest trips put the offset from where it was expected, or 0."""
+class _Peer:
+    """One node's messages. `jump_s` is how far they put its offset from the expected, or 0."""
 
     def __init__(self, now_s: float) -> None:
-        self.jump_s = self._miss_s = 0.0
-        self.scatter_s = FIRST_SCATTER_S  # of the rounds, beyond what their own trips show
-        self.heard_s = self.fitted_s = now_s
+        self.jump_s = self.innovation_s = 0.0
+        self.heard_s = self.steady_s = now_s
+        self._jitter_s = FIRST_JITTER_S  # between rounds, beyond what their own messages show
         self.start_over()
 
     def start_over(self) -> None:
-        """Forget this round's trips, and go back to short rounds."""
+        """Forget this round's messages, and go back to short rounds."""
         self._round_s, self._age_s = SHORTEST_ROUND_S, 0.0
-        self._ups: list[tuple[float, float]] = []  # each a time, and an offset that is too high
-        self._downs: list[tuple[float, float]] = []  # and too low
-
-    def shift(self, seconds: float) -> None:
-        """The timeline has moved by this much, which explains as much of the jump."""
-        self.start_over()
-        left_s = self.jump_s - seconds
-        self.jump_s = left_s if abs(left_s) > JUMP_S else 0.0
+        self._upper: list[tuple[float, float]] = []  # each a time and a bound on the offset
+        self._lower: list[tuple[float, float]] = []
 
     def add(self, stamp: Stamp, now_s: float, expected_s: float) -> None:
-        """Take the stamp of a packet that came now, when the offset was expected to be this."""
-        self.heard_s = now_s
-        high_s = now_s - stamp.sent / SAMPLE_RATE
-        low_s = -math.inf if stamp.ping_age is None else -stamp.ping_lead / SAMPLE_RATE
-        # A trip may take any time, but never less than none.
-        if high_s < expected_s - JUMP_S:
-            self.jump_s = high_s - expected_s
-        elif low_s > expected_s + JUMP_S:
-            self.jump_s = low_s - expected_s
-        elif stamp.ping_age is not None or self.jump_s < 0:
-            self.jump_s = 0.0
-        if not self.jump_s:
-            self.fitted_s = now_s
-            self._ups.append((now_s, high_s))
+        self.heard_s, upper_s = now_s, now_s - stamp.sent / SAMPLE_RATE
+        lower_s = -math.inf if stamp.ping_age is None else -stamp.ping_lead / SAMPLE_RATE
+        # A message may take any time, but never less than none.
+        if upper_s < expected_s - JUMP_S:
+            self.jump_s = upper_s - expected_s
+        elif lower_s > expected_s + JUMP_S:
+            self.jump_s = lower_s - expected_s
+        elif stamp.ping_age is not None or self.jump_s <= 0:
+            self.jump_s, self.steady_s = 0.0, now_s
+            self._upper.append((now_s, upper_s))
             if stamp.ping_age is not None:
-                pinged_s = (stamp.sent - stamp.ping_age) / SAMPLE_RATE + low_s
-                self._downs.append((pinged_s, low_s))
+                self._lower.append(((stamp.sent - stamp.ping_age) / SAMPLE_RATE + lower_s, lower_s))
 
-    def note(self, miss_s: float, deviation_s: float) -> float:
-        """Learn the scatter from how far a round fell from the expected; give the last one's miss.
+    @property
+    def span_s(self) -> float:
+        return self._upper[-1][0] - self._upper[0][0]
 
-        A step misses alike twice running, and so adds nothing.
-        """
-        last_s, self._miss_s = self._miss_s, miss_s
-        noise_s = 2 * min(abs(miss_s), abs(last_s), abs(miss_s - last_s))
-        unforeseen = noise_s**2 - (2 * deviation_s) ** 2 + self.scatter_s**2
-        self.scatter_s = math.sqrt((self.scatter_s**2 + max(unforeseen, 0)) / 2)
-        return last_s
+    @property
+    def is_round_over(self) -> bool:
+        return len(self._lower) >= FEWEST_MESSAGES and self.span_s >= self._round_s
 
-    def reading(self, drift: float) -> Reading | None:
-        """The round's result once it is over: midway between the two ways' bounds."""
-        if len(self._downs) < FEWEST_TRIPS:
-            return None
-        span_s = self._ups[-1][0] - self._ups[0][0]
-        if span_s < self._round_s:
-            return None
-        up, down = _bound(self._ups, drift, 1), _bound(self._downs, drift, -1)
-        time_s, offset_s = (up.time_s + down.time_s) / 2, (up.offset_s + down.offset_s) / 2
-        error_s = math.hypot(up.error_s, down.error_s) / 2
-        self._ups, self._downs = [], []
-        self._age_s += span_s
-        if error_s > FLOOR_S:
+    def end_round(self, drift: float) -> Measurement:
+        """Midway between the two directions' bounds."""
+        up, down = _tightest(self._upper, drift, 1), _tightest(self._lower, drift, -1)
+        std_s = math.hypot(up.std_s, down.std_s) / 2
+        self._age_s += self.span_s
+        self._upper, self._lower = [], []
+        if std_s > FLOOR_S:
             self._round_s = min(max(ROUND_SHARE * self._age_s, SHORTEST_ROUND_S), LONGEST_ROUND_S)
-        return Reading(time_s, offset_s, math.hypot(error_s, FLOOR_S), span_s)
+        time_s, offset_s = (up.time_s + down.time_s) / 2, (up.offset_s + down.offset_s) / 2
+        return Measurement(time_s, offset_s, math.hypot(std_s, FLOOR_S, self._jitter_s))
+
+    def learn_jitter(self, innovation_s: float, std_s: float) -> None:
+        """A step gives the same innovation twice running, and so adds nothing."""
+        last_s, self.innovation_s = self.innovation_s, innovation_s
+        noise_s = 2 * min(abs(innovation_s), abs(last_s), abs(innovation_s - last_s))
+        unexplained = noise_s**2 - (2 * std_s) ** 2 + self._jitter_s**2
+        self._jitter_s = math.sqrt((self._jitter_s**2 + max(unexplained, 0)) / 2)
 
 
-def _bound(trips: list[tuple[float, float]], drift: float, side: int) -> _Bound:
-    """The promptest trip's time, its offset less the wait it likely had, and the error of that.
-
-    The next promptest trips are spaced by about that wait.
-    """
-    times_s, offsets_s = np.array(trips).T
+def _tightest(bounds: list[tuple[float, float]], drift: float, side: int) -> Measurement:
+    """The least delayed message's bound less its likely wait, which spaces the next ones too."""
+    times_s, offsets_s = np.array(bounds).T
     waits_s = side * (offsets_s - drift * (times_s - times_s[0]))
     order = waits_s.argsort()
-    ranks = np.array([FEWEST_TRIPS - 1, max(len(order) // 4, FEWEST_TRIPS - 1)])
+    ranks = np.array([FEWEST_MESSAGES - 1, max(len(order) // 4, FEWEST_MESSAGES - 1)])
     spacings_s = (waits_s[order[ranks]] - waits_s[order[0]]) / ranks
-    error_s = spacings_s.max() * (1 + FEWEST_TRIPS / len(order))
-    return _Bound(times_s[order[0]], offsets_s[order[0]] - side * spacings_s[1], error_s)
+    std_s = spacings_s.max() * (1 + FEWEST_MESSAGES / len(order))
+    return Measurement(times_s[order[0]], offsets_s[order[0]] - side * spacings_s[1], std_s)

@@ -1,4 +1,4 @@
-"""Accepts the batch solver's best solution, or refuses and says what would help."""
+"""Tests whether a least-squares solution is well determined, and else says what would help."""
 
 import math
 from collections.abc import Callable
@@ -9,153 +9,139 @@ import numpy as np
 
 from fusion_center.tdoa.least_squares import (
     FINAL_SCALE_M,
-    NODE_VALUES,
     OFFSET,
     XYZ,
     Guesses,
-    Normal,
+    NormalEquations,
     Problem,
 )
 from fusion_center.tdoa.observations import SAME_SHARE, Arrivals
-from fusion_center.tdoa.problems import level_ranges, middle_s
 from fusion_center.tdoa.procrustes import without_rigid_motion
 from protocol.arrays import Flags, Floats, centring
 
-FIT_M = 0.03  # an arrival this near to its foretold range fits
-REAL_PLACES = 0.75  # of the places must fit
-MISS_COST = 13.0  # in χ², of one arrival that does not fit
+INLIER_M = 0.03  # the largest residual of an inlier
+REAL_SOURCES = 0.75  # of the sources must have more inliers than unknowns
+OUTLIER_COST = 13.0  # in χ², of one outlier
 RIVAL_COST = 15.0  # in χ²: any other solution must be this much worse
-DIFFERENT_M = 0.1  # two places or solutions nearer than this are one
-LEAST_NOISE_M = 0.004  # however well the arrivals fit
+DIFFERENT_M = 0.1  # two sources or solutions nearer than this are one
+LEAST_NOISE_M = 0.004  # however small the residuals
 
-MORE = "go on at other places, all over the room"
+MORE = "go on at other positions, all over the room"
 
 
 @dataclass(frozen=True)
-class Bar:
-    """What a solution must reach: spare equations, shares of arrivals that fit, and a deviation."""
+class Criteria:
+    """What a solution must reach. Its redundancy is its equations less its unknowns."""
 
-    spare: int
-    fitting: float
-    fitting_at_a_node: float
-    error_m: float
+    redundancy: int
+    inlier_share: float
+    node_inlier_share: float  # at the worst node
 
 
 class NotEnoughError(ValueError):
     """Why the sound so far gives no answer, and what would help."""
 
-    def __init__(self, need: str, misfit: str | None = None) -> None:
+    def __init__(self, need: str, worst_node: str | None = None) -> None:
         super().__init__(need)
-        self.misfit = misfit  # the node that fits worst, if the rest might do without it
+        self.worst_node = worst_node  # if the rest might do without it
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Offsets and drifts add to the straight clocks, at `Arrivals.time_s`."""
+    """Offsets and drifts are corrections to the clock model, at `Arrivals.time_s`."""
 
-    microphones: Floats
-    errors_m: Floats  # of each microphone, as the root of its summed variances
+    microphones: Floats  # (nodes, 3)
+    errors_m: Floats  # each microphone's RMS error within the array's shape
     offsets_s: Floats
     drifts: Floats
     clock_covariance: Floats  # of the offsets and then the drifts, less their means
-    places: Floats  # of the sounds that fitted
+    sources: Floats  # (sources, 3), of those that fitted
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class AcceptanceTest:
+    """Raises `NotEnoughError`: when it is made, if no solution could pass, and in `accept`."""
+
     problem: Problem
-    names: list[str]
-    bar: Bar
-    unknowns: int  # that all places share
-    per_place: int
+    arrivals: Arrivals
+    criteria: Criteria
+    node_unknowns: int  # in all
+    source_unknowns: int  # of each
 
     def __post_init__(self) -> None:
-        if (spare := self._spare(self.problem.heard)) < self.bar.spare:
-            spare_per_place = max(len(self.names) - self.per_place, 1)
-            more = math.ceil((self.bar.spare - spare) / spare_per_place)
+        if (lacking := self.criteria.redundancy - self._redundancy(self.problem.heard)) > 0:
+            more = math.ceil(lacking / max(len(self.arrivals.names) - self.source_unknowns, 1))
             raise NotEnoughError(
-                f"too few places have been heard ({self._distinct.sum()}); speak or clap at "
+                f"too few positions have been heard ({self._distinct.sum()}); speak or clap at "
                 f"{more} more at least"
             )
 
-    def is_fitted_by(self, found: Guesses) -> bool:
-        return bool(self._fits(found).sum() >= self.bar.fitting * self.problem.heard.sum())
+    def has_enough_inliers(self, found: Guesses) -> bool:
+        least = self.criteria.inlier_share * self.problem.heard.sum()
+        return bool(self._inliers(found.take([0])).sum() >= least)
 
     def accept(
-        self,
-        found: Guesses,
-        differs: Callable[[Floats, Floats], bool],
-        arrivals: Arrivals,
-        speed_of_sound: float,
+        self, found: Guesses, distance_m: Callable[[Floats, Floats], float], speed_m_s: float
     ) -> Solution:
-        """The best of ranked guesses, unless it fits badly or one that `differs` fits too."""
-        fits = self._checked_fits(found)
-        costs = self.problem.costs(found)
-        best, *rivals = found.nodes[costs < costs[0] + RIVAL_COST]
-        if any(differs(best, rival) for rival in rivals):
+        """The first of the ranked minima, unless it fits badly or a different one fits too.
+
+        `distance_m` tells how far apart two values of the nodes are.
+        """
+        best, costs = found.take([0]), self.problem.costs(found)
+        inliers = self._checked_inliers(best, costs[0])
+        rivals = found.nodes[costs < costs[0] + RIVAL_COST][1:]
+        if any(distance_m(best.nodes[0], rival) > DIFFERENT_M for rival in rivals):
             raise NotEnoughError(f"two solutions fit the sounds; {MORE}, high and low")
-        return self._solution(found.one(), fits, arrivals, speed_of_sound)
+        return self._solution(best, inliers, speed_m_s)
 
-    def _checked_fits(self, found: Guesses) -> Flags:
-        problem, fits = self.problem, self._fits(found)
-        # A place with no spare equation fits whatever the nodes are; it may be two sounds mixed.
-        real = fits.sum(axis=1, keepdims=True) > self.per_place
-        fits, heard = fits & real, problem.heard & real
-        shares = fits.sum(axis=0) / np.maximum(heard.sum(axis=0), self.per_place + 1)
-        name = self.names[shares.argmin()]
-        fitting = real.mean() >= REAL_PLACES and fits.sum() >= self.bar.fitting * heard.sum()
-        # Each arrival that is set aside is a choice, which may have made a wrong solution fit.
-        choices = problem.costs(found.one())[0] / MISS_COST
-        if not fitting or self._spare(fits) < self.bar.spare + int(choices):
-            lame = name if shares.min() < self.bar.fitting_at_a_node else None
-            raise NotEnoughError(f"the sounds so far fit no one solution; {MORE}", lame)
-        if shares.min() < self.bar.fitting_at_a_node:
-            raise NotEnoughError(f"{name} has heard too little that fits; go on nearer to it", name)
-        return np.asarray(fits)
+    def _checked_inliers(self, best: Guesses, cost: float) -> Flags:
+        criteria, inliers = self.criteria, self._inliers(best)
+        # A source with no redundancy fits whatever the nodes are; it may be two sounds mixed.
+        real = inliers.sum(axis=1, keepdims=True) > self.source_unknowns
+        inliers, heard = inliers & real, self.problem.heard & real
+        shares = inliers.sum(axis=0) / np.maximum(heard.sum(axis=0), self.source_unknowns + 1)
+        poor = shares.min() < criteria.node_inlier_share
+        worst = self.arrivals.names[shares.argmin()] if poor else None
+        fits = real.mean() >= REAL_SOURCES and inliers.sum() >= criteria.inlier_share * heard.sum()
+        # Each outlier that is rejected is a choice, which may have made a wrong solution fit.
+        if not fits or self._redundancy(inliers) < criteria.redundancy + int(cost / OUTLIER_COST):
+            raise NotEnoughError(f"the sounds so far fit no one solution; {MORE}", worst)
+        if worst is not None:
+            raise NotEnoughError(f"{worst} has heard too little that fits; go on near it", worst)
+        return np.asarray(inliers)
 
-    def _solution(
-        self, best: Guesses, fits: Flags, arrivals: Arrivals, speed_of_sound: float
-    ) -> Solution:
-        problem = self.problem
-        noise_m = np.sqrt(np.sum(problem.residuals(best)[0][0, fits] ** 2) / self._spare(fits))
-        information = Normal(problem, best, FINAL_SCALE_M).information()[0]
-        nodes = best.nodes[0]
-        covariance = np.linalg.inv(information).reshape((len(nodes), NODE_VALUES) * 2)
+    def _solution(self, best: Guesses, inliers: Flags, speed_m_s: float) -> Solution:
+        problem, arrivals, nodes = self.problem, self.arrivals, best.nodes[0]
+        information = NormalEquations(problem, best, FINAL_SCALE_M).information()[0]
+        covariance = np.linalg.inv(information).reshape(nodes.shape * 2)
         shape = without_rigid_motion(covariance[:, XYZ, :, XYZ], nodes[:, XYZ])
-        # The weights assumed a deviation of half the scale; the residuals tell the true one.
-        assumed_errors_m = np.sqrt(np.einsum("nini->n", shape))
-        errors_m = assumed_errors_m * max(noise_m, LEAST_NOISE_M) / (FINAL_SCALE_M / 2)
+        # The weights assumed noise of half the scale; the residuals tell the true noise.
+        variance = np.sum(problem.residuals_m(best)[0, inliers] ** 2) / self._redundancy(inliers)
+        noise_ratio = max(np.sqrt(variance), LEAST_NOISE_M) / (FINAL_SCALE_M / 2)
+        errors_m = noise_ratio * np.sqrt(np.einsum("nini->n", shape))
 
         # From metres at the middle of the sounds, to seconds at the arrivals' own time.
-        onward = np.array([[1, arrivals.time_s - middle_s(arrivals)], [0, 1]]) / speed_of_sound
+        onward = np.array([[1, arrivals.time_s - arrivals.middle_s], [0, 1]]) / speed_m_s
         centred = np.kron(onward, centring(len(nodes)))
         clocks = covariance[:, OFFSET:, :, OFFSET:].transpose(1, 0, 3, 2).reshape(centred.shape)
         offsets_s, drifts = (centred @ nodes[:, OFFSET:].T.ravel()).reshape(2, -1)
-        return Solution(
-            microphones=nodes[:, XYZ],
-            errors_m=errors_m,
-            offsets_s=offsets_s,
-            drifts=drifts,
-            clock_covariance=centred @ clocks @ centred.T,
-            places=best.places[0, fits.any(axis=1), XYZ],
-        )
+        sources, clocks = best.sources[0, inliers.any(axis=1), XYZ], centred @ clocks @ centred.T
+        return Solution(nodes[:, XYZ], errors_m, offsets_s, drifts, clocks, sources)
 
-    def _fits(self, found: Guesses) -> Flags:
-        misses_m = np.abs(self.problem.residuals(found.one())[0][0])
-        return np.asarray((misses_m < FIT_M) & self.problem.heard)
+    def _inliers(self, best: Guesses) -> Flags:
+        return np.asarray((abs(self.problem.residuals_m(best)[0]) < INLIER_M) & self.problem.heard)
 
     @cached_property
     def _distinct(self) -> Flags:
-        """A place that was heard before adds no equation."""
-        ranges_m, distinct = level_ranges(self.problem), np.ones(len(self.problem.heard), bool)
+        """A source at a position that was heard before adds no equation."""
+        ranges_m = self.problem.ranges_without_drift_m()
+        distinct = np.ones(len(ranges_m), bool)
         for row in range(1, len(ranges_m)):
             gaps_m = ranges_m[:row][distinct[:row]] - ranges_m[row]
             agreeing = (np.abs(gaps_m[:, None] - gaps_m[..., None]) < DIFFERENT_M).sum(axis=2)
-            shared = np.isfinite(gaps_m).sum(axis=1)
-            distinct[row] = np.all(agreeing.max(axis=1) <= SAME_SHARE * shared)
+            distinct[row] = all(agreeing.max(axis=1) <= SAME_SHARE * np.isfinite(gaps_m).sum(1))
         return distinct
 
-    def _spare(self, used: Flags) -> int:
-        """How many more equations than unknowns these arrivals give."""
-        at_each_place = np.maximum(used.sum(axis=1) - self.per_place, 0)
-        return int(at_each_place @ self._distinct) - self.unknowns
+    def _redundancy(self, used: Flags) -> int:
+        by_source = np.maximum(used.sum(axis=1) - self.source_unknowns, 0)
+        return int(by_source @ self._distinct) - self.node_unknowns

@@ -1,151 +1,193 @@
-"""Robust Gauss–Newton over nodes and places, for many guesses at once. All is in metres.
+"""Robust TDOA least squares: Gauss–Newton with a Cauchy loss, from many starts at once.
 
-A node has (x, y, z, offset, drift), and a place (x, y, z, term). Their residual is
-range + offset + drift · time − distance − term.
+All is in metres. A node has (x, y, z, offset, drift), and a source (x, y, z, emission), the last
+being its unknown time of emission. The residual of a source's arrival at a node is
+
+    range + offset + drift · time − distance − emission.
+
+The loss is minimised by iteratively reweighted least squares. As in bundle adjustment, each step
+eliminates the sources by the Schur complement (Triggs et al. 2000, section 6.1).
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fusion_center.tdoa.multilateration import LONGEST_STEP_M, directions
+from fusion_center.tdoa.observations import Arrivals
 from protocol.arrays import Flags, Floats, Integers
+from protocol.room import MAX_SIDE_M
 
-FINAL_SCALE_M = 0.02  # of Cauchy's loss: twice an arrival's deviation
-WORST_SCALES = 5.0  # an arrival further off costs no more when solutions are compared
-CAUCHY_WEIGHT = 4  # makes that loss a χ² for small residuals
-DAMPING = 1e-4  # of a fitting arrival's weight: keeps a step finite where nothing tells
-PLACE_DAMPING = 10  # times as much, as few arrivals hold a place
+FINAL_SCALE_M = 0.02  # of the Cauchy loss: twice an arrival's standard deviation
+WORST_SCALES = 5.0  # a larger residual costs no more when solutions are compared
+CAUCHY_WEIGHT = 4  # makes the loss a χ² for small residuals
+DAMPING = 1e-4  # Levenberg's, as a share of an inlier's weight: keeps every step finite
+SOURCE_DAMPING = 10  # times as much, as few arrivals constrain a source
+LONGEST_STEP_M = 1.5  # the linearisation holds no further
+NEAREST_M = 1e-3  # so that a point on a microphone has a direction
+BEYOND_M = 0.3  # outside the room: no talker stands there, so such a fit is one of chance
+UNKNOWN_M = 20.0  # the prior standard deviation of an unknown position or offset
 
-# The columns of a node and of a place.
+# The columns of a node and of a source.
 XYZ = slice(3)
 OFFSET, DRIFT, NODE_VALUES = 3, 4, 5
-TERM, PLACE_VALUES = 3, 4
+EMISSION, SOURCE_VALUES = 3, 4
 
 
-@dataclass(frozen=True, eq=False)
-class Guesses:
+def directions(point: Floats, microphones: Floats) -> tuple[Floats, Floats]:
+    """The unit vectors from the microphones to a point, and their distances in metres."""
+    rays = point - microphones
+    distances_m = np.maximum(np.sqrt(np.einsum("...d,...d->...", rays, rays)), NEAREST_M)
+    return rays / distances_m[..., None], distances_m
+
+
+class Guesses(NamedTuple):
+    """Several values of all the unknowns, which the solver improves side by side."""
+
     nodes: Floats  # (guesses, nodes, 5)
-    places: Floats  # (guesses, places, 4)
+    sources: Floats  # (guesses, sources, 4)
 
-    def one(self, guess: int = 0) -> Self:
-        """Where they are ranked, the best by default."""
-        return self.take([guess])
+    def take(self, rows: list[int] | Integers) -> "Guesses":
+        return Guesses(self.nodes[rows], self.sources[rows])
 
-    def take(self, guesses: Sequence[int] | Integers) -> Self:
-        return type(self)(self.nodes[guesses], self.places[guesses])
-
-    @classmethod
-    def join(cls, *parts: Self) -> Self:
-        nodes = np.concatenate([part.nodes for part in parts])
-        return cls(nodes, np.concatenate([part.places for part in parts]))
+    def join(self, *others: "Guesses") -> "Guesses":
+        return Guesses(*map(np.concatenate, zip(self, *others, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Each node's values have a Gaussian prior, and the places lie between `low` and `high`."""
+    """The arrivals as ranges, a Gaussian prior on the nodes, and a box that holds the sources."""
 
-    ranges_m: Floats  # (places, nodes)
-    leads_m: Floats  # a range may as well be this much shorter
-    heard: Flags
-    times_s: Floats
+    ranges_m: Floats  # (sources, nodes)
+    heard: Flags  # (sources, nodes)
+    times_s: Floats  # (sources,)
     prior: Floats  # (nodes, 5)
-    deviations: Floats
-    low: Floats
-    high: Floats
+    prior_stds: Floats | float = UNKNOWN_M
+    leads_m: Floats | float = 0.0  # a range may as well be this much shorter
+    low: Floats | float = -MAX_SIDE_M
+    high: Floats | float = MAX_SIDE_M
 
-    def residuals(self, guesses: Guesses) -> tuple[Floats, Floats]:
-        """`(guesses, places, nodes)`, 0 where nothing was heard; and the rays to the places."""
-        nodes, places = guesses.nodes[:, None], guesses.places[:, :, None]
-        rays, distances_m = directions(places[..., XYZ], nodes[..., XYZ])
+    @classmethod
+    def of(
+        cls, arrivals: Arrivals, speed_m_s: float, microphones: Floats, std_m: float, unknowns: int
+    ) -> Self:
+        """With the microphones known to `std_m`, from sources with more arrivals than unknowns."""
+        shape = len(arrivals.times_s), len(arrivals.names)
+        ranges_m = speed_m_s * np.reshape(arrivals.delays_s, shape)
+        leads_m = speed_m_s * np.reshape(arrivals.leads_s, shape)
+        prior, stds = np.zeros((2, len(microphones), NODE_VALUES))
+        prior[:, XYZ], stds[:, XYZ], stds[:, OFFSET] = microphones, std_m, UNKNOWN_M
+        prior[:, DRIFT] = np.multiply(arrivals.drifts, speed_m_s)
+        stds[:, DRIFT] = np.multiply(arrivals.drift_errors, speed_m_s)
+        heard, times_s = np.isfinite(ranges_m), np.array(arrivals.times_s) - arrivals.middle_s
+        rows = heard.sum(axis=1) > unknowns
+        ranges_m = np.nan_to_num(ranges_m[rows])
+        return cls(ranges_m, heard[rows], times_s[rows], prior, stds, leads_m[rows])
+
+    def within(self, low: Floats, high: Floats) -> Self:
+        """With the sources in or just outside this box. An axis of no extent is held fixed."""
+        return replace(self, low=low - BEYOND_M * (high > low), high=high + BEYOND_M * (high > low))
+
+    def ranges_without_drift_m(self) -> Floats:
+        """With the prior's drifts taken out, and NaN where nothing was heard."""
+        ranges_m = self.ranges_m + np.outer(self.times_s, self.prior[:, DRIFT])
+        return np.where(self.heard, ranges_m, np.nan)
+
+    def linearised(self, guesses: Guesses) -> tuple[Floats, Floats]:
+        """The residuals, and the unit vectors from the nodes to the sources."""
+        nodes, sources = guesses.nodes[:, None], guesses.sources[:, :, None]
+        rays, distances_m = directions(sources[..., XYZ], nodes[..., XYZ])
         timed_m = self.ranges_m + nodes[..., OFFSET] + nodes[..., DRIFT] * self.times_s[:, None]
-        misses_m = timed_m - distances_m - places[..., TERM]
-        lead_fits_better = misses_m > self.leads_m / 2
-        return (misses_m - self.leads_m * lead_fits_better) * self.heard, rays
+        residuals_m = timed_m - distances_m - sources[..., EMISSION]
+        lead_fits_better = residuals_m > self.leads_m / 2
+        return (residuals_m - self.leads_m * lead_fits_better) * self.heard, rays
 
-    def place_costs(self, guesses: Guesses) -> Floats:
-        """Like a χ², `(guesses, places)`."""
-        squares = np.minimum((self.residuals(guesses)[0] / FINAL_SCALE_M) ** 2, WORST_SCALES**2)
+    def residuals_m(self, guesses: Guesses) -> Floats:
+        """`(guesses, sources, nodes)`, and 0 where nothing was heard."""
+        return self.linearised(guesses)[0]
+
+    def source_costs(self, guesses: Guesses, scale_m: float = FINAL_SCALE_M) -> Floats:
+        """The truncated Cauchy loss, `(guesses, sources)`, on the scale of a χ²."""
+        squares = np.minimum((self.residuals_m(guesses) / scale_m) ** 2, WORST_SCALES**2)
         return np.asarray(CAUCHY_WEIGHT * np.log1p(squares).sum(axis=2))
 
     def costs(self, guesses: Guesses) -> Floats:
-        surprise = ((guesses.nodes - self.prior) / self.deviations) ** 2
-        return np.asarray(self.place_costs(guesses).sum(axis=1) + surprise.sum(axis=(1, 2)))
+        """Each guess's loss plus the χ² of its prior."""
+        z_scores = (guesses.nodes - self.prior) / self.prior_stds
+        return np.asarray(self.source_costs(guesses).sum(axis=1) + (z_scores**2).sum(axis=(1, 2)))
 
-    def descend(self, guesses: Guesses, scales_m: Floats, *, places_only: bool = False) -> Guesses:
-        """One step at each scale: a wide one sees the whole, and a narrow one ignores echoes."""
-        guesses = self._with_terms(guesses)
+    def descend(self, guesses: Guesses, scales_m: Floats, *, fix_nodes: bool = False) -> Guesses:
+        """One step at each scale: a wide one has few minima, and a narrow one ignores echoes."""
+        counts, sources = np.maximum(self.heard.sum(axis=-1), 1), guesses.sources.copy()
+        sources[..., EMISSION] += self.residuals_m(guesses).sum(axis=2) / counts
+        guesses = Guesses(guesses.nodes, sources)
         for scale_m in scales_m:
-            normal = Normal(self, guesses, scale_m)
-            node_steps = np.zeros_like(guesses.nodes) if places_only else normal.node_steps()
-            longest_m = np.abs(node_steps[..., :DRIFT]).max(axis=(1, 2), keepdims=True)
-            node_steps *= LONGEST_STEP_M / np.maximum(longest_m, LONGEST_STEP_M)
-            steps = normal.place_steps(node_steps)
-            longest_m = np.abs(steps).max(axis=2, keepdims=True)
-            steps *= LONGEST_STEP_M / np.maximum(longest_m, LONGEST_STEP_M)
-            places = guesses.places + steps
-            places[..., XYZ] = places[..., XYZ].clip(self.low, self.high)
-            guesses = Guesses(guesses.nodes + node_steps, places)
+            guesses = self.step(guesses, scale_m, fix_nodes=fix_nodes)
         return guesses
 
-    def _with_terms(self, guesses: Guesses) -> Guesses:
-        places = guesses.places.copy()
-        places[..., TERM] += self.residuals(guesses)[0].sum(axis=2) / np.maximum(
-            self.heard.sum(axis=-1), 1
-        )
-        return Guesses(guesses.nodes, places)
+    def step(self, guesses: Guesses, scale_m: Floats | float, *, fix_nodes: bool) -> Guesses:
+        """One Gauss–Newton step, with the loss at one scale or at one for each guess."""
+        normal = NormalEquations(self, guesses, scale_m)
+        node_steps = np.zeros_like(guesses.nodes) if fix_nodes else normal.node_steps()
+        node_steps *= _shortening(node_steps[..., :DRIFT], (1, 2))
+        steps = normal.source_steps(node_steps)
+        sources = guesses.sources + steps * _shortening(steps, (2,))
+        sources[..., XYZ] = sources[..., XYZ].clip(self.low, self.high)
+        return Guesses(guesses.nodes + node_steps, sources)
 
 
-class Normal:
-    """The normal equations at one scale. Each place meets only the nodes, so it is eliminated."""
+def _shortening(steps_m: Floats, axes: tuple[int, ...]) -> Floats:
+    longest_m = np.abs(steps_m).max(axis=axes, keepdims=True)
+    return np.asarray(LONGEST_STEP_M / np.maximum(longest_m, LONGEST_STEP_M))
 
-    def __init__(self, problem: Problem, guesses: Guesses, scale_m: float) -> None:
+
+class NormalEquations:
+    """JᵀWJ δ = JᵀW r at one scale. Its block for the sources is diagonal, and is eliminated."""
+
+    def __init__(self, problem: Problem, guesses: Guesses, scale_m: Floats | float) -> None:
         self._problem, self._nodes = problem, guesses.nodes
-        self._residuals, self._rays = problem.residuals(guesses)
-        self._weights = CAUCHY_WEIGHT * problem.heard / (scale_m**2 + self._residuals**2)
-        free = problem.high > problem.low
-        slopes = np.concatenate([self._rays * free, np.ones((*self._weights.shape, 1))], axis=3)
-        self._weighted = slopes * self._weights[..., None]
-        self._damping = DAMPING * CAUCHY_WEIGHT / scale_m**2
-        damping = PLACE_DAMPING * self._damping * np.eye(PLACE_VALUES)
-        self._inverses = np.linalg.inv(self._weighted.mT @ slopes + damping)
-        self._pulls = np.einsum("gpnk,gpn->gpk", self._weighted, self._residuals)
+        self._residuals, self._rays = problem.linearised(guesses)
+        squares_m2 = np.reshape(scale_m, (-1, 1, 1)) ** 2
+        self._weights = CAUCHY_WEIGHT * problem.heard / (squares_m2 + self._residuals**2)
+        self._damping = DAMPING * CAUCHY_WEIGHT / squares_m2
+        free_rays = self._rays * (problem.high > problem.low)
+        jacobian = np.concatenate([free_rays, np.ones((*self._weights.shape, 1))], axis=3)
+        self._weighted = jacobian * self._weights[..., None]
+        damping = SOURCE_DAMPING * self._damping[..., None] * np.eye(SOURCE_VALUES)
+        self._inverses = np.linalg.inv(self._weighted.mT @ jacobian + damping)
+        self._gradients = np.einsum("gsnk,gsn->gsk", self._weighted, self._residuals)
 
     @cached_property
-    def _slopes(self) -> Floats:
-        """Of the foretold range by each node's values, `(guesses, places, nodes, 5)`."""
-        slopes = np.empty((*self._weights.shape, NODE_VALUES))
-        slopes[..., XYZ], slopes[..., OFFSET] = self._rays, 1
-        slopes[..., DRIFT] = self._problem.times_s[:, None]
-        return -slopes
+    def _jacobian(self) -> Floats:
+        """Of the predicted range by each node's values, `(guesses, sources, nodes, 5)`."""
+        jacobian = np.ones((*self._weights.shape, NODE_VALUES))
+        jacobian[..., XYZ], jacobian[..., DRIFT] = self._rays, self._problem.times_s[:, None]
+        return -jacobian
 
     def information(self) -> Floats:
-        """Of the nodes' values, `(guesses, 5 · nodes, 5 · nodes)`, whatever the places are."""
-        slopes, (guesses, _, nodes) = self._slopes, self._weights.shape
+        """The Schur complement: the nodes' inverse covariance, `(guesses, 5 nodes, 5 nodes)`."""
+        jacobian, (guesses, _, nodes) = self._jacobian, self._weights.shape
         size = NODE_VALUES * nodes
-        shared = -self._weighted @ self._inverses @ self._weighted.mT
-        shared[..., range(nodes), range(nodes)] += self._weights
-        flat = slopes.reshape(guesses, -1, 1, size)
-        turned = (shared.repeat(NODE_VALUES, axis=3) * flat).transpose(0, 2, 1, 3)
-        matrix = (slopes.transpose(0, 2, 3, 1) @ turned).reshape(guesses, size, size)
-        return np.asarray(matrix + np.diag(self._problem.deviations.ravel() ** -2))
+        reduced = -self._weighted @ self._inverses @ self._weighted.mT
+        reduced[..., range(nodes), range(nodes)] += self._weights
+        right = reduced.repeat(NODE_VALUES, axis=3) * jacobian.reshape(guesses, -1, 1, size)
+        matrix = (jacobian.transpose(0, 2, 3, 1) @ right.swapaxes(1, 2)).reshape(-1, size, size)
+        return np.asarray(matrix + np.eye(size) / np.ravel(self._problem.prior_stds) ** 2)
 
     def node_steps(self) -> Floats:
-        problem = self._problem
-        absorbed = (self._weighted @ (self._inverses @ self._pulls[..., None]))[..., 0]
-        pulls = np.einsum("gpnk,gpn->gnk", self._slopes, self._weights * self._residuals - absorbed)
-        pulls -= (self._nodes - problem.prior) / problem.deviations**2
-        matrix = self.information()
-        matrix += self._damping * np.eye(matrix.shape[1])
-        steps = np.linalg.solve(matrix, pulls.reshape(len(pulls), -1, 1))
-        return np.asarray(steps.reshape(pulls.shape))
+        absorbed = (self._weighted @ (self._inverses @ self._gradients[..., None]))[..., 0]
+        left = self._weights * self._residuals - absorbed
+        gradients = np.einsum("gsnk,gsn->gnk", self._jacobian, left)
+        gradients -= (self._nodes - self._problem.prior) / self._problem.prior_stds**2
+        matrix = self.information() + self._damping * np.eye(gradients[0].size)
+        steps = np.linalg.solve(matrix, gradients.reshape(len(gradients), -1, 1))
+        return np.asarray(steps.reshape(gradients.shape))
 
-    def place_steps(self, node_steps: Floats) -> Floats:
-        pulls = self._pulls
+    def source_steps(self, node_steps: Floats) -> Floats:
+        """By back-substitution."""
+        gradients = self._gradients
         if node_steps.any():
-            moved = np.einsum("gpnk,gnk->gpn", self._slopes, node_steps)
-            pulls = pulls - np.einsum("gpnk,gpn->gpk", self._weighted, moved)
-        return np.asarray((self._inverses @ pulls[..., None])[..., 0])
+            moved = np.einsum("gsnk,gnk->gsn", self._jacobian, node_steps)
+            gradients = gradients - np.einsum("gsnk,gsn->gsk", self._weighted, moved)
+        return np.asarray((self._inverses @ gradients[..., None])[..., 0])

@@ -1,42 +1,71 @@
-"""Gathers the sounds by the place that they came from, with no idea yet where that is."""
+"""Clusters sounds by their TDOAs, so that each source position gives one row of arrival times."""
 
 import warnings
 from collections import deque
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import compress, islice
-from typing import NamedTuple, Self
+from typing import Protocol, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from fusion_center.sync.clock_model import ClockModel
-from fusion_center.tdoa.onset_alignment import Sound
 from protocol.arrays import Floats
 
-MOST_PLACES = 100  # bounds the memory, and the solver's time
-MOST_SOUNDS = 16  # of a place: its first, and its latest
+MOST_CLUSTERS = 100  # bounds the memory, and the solver's time
+MOST_SOUNDS = 16  # of a cluster: its first, and its latest
 OLDEST_S = 480.0  # in longer, the crystals wander by centimetres
-SAME_PLACE_S = 0.25e-3  # between two sounds' arrivals: a head's sway, and not a step
+SAME_POSITION_S = 0.25e-3  # between two sounds' TDOAs: a head's sway, and not a step
 SAME_SHARE = 0.7  # of the nodes; the rest may have picked an echo
 SAME_CLAP_S = 0.05e-3  # for two claps: under 2 cm
-FEWEST_STILL = 4  # sounds, before a place tells the drifts: fewer may be neighbours by chance
-MOST_SLACK_S = 2 * SAME_PLACE_S  # however long the clocks had to drift between the two
-DRIFT_SLACK = 1.5  # deviations
+FEWEST_STILL = 4  # sounds, before a cluster tells the drifts: fewer may be neighbours by chance
+MOST_SLACK_S = 2 * SAME_POSITION_S  # however long the clocks had to drift between the two
+DRIFT_SLACK = 1.5  # standard deviations
 FEWEST_SHARED = 3  # nodes, for two sounds to be compared
-TELLING_COUNTS = (2, 4, 8)  # of a place's sounds: at these, it is worth solving again
+MILESTONES = (2, 4, 8)  # of a cluster's size: at these, it is worth solving again
 POLISH_ROUNDS = 3
 SHORTEST_SPAN_S = 1.5  # between two sounds, for their slope to be more than sway
-WALK_SHARE = 0.4  # of the places have a clap or several sounds; with fewer, it is a walk
-LEAD_SHARE = 0.2  # of a place's sounds show a true faint peak; a chance one does not come again
-LOOK_BACK = 3  # places: a cough from elsewhere does not end a stay
-SWAY_S = 60e-6  # of one sound's arrivals about its place's
-LEAST_DRIFT = 0.3e-6  # the deviation of a drift that is taken to be constant
+WALK_SHARE = 0.4  # of the clusters have a clap or several sounds; with fewer, it is a walk
+LEAD_SHARE = 0.2  # of a cluster's sounds show a true faint peak; a chance one does not come again
+LOOK_BACK = 3  # clusters: a cough from elsewhere does not end one
+SWAY_S = 60e-6  # the standard deviation of one sound's arrivals about its cluster's
+LEAST_DRIFT = 0.3e-6  # the standard deviation of a drift that is taken to be constant
+
+
+class Clocks(Protocol):
+    """A model of the nodes' clocks, such as `sync.clock_model.ClockModel`."""
+
+    time_s: float
+    clocks: dict[str, int]
+
+    def offset_s(self, clock: int, time_s: float) -> float: ...
+
+    def drift_stds(self, names: Sequence[str]) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """One sound: node `names[i]` heard it at one of `candidates_s[i]` on `clocks[i]`.
+
+    The first candidate is the likeliest, and all share an unknown term. `time_s` is rough.
+    """
+
+    time_s: float
+    names: tuple[str, ...]
+    clocks: tuple[int, ...]
+    candidates_s: Floats
+    is_clap: bool = False
+
+    def without(self, names: Collection[str]) -> Self:
+        kept = [name not in names for name in self.names]
+        left, clocks = tuple(compress(self.names, kept)), tuple(compress(self.clocks, kept))
+        return replace(self, names=left, clocks=clocks, candidates_s=self.candidates_s[kept])
 
 
 class Arrivals(BaseModel):
-    """For each place and node, when its sound came by straight clocks; NaN where it did not.
+    """Arrival times by source position and node, on the modelled clocks; NaN where unheard.
 
-    Each row has an unknown term of its own. A node's true time is its straight clock's, plus an
+    Each row has an unknown time of emission. A node's true time is its modelled one, plus an
     unknown offset, plus a drift that is near `drifts` times the seconds since `time_s`.
     """
 
@@ -49,156 +78,141 @@ class Arrivals(BaseModel):
     leads_s: list[list[float]]  # how much earlier a fainter peak came, which may be the direct one
     drifts: list[float]
     drift_errors: list[float]
-    one_clock_s: list[float]  # the offsets, should all the nodes prove to share one count
-    is_walk: bool = False  # most places were passed through, so their rows are rougher
+    one_clock_s: list[float]  # the offsets, should all the nodes prove to share one clock
+    is_walk: bool = False  # the source was mostly moving, so the rows are noisier
+
+    @property
+    def middle_s(self) -> float:
+        return float(np.mean(self.times_s or [0]))
 
     def without(self, name: str) -> Self:
-        kept = [each != name for each in self.names]
-        lists = {
-            key: list(compress(getattr(self, key), kept))
-            for key in ("names", "drifts", "drift_errors", "one_clock_s")
-        }
-        tables = {
-            key: [list(compress(row, kept)) for row in getattr(self, key)]
-            for key in ("delays_s", "leads_s")
-        }
-        return self.model_copy(update=lists | tables)
-
-
-class _Stay(NamedTuple):
-    """The sounds of one place: when each was made, and `(sounds, nodes)` when it arrived."""
-
-    times_s: Floats
-    table: Floats
-
-    def levelled(self, drifts: Floats) -> Floats:
-        """The table with these drifts taken out, and each row's unknown term by median polish."""
-        table = self.table + np.outer(self.times_s - self.times_s.mean(), drifts)
-        table -= _median(table, axis=1)
-        for _ in range(POLISH_ROUNDS):
-            table -= _median(table - _median(table, axis=0), axis=1)
-        return table
+        by_node = ("names", "delays_s", "leads_s", "drifts", "drift_errors", "one_clock_s")
+        column = self.names.index(name)
+        rest = {key: np.delete(getattr(self, key), column, axis=-1).tolist() for key in by_node}
+        return self.model_copy(update=rest)
 
 
 class ObservationClusters:
+    """The recent observations, grouped by source position, though no position is known yet."""
+
     def __init__(self) -> None:
-        self.changes = 0  # grows when a place is new, or is heard again and so becomes sure
-        self._places: deque[list[Sound]] = deque(maxlen=MOST_PLACES)
+        self.changes = 0  # grows when a cluster is new, or is heard again and so becomes sure
+        self._clusters: deque[list[Observation]] = deque(maxlen=MOST_CLUSTERS)
 
     def clear(self) -> None:
-        self._places.clear()
+        self._clusters.clear()
 
-    def add(self, sound: Sound, model: ClockModel) -> None:
-        while self._places and self._places[0][-1].time_s < sound.time_s - OLDEST_S:
-            self._places.popleft()
-        for place in islice(reversed(self._places), LOOK_BACK):
-            if any(_is_same_place(sound, earlier, model) for earlier in place[-2:]):
-                place.append(sound)
-                self.changes += len(place) in TELLING_COUNTS
-                if len(place) > MOST_SOUNDS:
-                    del place[1]
+    def add(self, sound: Observation, model: Clocks) -> None:
+        while self._clusters and self._clusters[0][-1].time_s < sound.time_s - OLDEST_S:
+            self._clusters.popleft()
+        for cluster in islice(reversed(self._clusters), LOOK_BACK):
+            if any(_is_same_position(sound, earlier, model) for earlier in cluster[-2:]):
+                cluster.append(sound)
+                self.changes += len(cluster) in MILESTONES
+                if len(cluster) > MOST_SOUNDS:
+                    del cluster[1]
                 return
-        self._places.append([sound])
+        self._clusters.append([sound])
         self.changes += 1
 
     def forget(self, names: Collection[str]) -> None:
         """These nodes no longer stand where they heard the sounds."""
-        for place in self._places:
-            place[:] = [sound.without(names) for sound in place]
+        for cluster in self._clusters:
+            cluster[:] = [sound.without(names) for sound in cluster]
 
-    def best_heard(self, model: ClockModel, names: Sequence[str]) -> list[str]:
-        """Those that heard at least half as many sounds as the best, the best first."""
-        table = _table([sound for place in self._places for sound in place], model, names)
+    def best_heard(self, model: Clocks, names: Sequence[str]) -> list[str]:
+        """The nodes that heard at least half as many sounds as the best, the best first."""
+        table = _table([sound for cluster in self._clusters for sound in cluster], model, names)
         counts = np.isfinite(table).sum(axis=0)
         order = np.argsort(-counts, kind="stable").tolist()
         return [names[index] for index in order if 2 * counts[index] >= counts.max()]
 
-    def arrivals(
-        self, model: ClockModel, names: Sequence[str], most: int = MOST_PLACES
-    ) -> Arrivals:
-        """The latest places, each summed up in one row, on the clocks as `model` has them."""
-        sure = [place for place in self._places if len(place) > 1 or place[0].is_clap]
-        is_walk = len(sure) < WALK_SHARE * len(self._places)
-        # Between stays, a lone sound is often two places mixed.
-        is_seated = sum(len(place) > 1 for place in sure) >= WALK_SHARE * len(self._places)
-        places = (sure if is_seated else list(self._places))[-most:]
-        stays = [
-            _Stay(np.array([sound.time_s for sound in place]), _table(place, model, names))
-            for place in places
-        ]
-        drifts, errors = _drifts(stays, _drift_errors(model, names))
+    def arrivals(self, model: Clocks, names: Sequence[str], most: int = MOST_CLUSTERS) -> Arrivals:
+        """The latest clusters, each summed up in one row, on the clocks as `model` has them."""
+        sure = [cluster for cluster in self._clusters if len(cluster) > 1 or cluster[0].is_clap]
+        # Between two seats, a lone sound is often both mixed.
+        is_seated = sum(len(cluster) > 1 for cluster in sure) >= WALK_SHARE * len(self._clusters)
+        clusters = (sure if is_seated else list(self._clusters))[-most:]
+        times_s = [np.array([sound.time_s for sound in cluster]) for cluster in clusters]
+        tables = [(t, _table(c, model, names)) for t, c in zip(times_s, clusters, strict=True)]
+        drifts, stds = _drifts(tables, _drift_stds(model, names))
         offsets_s = [model.offset_s(model.clocks[name], model.time_s) for name in names]
         return Arrivals(
             names=list(names),
             time_s=model.time_s,
-            times_s=[stay.times_s.mean() for stay in stays],
-            delays_s=[_median(stay.levelled(drifts), axis=0)[0].tolist() for stay in stays],
-            leads_s=[[_lead_s(place, name) for name in names] for place in places],
+            times_s=[each.mean() for each in times_s],
+            delays_s=[_median(_polished(*each, drifts), axis=0)[0].tolist() for each in tables],
+            leads_s=[[_lead_s(cluster, name) for name in names] for cluster in clusters],
             drifts=drifts.tolist(),
-            drift_errors=errors.tolist(),
+            drift_errors=stds.tolist(),
             one_clock_s=[offsets_s[0] - offset_s for offset_s in offsets_s],
-            is_walk=is_walk,
+            is_walk=len(sure) < WALK_SHARE * len(self._clusters),
         )
 
 
-def _table(sounds: Sequence[Sound], model: ClockModel, names: Sequence[str]) -> Floats:
+def _table(sounds: Sequence[Observation], model: Clocks, names: Sequence[str]) -> Floats:
+    """The likeliest arrivals, `(sounds, nodes)`."""
     table = np.full((len(sounds), len(names)), np.nan)
     for row, sound in zip(table, sounds, strict=True):
-        for name, clock, choices_s in zip(sound.names, sound.clocks, sound.choices_s, strict=True):
+        for name, clock, own_s in zip(sound.names, sound.clocks, sound.candidates_s, strict=True):
             if name in names and model.clocks.get(name) == clock:
-                row[names.index(name)] = choices_s[0] + model.offset_s(clock, sound.time_s)
+                row[names.index(name)] = own_s[0] + model.offset_s(clock, sound.time_s)
     return table
 
 
-def _lead_s(sounds: Sequence[Sound], name: str) -> float:
+def _polished(times_s: Floats, table: Floats, drifts: Floats | float = 0.0) -> Floats:
+    """The table less these drifts, and less each row's emission time by Tukey's median polish."""
+    table = table + np.outer(times_s - times_s.mean(), drifts)
+    table -= _median(table, axis=1)
+    for _ in range(POLISH_ROUNDS):
+        table -= _median(table - _median(table, axis=0), axis=1)
+    return table
+
+
+def _lead_s(sounds: Sequence[Observation], name: str) -> float:
     """Of the earlier peak that recurs in these sounds at a node; 0 for none."""
-    choices_s = [own.choices_s[own.names.index(name)] for own in sounds if name in own.names]
-    leads_s = np.array([own[0] - each for own in choices_s for each in own if each < own[0]] or [0])
+    peaks_s = [own.candidates_s[own.names.index(name)] for own in sounds if name in own.names]
+    leads_s = np.array([own[0] - each for own in peaks_s for each in own if each < own[0]] or [0])
     alike = np.count_nonzero(np.abs(leads_s[:, None] - leads_s) < SWAY_S, axis=1)
-    if alike.max() < max(LEAD_SHARE * len(choices_s), 1 if sounds[0].is_clap else 2):
-        return 0.0
-    return float(leads_s[alike == alike.max()].max())
+    recurs = alike.max() >= max(LEAD_SHARE * len(peaks_s), 1 if sounds[0].is_clap else 2)
+    return float(leads_s[alike == alike.max()].max()) if recurs else 0.0
 
 
-def _drift_errors(model: ClockModel, names: Sequence[str]) -> Floats:
-    return np.sqrt(np.abs(model.drift_covariance(names).diagonal()) + LEAST_DRIFT**2)
+def _drift_stds(model: Clocks, names: Sequence[str]) -> Floats:
+    return np.asarray(np.hypot(model.drift_stds(names), LEAST_DRIFT))
 
 
-def _is_same_place(sound: Sound, earlier: Sound, model: ClockModel) -> bool:
+def _is_same_position(sound: Observation, earlier: Observation, model: Clocks) -> bool:
     names = [name for name in sound.names if name in earlier.names]
     gaps_s = np.diff(_table([earlier, sound], model, names), axis=0)[0]
     if np.count_nonzero(np.isfinite(gaps_s)) < FEWEST_SHARED:
         return False
-    drifted_s = DRIFT_SLACK * _drift_errors(model, names) * (sound.time_s - earlier.time_s)
-    slack_s = np.minimum(SAME_PLACE_S + drifted_s, MOST_SLACK_S)
+    drifted_s = DRIFT_SLACK * _drift_stds(model, names) * (sound.time_s - earlier.time_s)
+    slack_s = np.minimum(SAME_POSITION_S + drifted_s, MOST_SLACK_S)
     if sound.is_clap or earlier.is_clap:  # it is exact, and its neighbour may be a step away
-        slack_s = np.full(len(names), SAME_CLAP_S)
-    near = np.abs(gaps_s - np.nanmedian(gaps_s)) < slack_s
-    return bool(near.mean() > SAME_SHARE)
+        slack_s[:] = SAME_CLAP_S
+    return bool(np.mean(np.abs(gaps_s - np.nanmedian(gaps_s)) < slack_s) > SAME_SHARE)
 
 
 def _median(table: Floats, axis: int) -> Floats:
-    with warnings.catch_warnings(action="ignore"):  # of a node that never heard a place
+    with warnings.catch_warnings(action="ignore"):  # of a node that never heard a cluster
         return np.asarray(np.nanmedian(table, axis=axis, keepdims=True))
 
 
-def _drifts(stays: Sequence[_Stay], errors: Floats) -> tuple[Floats, Floats]:
-    """The drifts that make still sources stand still, and their deviations, from a prior of 0."""
-    slopes, weights = [], np.zeros(len(errors))
-    for stay in stays:
-        if len(stay.times_s) >= FEWEST_STILL:
-            level, (first, second) = (
-                stay.levelled(0 * errors),
-                np.triu_indices(len(stay.times_s), 1),
-            )
-            spans_s = (stay.times_s[second] - stay.times_s[first])[:, None]
-            own = (level[second] - level[first]) / np.maximum(spans_s, SHORTEST_SPAN_S)
-            slopes.append(own[spans_s[:, 0] >= SHORTEST_SPAN_S])
+def _drifts(tables: Sequence[tuple[Floats, Floats]], stds: Floats) -> tuple[Floats, Floats]:
+    """The drifts that make still sources stand still, and their standard deviations.
+
+    The Theil–Sen slope, as a cluster may hold a neighbour or an echo, shrunk to a prior of 0.
+    """
+    slopes, weights = [np.full((1, len(stds)), np.nan)], np.zeros(len(stds))
+    for times_s, table in tables:
+        if len(times_s) >= FEWEST_STILL:
+            level_s, (first, second) = _polished(times_s, table), np.triu_indices(len(table), 1)
+            spans_s = times_s[second] - times_s[first]
+            apart = spans_s >= SHORTEST_SPAN_S
+            slopes.append((level_s[second] - level_s[first])[apart] / spans_s[apart, None])
             # By the usual span, so that one late sound lends no false precision.
-            weights += np.isfinite(level).sum(axis=0) * (np.median(spans_s) / 2 / SWAY_S) ** 2
-    if not slopes:
-        return np.zeros(len(errors)), errors
-    # The median over all pairs of sounds: a stay may hold a neighbouring place, or an echo.
+            weights += np.isfinite(level_s).sum(axis=0) * (np.median(spans_s) / 2 / SWAY_S) ** 2
     drifts = -_median(np.vstack(slopes), axis=0)[0]
     weights *= np.isfinite(drifts)
-    return np.nan_to_num(drifts) * weights / (weights + errors**-2), (weights + errors**-2) ** -0.5
+    return np.nan_to_num(drifts) * weights / (weights + stds**-2), (weights + stds**-2) ** -0.5

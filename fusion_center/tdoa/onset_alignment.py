@@ -1,123 +1,92 @@
-"""A sound's arrival at each node by that node's own clock, and what its onsets alone can tell."""
+"""Coarse delays between channels, by cross-correlating the onsets that their packets mark."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
-from itertools import compress
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 
 from fusion_center.stages import Window
-from protocol.arrays import Floats
+from protocol.arrays import Complexes, Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.codec.tiling import CLEAR_RISE, OnsetTiling
 
 INSTANT_FRAMES = 3  # that hold one instant
-PEAK_FRAMES = 2  # on each side of a match, that belong to it
+PEAK_FRAMES = 2  # on each side of a correlation peak, that belong to it
 LEAST_RISE = float(OnsetTiling.levels[1])
 CLAP_BANDS = 0.55  # of the bands rise at once in a clap; in 99 blocks of speech in 100, fewer do
-MOST_SHIFT_S = 0.28  # between two sound cards' delays; under half the time between quick claps
-RHYTHM = 1.6  # a match no better than this against another shift may be the next beat
-SOME_ALIKE = 0.12  # the least correlation of two recordings that overlap in part
-MATCH_DEVIATIONS = 5.0  # of that correlation over all shifts
-TOGETHER = 0.85  # a rhythm matches at many shifts: no shift wins if it comes this near to the best
-ALIKE = 0.3  # the correlation of two channels' onsets when they hear one sound
-
-
-@dataclass(frozen=True, eq=False)
-class Sound:
-    """Node `names[i]` heard it at one of `choices_s[i]` on `clocks[i]`, most likely the first.
-
-    Those times share an unknown term. `time_s` is on the timeline, and rough.
-    """
-
-    time_s: float
-    names: tuple[str, ...]
-    clocks: tuple[int, ...]
-    choices_s: Floats
-    is_clap: bool = False
-
-    def without(self, names: Collection[str]) -> Self:
-        kept = [name not in names for name in self.names]
-        left, clocks = tuple(compress(self.names, kept)), tuple(compress(self.clocks, kept))
-        return replace(self, names=left, clocks=clocks, choices_s=self.choices_s[kept])
+MOST_DELAY_S = 0.28  # between two sound cards; under half the time between quick claps
+ONE_SOUND = 0.3  # the least correlation of two channels' onsets when they hear one sound
+PEAK_RATIO = 1.6  # a peak no higher than this over the next may be another beat of a rhythm
+OVERLAP = 0.12  # the least correlation of two recordings that overlap in part
+PEAK_Z = 5.0  # the least z-score of their peak, over all lags
+ZERO_LAG_SHARE = 0.85  # a rhythm matches at many lags: zero wins if it comes this near to the best
 
 
 def is_clap(window: Window) -> bool:
     """Whether most channels rise in most bands at one instant, each at its own."""
     shares = []
-    for rises in _rises(window, CLEAR_RISE).values():
-        spans = np.lib.stride_tricks.sliding_window_view(rises, INSTANT_FRAMES, axis=0)
+    for onsets in _onsets(window, CLEAR_RISE).values():
+        spans = np.lib.stride_tricks.sliding_window_view(onsets, INSTANT_FRAMES, axis=0)
         shares.append(spans.any(axis=2).mean(axis=1).max())
     return bool(shares) and bool(np.median(shares) > CLAP_BANDS)
 
 
 def rough_delays(window: Window) -> dict[int, float]:
-    """How much later each channel's onsets come than the busiest one's, to about 10 ms.
+    """By channel, how many seconds later its onsets come than the busiest one's, to about 10 ms.
 
-    Phases tell a delay only within a frame; this tells which frame.
+    GCC tells a delay only within a frame; this tells which frame.
     """
-    rises = _rises(window, LEAST_RISE)
-    if not rises:
-        return {}
-    hop_s = window.encoding.hop_samples / SAMPLE_RATE
-    reach = int(MOST_SHIFT_S / hop_s) + 1
-    busiest = max(rises.values(), key=np.count_nonzero)
-    padded = np.pad(busiest, ((reach, reach), (0, 0)))
-    shifted = np.lib.stride_tricks.sliding_window_view(padded, window.frames, axis=0)[::-1]
-    delays_s = {}
-    for channel, own in rises.items():
-        shared = np.einsum("sbt,tb->s", shifted, own)
-        top = _top(shared)
-        own_peak = range(max(top - PEAK_FRAMES, 0), min(top + PEAK_FRAMES + 1, len(shared)))
-        rival = np.delete(shared, own_peak).max()
-        if shared[top] > max(ALIKE * _most_shared(own, busiest), RHYTHM * rival):
-            delays_s[channel] = (top - reach + _lean(shared, top)) * hop_s
-    return delays_s
+
+    def unrivalled(correlation: Floats, peak: int) -> int | None:
+        rival = correlation[abs(np.arange(len(correlation)) - peak) > PEAK_FRAMES].max()
+        return peak if correlation[peak] > max(ONE_SOUND, PEAK_RATIO * rival) else None
+
+    reach = int(MOST_DELAY_S * SAMPLE_RATE / window.encoding.hop_samples) + 1
+    return _delays_s(window, reach, unrivalled, remove_mean=False)
 
 
 def rough_starts(window: Window) -> dict[int, float]:
-    """When each channel began against the busiest, however far apart, where its onsets tell."""
-    rises = _rises(window, LEAST_RISE)
-    if not rises:
-        return {}
-    size, hop_s = 2 * window.frames, window.encoding.hop_samples / SAMPLE_RATE
-    busiest = max(rises.values(), key=np.count_nonzero)
-    reference = np.fft.rfft(busiest - busiest.mean(axis=0), size, axis=0)
-    starts_s = {}
-    for channel, own in rises.items():
-        spectra = np.fft.rfft(own - own.mean(axis=0), size, axis=0)
-        shared = np.fft.fftshift(np.fft.irfft(np.sum(reference * spectra.conj(), axis=1), size))
-        top, unshifted = _top(shared), window.frames - PEAK_FRAMES
-        together = shared[unshifted : unshifted + 2 * PEAK_FRAMES + 1]
-        if together.max() > TOGETHER * shared[top]:
-            top = unshifted + int(together.argmax())
-        least = max(MATCH_DEVIATIONS * shared.std(), SOME_ALIKE * _most_shared(own, busiest))
-        if shared[top] > least:
-            starts_s[channel] = (top - window.frames + _lean(shared, top)) * hop_s
-    return starts_s
+    """By channel, how many seconds after the busiest one its recording began, if it can be told."""
+
+    def significant(correlation: Floats, peak: int) -> int | None:
+        near_zero = window.frames + np.arange(-PEAK_FRAMES, PEAK_FRAMES + 1)
+        if correlation[near_zero].max() > ZERO_LAG_SHARE * correlation[peak]:
+            peak = near_zero[correlation[near_zero].argmax()]
+        return peak if correlation[peak] > max(OVERLAP, PEAK_Z * correlation.std()) else None
+
+    delays_s = _delays_s(window, window.frames, significant, remove_mean=True)
+    return {channel: -delay_s for channel, delay_s in delays_s.items()}
 
 
-def _top(shared: Floats) -> int:
-    """The best shift that has a neighbour on each side."""
-    return int(shared[1:-1].argmax()) + 1
+def _delays_s(
+    window: Window, reach: int, choose: Callable[[Floats, int], int | None], *, remove_mean: bool
+) -> dict[int, float]:
+    """Correlate each channel with the busiest, over ± `reach` frames.
+
+    `choose` gets the normalised correlation and its highest peak, and gives the peak to use.
+    """
+    onsets, size, delays_s = _onsets(window, LEAST_RISE), window.frames + reach, {}
+
+    def spectra(own: Floats) -> Complexes:
+        return np.fft.rfft(own - remove_mean * own.mean(axis=0), size, axis=0)
+
+    busiest = max(onsets.values(), key=np.count_nonzero, default=np.zeros((1, 1)))
+    reference = spectra(busiest).conj()
+    for channel, own in onsets.items():
+        circular = np.fft.irfft(np.sum(spectra(own) * reference, axis=1), size)
+        counts = circular[np.arange(-reach, reach + 1)].round(3)  # so that equal counts tie
+        peak = choose(counts / np.sqrt(own.sum() * busiest.sum()), int(counts[1:-1].argmax()) + 1)
+        if peak is not None:
+            around = counts[peak - 1 : peak + 2] - np.median(counts)
+            lag = peak - reach + (around[2] - around[0]) / max(np.abs(around).sum(), 1)  # centroid
+            delays_s[channel] = float(lag) * window.encoding.hop_samples / SAMPLE_RATE
+    return delays_s
 
 
-def _most_shared(one: Floats, other: Floats) -> float:
-    return float(np.sqrt(one.sum() * other.sum()))
-
-
-def _lean(shared: Floats, top: int) -> float:
-    """Where between the frames a peak lies."""
-    around = shared[top - 1 : top + 2] - np.median(shared)
-    return float((around[2] - around[0]) / max(np.abs(around).sum(), 1))
-
-
-def _rises(window: Window, level: float) -> Mapping[int, Floats]:
+def _onsets(window: Window, level: float) -> dict[int, Floats]:
     """1 for each tile `(frames, bands)` that rose to this level, by channel."""
-    rises = {}
+    onsets: dict[int, Floats] = {}
     for channel, tiles in window.tiles.items():
         if len(risen := tiles.numbers[tiles.levels >= level]):
-            rises[channel] = np.zeros((window.frames, window.encoding.bands), np.float32)
-            rises[channel].flat[risen] = 1
-    return rises
+            onsets[channel] = np.zeros((window.frames, window.encoding.bands), np.float32)
+            onsets[channel].flat[risen] = 1
+    return onsets

@@ -1,4 +1,4 @@
-"""Sound tells a shape, but not where it stands or which way round: rough places tell that."""
+"""Orthogonal Procrustes analysis: compares shapes, which sound tells only up to a rigid motion."""
 
 import numpy as np
 
@@ -6,32 +6,31 @@ from protocol.arrays import Floats
 
 
 def motion(points: Floats, targets: Floats, hand: int | None = None) -> tuple[Floats, Floats]:
-    """The turn and shift that bring `points @ turn + shift` nearest to the targets.
+    """The rotation and shift that bring `points @ rotation + shift` nearest to the targets.
 
-    `hand` is the turn's determinant: −1 mirrors, and None takes the better.
+    By the SVD (Schönemann 1966). `hand` is the determinant: −1 mirrors, and None takes the better.
     """
-    shared = (points - points.mean(axis=0)).T @ (targets - targets.mean(axis=0))
-    left, _, right = np.linalg.svd(shared)
+    left, _, right = np.linalg.svd((points - points.mean(axis=0)).T @ targets)
     if hand is not None:
         left[:, -1] *= hand * np.sign(np.linalg.det(left @ right))
-    turn = left @ right
-    return turn, targets.mean(axis=0) - points.mean(axis=0) @ turn
+    return left @ right, targets.mean(axis=0) - points.mean(axis=0) @ left @ right
 
 
 def fitted(points: Floats, targets: Floats) -> Floats:
-    turn, shift = motion(points, targets)
-    return np.asarray(points @ turn + shift)
+    """The points `(points, 3)`, moved rigidly onto the targets and mirrored if that fits better."""
+    rotation, shift = motion(points, targets)
+    return np.asarray(points @ rotation + shift)
 
 
 def largest_move_m(points: Floats, targets: Floats) -> float:
-    """How far two shapes differ at their worst point, however each stands."""
+    """How far two shapes differ at their worst point, after that fit."""
     return float(np.linalg.norm(fitted(points, targets) - targets, axis=1).max())
 
 
 def without_rigid_motion(covariance: Floats, points: Floats) -> Floats:
-    """Of the shape alone, from that of the points, `(points, 3, points, 3)`."""
-    turns = [np.cross(axis, points - points.mean(axis=0)) for axis in np.eye(3)]
+    """The covariance of the shape alone, from that of the points, `(points, 3, points, 3)`."""
+    rotations = [np.cross(axis, points - points.mean(axis=0)) for axis in np.eye(3)]
     shifts = [np.broadcast_to(axis, points.shape) for axis in np.eye(3)]
-    rigid = np.reshape(turns + shifts, (6, -1)).T
+    rigid = np.reshape(rotations + shifts, (6, -1)).T
     rest = np.eye(points.size) - rigid @ np.linalg.pinv(rigid)
     return np.asarray(rest @ covariance.reshape(rest.shape) @ rest).reshape(covariance.shape)

@@ -113,12 +113,12 @@ def _save(
     if fault:
         raise InputError(f"{fault} The shape alone is kept in {out}.")
     if as_json:
-        about = {"framed": found.is_framed, "places": len(found.places), "table": str(out)}
+        about = {"framed": found.is_framed, "places": len(found.sources), "table": str(out)}
         emit({"type": "summary", "microphones": rows, **about, "plot": str(plot)})
     else:
         for row in rows:
             print("{id}: x {x:.3f}, y {y:.3f}, z {z:.3f} m, ±{error_m:.3f} m".format_map(row))
-        print(f"From {len(found.places)} positions. The table is {out}, and the plot {plot}.")
+        print(f"From {len(found.sources)} positions. The table is {out}, and the plot {plot}.")
     if found.is_framed:
         log.info("The errors are within the shape; its frame is as good as the rough positions.")
     else:

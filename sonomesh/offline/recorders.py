@@ -9,9 +9,8 @@ import numpy as np
 
 from fusion_center.jitter_buffer import JitterBuffer
 from fusion_center.stages import Estimate
-from fusion_center.sync.calibration import from_solution
 from fusion_center.sync.clock_model import ClockModel
-from fusion_center.sync.clock_offsets import find_clocks
+from fusion_center.sync.clock_offsets import find_clocks, from_solution
 from fusion_center.sync.state import SyncState
 from fusion_center.tdoa.acceptance import NotEnoughError
 from fusion_center.tdoa.observations import OLDEST_S, ObservationClusters

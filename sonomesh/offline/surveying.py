@@ -1,4 +1,4 @@
-"""A survey's answer: the microphones' shape from the sound, and its frame from rough places."""
+"""A survey: the array's shape from the sound, and its frame by Procrustes on rough positions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fusion_center.localization.array_geometry import spreads_m
+from fusion_center.localization.array_geometry import Plane, spreads_m
 from fusion_center.survey.microphones import find_microphones
 from fusion_center.tdoa.acceptance import NotEnoughError
 from fusion_center.tdoa.observations import Arrivals
@@ -20,9 +20,9 @@ from sonomesh.offline.resampling import Channel
 from sonomesh.presets import Preset
 
 MICROPHONES = (5, 32)  # fewer leave no spare equation, and more take minutes
-ROUGH_M = 0.25  # the deviation of a place that was guessed by eye
+ROUGH_M = 0.25  # the standard deviation of a position that was guessed by eye
 WORST_ROUGH_M = 1.0
-MIRROR_MARGIN = 6.0  # in χ², for the rough places to tell a shape from its mirror image
+MIRROR_MARGIN = 6.0  # in χ², for the rough positions to tell a shape from its mirror image
 HANDS_M = 1.3  # the height given to the claps, where nothing fixes the frame
 CORNER_M = 0.5  # and then the least x and y
 
@@ -37,30 +37,26 @@ class Survey:
         names: One for each channel.
         microphones: Positions `(channels, 3)`, in metres.
         errors_m: The standard deviation of each within the array's shape, `(channels,)`.
-        places: The positions of the sounds, `(sounds, 3)`.
+        sources: The positions of the sounds, `(sounds, 3)`.
         is_framed: If false, the positions may be rotated, shifted or mirrored against the room.
     """
 
     names: tuple[str, ...]
     microphones: Floats
     errors_m: Floats
-    places: Floats
+    sources: Floats
     is_framed: bool = False
 
     @classmethod
     def of(cls, arrivals: Arrivals, speed_of_sound: float, rough: Rough) -> Self:
         """From arrival times, or `NotEnoughError`. The sounds lie level, and longest along x."""
-        start = (
-            np.array([rough[n] for n in arrivals.names])
-            if rough.keys() >= set(arrivals.names)
-            else None
-        )
+        known = [rough[name] for name in arrivals.names if name in rough]
+        start = np.array(known) if len(known) == len(arrivals.names) else None
         found = find_microphones(arrivals, speed_of_sound, start)
-        centre = found.places.mean(axis=0)
-        turn = np.linalg.svd(found.places - centre, full_matrices=False)[2].T
-        x, y, _ = ((found.microphones - centre) @ turn).min(axis=0)
-        survey = cls(tuple(arrivals.names), found.microphones, found.errors_m, found.places)
-        return survey._moved(turn, np.array([CORNER_M - x, CORNER_M - y, HANDS_M]) - centre @ turn)
+        centre, axes, _ = Plane.fit(found.sources)
+        x, y, _ = ((found.microphones - centre) @ axes.T).min(axis=0)
+        survey = cls(tuple(arrivals.names), found.microphones, found.errors_m, found.sources)
+        return survey._moved(axes.T, (CORNER_M - x, CORNER_M - y, HANDS_M) - axes @ centre)
 
     def framed(self, rough: Rough, room: Point | None) -> Self:
         """Rotated, shifted and perhaps mirrored to fit rough positions `(3,)`, given by name."""
@@ -69,40 +65,35 @@ class Survey:
         rows = [self.names.index(name) for name in rough]
         targets = np.array(list(rough.values()))
         hands = [self._moved(*motion(self.microphones[rows], targets, hand)) for hand in (1, -1)]
-        costs = [each._misfit(rows, targets, room) for each in hands]
+        costs = [each._cost(rows, targets, room) for each in hands]
         best = hands[int(np.argmin(costs))]
-        misses_m = np.linalg.norm(best.microphones[rows] - targets, axis=1)
-        if misses_m.max() > WORST_ROUGH_M:
+        residuals_m = np.linalg.norm(best.microphones[rows] - targets, axis=1)
+        if residuals_m.max() > WORST_ROUGH_M:
             raise InputError(
-                f"The rough place of {list(rough)[misses_m.argmax()]} is {misses_m.max():.1f} m "
-                "from where the sound puts it: check the rough places, and their ids."
+                f"The rough position of {list(rough)[residuals_m.argmax()]} is "
+                f"{residuals_m.max():.1f} m from where the sound puts it: check it, and its id."
             )
         if np.ptp(costs) < MIRROR_MARGIN:
             raise InputError(
-                "The rough places fit the microphones' mirror image as well: give one more, of a "
-                "microphone well above or below the others."
+                "The rough positions fit the mirror image as well: give one more, of "
+                "a microphone well above or below the others."
             )
         return replace(best._inside(room), is_framed=True)
 
-    def _moved(self, turn: Floats, shift: Floats) -> Self:
-        return replace(
-            self, microphones=self.microphones @ turn + shift, places=self.places @ turn + shift
-        )
+    def _moved(self, rotation: Floats, shift: Floats) -> Self:
+        microphones, sources = self.microphones @ rotation + shift, self.sources @ rotation + shift
+        return replace(self, microphones=microphones, sources=sources)
 
-    def _misfit(self, rows: list[int], targets: Floats, room: Point | None) -> float:
-        """To the rough places, and by what would lie outside the room or under the floor."""
+    def _cost(self, rows: list[int], targets: Floats, room: Point | None) -> float:
+        """A χ² of the rough positions, and of what lies outside the room or under the floor."""
         low, high = ((0, 0, 0), room) if room else ((-np.inf, -np.inf, 0), np.inf)
-        outside = [
-            np.sum((each - each.clip(low, high)) ** 2, axis=1)
-            for each in (self.microphones, self.places)
-        ]
-        squares = (
-            np.sum((self.microphones[rows] - targets) ** 2) + outside[0].sum() + outside[1].mean()
-        )
+        squares = np.sum((self.microphones[rows] - targets) ** 2)
+        squares += np.sum((self.microphones - self.microphones.clip(low, high)) ** 2)
+        squares += np.sum((self.sources - self.sources.clip(low, high)) ** 2) / len(self.sources)
         return float(squares / ROUGH_M**2)
 
     def _inside(self, room: Point | None) -> Self:
-        """Rough places may leave one on a wall just beyond it; the shape stays as it is."""
+        """Rough positions may leave one on a wall just beyond it; the shape stays as it is."""
         if room is None:
             return self
         under, over = -self.microphones.min(axis=0), self.microphones.max(axis=0) - room
@@ -117,7 +108,7 @@ class Survey:
 def check_survey(
     names: Sequence[str], rough: Rough, room: Point | None, height: float | None = None
 ) -> None:
-    """Refuse, before anyone claps, what no claps could mend."""
+    """Refuse, before anyone claps, what no claps could correct."""
     fewest, most = MICROPHONES
     if not fewest <= len(names) <= most:
         raise InputError(
@@ -125,13 +116,12 @@ def check_survey(
         )
     if strangers := [name for name in rough if name not in names]:
         raise InputError(f"There is no microphone {strangers[0]}: use the ids {', '.join(names)}.")
-    Layout((), np.empty((0, 3)), room)  # for its checks: a rough place may lie beyond a wall
-    Layout(tuple(rough), np.array([*rough.values()]))
-    if (rough or room or height) and (
-        len(rough) < 3 or spreads_m(np.array([*rough.values()]))[1] < ROUGH_M
-    ):
+    Layout((), np.empty((0, 3)), room)  # for its checks: a rough position may lie beyond a wall
+    positions = np.array([*rough.values()])
+    Layout(tuple(rough), positions)
+    if (rough or room or height) and (len(rough) < 3 or spreads_m(positions)[1] < ROUGH_M):
         raise InputError(
-            "Sound cannot tell where the room lies: give the rough places of three microphones "
+            "Sound cannot tell where the room lies: give the rough positions of three microphones "
             "that are not on one line, or better of four at different heights."
         )
 
@@ -148,9 +138,9 @@ def survey_channels(
         tuple(names), np.zeros((len(names), 3)), None, None, temperature_c, frozenset(names)
     )
     need = None
-    for places, lock in Recorders(channels, layout, preset).observations():
+    for clusters, state in Recorders(channels, layout, preset).observations():
         try:
-            return Survey.of(places.arrivals(lock.model, names), layout.speed_of_sound, rough)
+            return Survey.of(clusters.arrivals(state.model, names), layout.speed_of_sound, rough)
         except NotEnoughError as error:
             need = error
     raise InputError(f"The recording is not enough for a survey: {need}.")

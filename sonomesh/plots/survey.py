@@ -14,14 +14,14 @@ SIGMAS = 2  # the circles' radius, in standard deviations
 
 def survey_figure(survey: Survey, room: Point | None) -> Figure:
     """From above and from the side, to scale."""
-    points = np.vstack([survey.microphones, survey.places, *([(0, 0, 0), room] if room else ())])
+    points = np.vstack([survey.microphones, survey.sources, *([(0, 0, 0), room] if room else ())])
     low, high = points.min(axis=0) - 0.4, points.max(axis=0) + 0.4
     x_m, y_m, z_m = high - low
     height = float(np.clip(6.4 * (y_m + z_m) / x_m + 1.4, 4, 12))
     figure = Figure(figsize=(7.2, height), dpi=110, layout=ConstrainedLayoutEngine(w_pad=0.15))
     above, side = figure.subplots(2, 1, sharex=True, height_ratios=(y_m, z_m))
     for axes, up in ((above, 1), (side, 2)):
-        axes.plot(*survey.places[:, [0, up]].T, ".", color="0.65", label="sounds")
+        axes.plot(*survey.sources[:, [0, up]].T, ".", color="0.65", label="sounds")
         axes.plot(*survey.microphones[:, [0, up]].T, "+", color=COLOUR, label="microphones, ±2σ")
         for name, position, error_m in zip(
             survey.names, survey.microphones, survey.errors_m, strict=True

@@ -66,13 +66,13 @@ def test_claps_give_the_shape_and_rough_places_the_frame(claps):
     assert np.abs(fitted(found.microphones, MICROPHONES) - MICROPHONES).max() < 0.01
     rough = {found.names[row]: ROUGH[row] for row in range(5)}
     assert np.linalg.norm(found.framed(rough, ROOM).microphones - MICROPHONES, axis=1).max() < 0.35
-    with pytest.raises(sonomesh.InputError, match="rough place of channel 1"):
+    with pytest.raises(sonomesh.InputError, match="rough position of channel 1"):
         found.framed(rough | {"channel 1": ROUGH[1] + 3 * np.eye(3)[2]}, None)
     with pytest.raises(sonomesh.InputError, match="mirror image"):
         found.framed(
             {name: place + 9 * np.eye(3)[2] for name, place in list(rough.items())[:3]}, None
         )
-    with pytest.raises(sonomesh.InputError, match="too few places"):
+    with pytest.raises(sonomesh.InputError, match="too few positions"):
         sonomesh.survey(claps[:, :200_000], 48_000)
 
 
@@ -214,6 +214,6 @@ def test_a_live_site_with_nothing_known_is_surveyed_and_then_finds_its_talker(tm
         found = positions()
     assert "that is enough" in survey.errors
     assert load_site(site / "before-surveyed.toml").layout().unplaced == set(names[5:])
-    # The frame is only as good as the rough places, so the talker is scored in the survey's own.
+    # The frame is only as good as the rough positions, so the talker is scored in the survey's own.
     turn, shift = motion(load_site(site).layout().microphones, MICROPHONES)
     assert np.mean(np.linalg.norm(found @ turn + shift - PLACES[0], axis=1) < 0.1) >= 0.9

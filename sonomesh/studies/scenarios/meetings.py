@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import signal
 
-from fusion_center.tdoa.multilateration import directions
+from fusion_center.tdoa.least_squares import directions
 from node.selection.onsets import FADE
 from protocol.arrays import Floats
 from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE

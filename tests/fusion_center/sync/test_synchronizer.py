@@ -4,17 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support.free_field import LAYOUT, MICROPHONES, SOURCE, bursts, error_m, heard
 
-from fusion_center.sync.acoustic_update import Hypothesis
-from fusion_center.sync.kalman import Gaussian
-from fusion_center.sync.network_update import Network
-from fusion_center.sync.state import SyncState
+from fusion_center.sync.acoustic_update import Hypothesis, geometry_stds
+from fusion_center.sync.state import MEMORY_SOUNDS, SyncState
 from fusion_center.sync.storage import Calibration
-from fusion_center.tdoa.multilateration import multilaterate
-from fusion_center.tdoa.onset_alignment import Sound
+from fusion_center.sync.two_way_time import TimeTransfer
+from fusion_center.tdoa.observations import Observation
 from protocol.messages.packet import Stamp
 from simulator.scene.clocks import ClockFault, Clocks
 from simulator.sound_cards import FreeCard
@@ -25,14 +21,14 @@ HANDS = np.array([3.0, 2.0, 1.2])
 ELSEWHERE = np.array([4.6, 1.2, 1.7])
 
 
-def claps(count, place=HANDS):
+def claps(count, position=HANDS):
     seconds = np.arange(count * 30_000) % 30_000 / 48_000 - 0.2
     noise = np.random.default_rng(count).normal(0, 0.3, len(seconds))
-    return heard(noise * (seconds > 0) * np.exp(-np.abs(seconds) / 0.005), place)
+    return heard(noise * (seconds > 0) * np.exp(-np.abs(seconds) / 0.005), position)
 
 
-def talk(mesh, seconds, place=SOURCE):
-    return list(mesh.play(heard(bursts(seconds, mesh.sample), place)))
+def talk(mesh, seconds, position=SOURCE):
+    return list(mesh.play(heard(bursts(seconds, mesh.sample), position)))
 
 
 def mesh_of(link=WIFI, faults=(), seed=0, **clocks):
@@ -55,13 +51,13 @@ def calibrated(count=7, **options):
     return mesh
 
 
-def errors_m(estimates, place=SOURCE):
-    return [error_m(source, place) for estimate in estimates for source in estimate.sources]
+def errors_m(estimates, position=SOURCE):
+    return [error_m(source, position) for estimate in estimates for source in estimate.sources]
 
 
-def assert_in_step(mesh, estimates, place=SOURCE):
-    assert len(errors_m(estimates[-3:], place)) == 3
-    assert max(errors_m(estimates[-3:], place)) < 0.06
+def assert_synchronized(mesh, estimates, position=SOURCE):
+    assert len(errors_m(estimates[-3:], position)) == 3
+    assert max(errors_m(estimates[-3:], position)) < 0.06
     assert len(mesh.clock_times_s()) == 8
     assert np.std(mesh.clock_times_s()) < 80e-6
 
@@ -80,9 +76,9 @@ def test_uncalibrated_clocks_give_no_position_and_talk_is_not_taken_for_claps():
 
 
 @pytest.mark.parametrize("delay_s", [0.02, 0.2])
-def test_claps_lock_the_clocks_within_the_budget(delay_s):
+def test_claps_synchronize_the_clocks_within_the_budget(delay_s):
     mesh = calibrated(12, delay_s=delay_s)
-    assert_in_step(mesh, talk(mesh, 4))
+    assert_synchronized(mesh, talk(mesh, 4))
     drifts_ppm = [mesh.center.synchronizer.clocks()[name].drift_ppm for name in LAYOUT.names]
     true_ppm = [1e6 * (c.count_at(10**6) - c.count_at(0)) / 10**6 - 1e6 for c in mesh.cards]
     assert np.std(np.subtract(drifts_ppm, true_ppm)) < 8 < np.std(true_ppm)
@@ -93,7 +89,7 @@ def test_a_stray_clap_from_elsewhere_does_not_spoil_the_calibration():
     mesh = mesh_of()
     mesh.center.calibrate(HANDS)
     list(mesh.play(np.hstack([claps(2, ELSEWHERE), claps(7)])))
-    assert_in_step(mesh, talk(mesh, 3))
+    assert_synchronized(mesh, talk(mesh, 3))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +100,7 @@ def test_a_fault_of_one_card_heals_and_misleads_no_position(fault):
     mesh = calibrated(faults=[{"microphone": 3, "at_s": 7, **fault}])
     estimates = talk(mesh, 13)
     assert max(errors_m(estimates[2:])) < 0.1
-    assert_in_step(mesh, estimates)
+    assert_synchronized(mesh, estimates)
 
 
 @pytest.mark.parametrize("outage", ["suspend", "restart"])
@@ -113,7 +109,7 @@ def test_positions_return_at_once_after_an_outage_of_the_fusion_center(outage):
     talk(mesh, 6)
     getattr(mesh, outage)(3)
     assert not talk(mesh, 3)
-    assert_in_step(mesh, talk(mesh, 4, ELSEWHERE), ELSEWHERE)
+    assert_synchronized(mesh, talk(mesh, 4, ELSEWHERE), ELSEWHERE)
 
 
 @pytest.mark.parametrize("same_delays", [True, False])
@@ -128,13 +124,13 @@ def test_stored_delays_serve_after_a_power_cut_unless_they_are_stale(same_delays
     estimates = talk(mesh, 12)
     assert "stored calibration" in estimates[2].note
     if same_delays:
-        assert_in_step(mesh, estimates)
+        assert_synchronized(mesh, estimates)
     else:
         assert not errors_m(estimates)
         assert "stale" in estimates[-1].note
 
 
-def test_a_calibration_at_the_wrong_place_is_noticed():
+def test_a_calibration_at_the_wrong_position_is_noticed():
     mesh = mesh_of()
     mesh.center.calibrate(HANDS + np.array([2, 2, 1]))
     list(mesh.play(claps(7)))
@@ -147,34 +143,7 @@ def test_a_node_that_was_moved_is_learned_anew():
     moved = MICROPHONES.copy()
     moved[0] = [5.5, 0.4, 2.2]
     mesh.center.change(replace(LAYOUT, microphones=moved), mesh.center.method)
-    assert_in_step(mesh, list(mesh.play(heard(bursts(7), microphones=moved))))
-
-
-@given(st.integers(0, 10_000))
-def test_the_filter_agrees_with_the_dense_equations(seed):
-    random = np.random.default_rng(seed)
-    root, rows, values = (
-        random.normal(size=(5, 5)),
-        random.normal(size=(3, 5)),
-        random.normal(size=3),
-    )
-    prior, mean, noise = root @ root.T + np.eye(5), random.normal(size=5), np.diag([0.1, 1, 2])
-    state = Gaussian({("x", n): n for n in range(5)}, mean, prior)
-    state.update(rows, values, noise)
-    posterior = np.linalg.inv(np.linalg.inv(prior) + rows.T @ np.linalg.inv(noise) @ rows)
-    evidence = np.linalg.solve(prior, mean) + rows.T @ np.linalg.solve(noise, values)
-    np.testing.assert_allclose(state.covariance, posterior, atol=1e-9)
-    np.testing.assert_allclose(state.mean, posterior @ evidence, atol=1e-9)
-
-
-def test_a_place_is_found_despite_one_wrong_arrival():
-    random = np.random.default_rng(0)
-    found = 0
-    for point in random.uniform((1, 1, 1), (5, 4, 2), (50, 3)):
-        ranges_m = np.linalg.norm(MICROPHONES - point, axis=1) + 1000
-        ranges_m[random.integers(8)] += random.uniform(0.5, 3)
-        found += np.linalg.norm(multilaterate(MICROPHONES, ranges_m, LAYOUT, None) - point) < 0.03
-    assert found >= 46
+    assert_synchronized(mesh, list(mesh.play(heard(bursts(7), microphones=moved))))
 
 
 def test_the_study_sums_up_its_row():
@@ -186,7 +155,7 @@ def test_the_study_sums_up_its_row():
     assert row["hit_rate"] > 0.8 < row["hit_rate_shared_clock"]
 
 
-def test_a_restart_just_after_the_claps_is_mended_by_a_still_talker():
+def test_a_restart_just_after_the_claps_is_corrected_by_a_still_talker():
     mesh = calibrated(6)
     mesh.restart(12)
     talk(mesh, 12)
@@ -194,45 +163,55 @@ def test_a_restart_just_after_the_claps_is_mended_by_a_still_talker():
     assert max(errors_m(estimates)) < 0.2
 
 
-def test_sound_from_enough_places_locks_the_clocks_with_no_calibration():
+def test_sound_from_enough_positions_synchronizes_the_clocks_with_no_calibration():
     mesh, notes = mesh_of(), []
-    for place in np.random.default_rng(1).uniform((1, 1, 1), (5, 4, 2), (7, 3)):
-        estimates = talk(mesh, 2.4, place)
+    for position in np.random.default_rng(1).uniform((1, 1, 1), (5, 4, 2), (7, 3)):
+        estimates = talk(mesh, 2.4, position)
         notes += [estimate.note for estimate in estimates]
     assert any("more at least" in note for note in filter(None, notes))
-    assert_in_step(mesh, talk(mesh, 3))
+    assert_synchronized(mesh, talk(mesh, 3))
 
 
-def test_cards_that_miss_and_then_reopen_leave_nothing_behind():
-    lock, network = SyncState(), Network()
+def test_cards_that_do_not_fit_and_then_reopen_leave_nothing_behind():
+    state, network = SyncState(), TimeTransfer()
     for clock in range(1, 50):
-        network.take(lock, "a", Stamp(clock), 0.0)
-        lock.vouch_for([clock])
-        sound = Sound(0.0, ("a",), (clock,), np.zeros((1, 1)))
-        lock.accept(sound, Hypothesis(lock.model.state, np.array([False]), np.ones(1), True, 0.0))
-    assert [list(kept) for kept in vars(lock).values() if isinstance(kept, dict)] == [[49], [49]]
+        network.add(state, "a", Stamp(clock), 0.0)
+        state.confirm(["a"])
+        sound = Observation(0.0, ("a",), (clock,), np.zeros((1, 1)))
+        state.accept(
+            sound, Hypothesis(state.model.filter, np.array([False]), np.ones(1), True, 0.0)
+        )
+    assert [list(kept) for kept in vars(state).values() if isinstance(kept, dict)] == [[49], [49]]
 
 
-def test_a_new_place_that_barely_fits_moves_no_clock_until_it_is_heard_again():
+def test_a_new_position_that_barely_fits_moves_no_clock_until_it_is_heard_again():
     mesh = calibrated()
     talk(mesh, 3)
-    lock, names = mesh.center.synchronizer.state, LAYOUT.names[:7]
-    clocks, time_s = tuple(lock.model.clocks[name] for name in names), lock.model.time_s
+    state, names = mesh.center.synchronizer.state, LAYOUT.names[:7]
+    clocks, time_s = tuple(state.model.clocks[name] for name in names), state.model.time_s
     arrivals_s = np.linalg.norm(MICROPHONES[:7] - ELSEWHERE, axis=1) / LAYOUT.speed_of_sound
     arrivals_s[2] += 0.003  # an echo
-    before_s = lock.model.offsets_s(clocks, time_s)
-    sound = Sound(time_s, tuple(names), clocks, (arrivals_s - before_s)[:, None])
-    assert lock.follow(sound, LAYOUT, names).is_near(ELSEWHERE)
-    np.testing.assert_array_equal(lock.model.offsets_s(clocks, time_s), before_s)
-    assert lock.follow(sound, LAYOUT, names).is_new_place
-    assert not lock.follow(sound, LAYOUT, names).is_new_place
+    before_s = state.model.offsets_s(clocks, time_s)
+    sound = Observation(time_s, tuple(names), clocks, (arrivals_s - before_s)[:, None])
+    assert state.update(sound, LAYOUT, names).is_near(ELSEWHERE)
+    np.testing.assert_array_equal(state.model.offsets_s(clocks, time_s), before_s)
+    assert state.update(sound, LAYOUT, names).is_new_position
+    assert not state.update(sound, LAYOUT, names).is_new_position
 
 
-def test_fading_is_a_step_of_a_process_that_returns_to_its_prior():
-    root, mean = np.random.default_rng(0).normal(size=(3, 3)), np.array([1.0, 2, 3])
-    state = Gaussian({("x", n): n for n in range(3)}, mean.copy(), root @ root.T)
-    state.fade({("x", 1): 2.0}, kept=0.6)
-    step = np.diag([1, 0.6, 1])
-    np.testing.assert_allclose(state.mean, step @ mean)
-    noise = np.diag([0, 4 * (1 - 0.6**2), 0])
-    np.testing.assert_allclose(state.covariance, step @ root @ root.T @ step + noise)
+def test_the_learned_geometry_fades_only_once_the_memory_is_full():
+    state = SyncState()
+    state.model.attach("a", 1, 0, 0)
+    for key, std in geometry_stds(state.model).items():
+        state.model.filter.reset(key, 0.01, std / 10)
+    sound = Observation(0.0, ("a",), (1,), np.zeros((1, 1)))
+    found = Hypothesis(state.model.filter, np.array([True]), np.zeros(1), False, 0.0)
+    offset_s = state.model.offset_s(1, 0)
+    for _ in range(MEMORY_SOUNDS):
+        state.accept(sound, found)
+    state.accept(sound, found, learn=False)
+    assert state.model.filter["x", "a"] == 0.01
+    for _ in range(MEMORY_SOUNDS):
+        state.accept(sound, found)
+    assert state.model.filter["x", "a"] == pytest.approx(0.01 / np.e, rel=0.01)
+    assert state.model.offset_s(1, 0) == offset_s
