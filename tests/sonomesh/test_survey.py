@@ -82,7 +82,7 @@ def test_claps_give_the_shape_and_rough_places_the_frame(claps):
         (np.zeros((9000, 8)), {}, r"\(9000, 8\).*\(channels, samples\)"),
         ([[1], [1, 2]], {}, "rows of equal length"),
         (np.ones((8, 10), np.int16), {}, "no sound of any microphone"),
-        (np.ones((8, 10)), {"rough": ROUGH}, "a dict of places"),
+        (np.ones((8, 10)), {"rough": ROUGH}, "a dict of positions"),
         (np.ones((8, 10)), {"rough": dict(enumerate(ROUGH[:, :2]))}, "x, y and z"),
         (np.ones((8, 10)), {"rough": dict(enumerate(ROUGH * np.nan))}, "NaN"),
         (np.ones((8, 10)), {"rough": dict(enumerate(ROUGH)), "room": (6, 5)}, "three sides"),
