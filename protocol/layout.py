@@ -53,7 +53,7 @@ class Layout:
         object.__setattr__(self, "microphones", positions)
         self._check_settings()
         self._check_list()
-        if not len(self.known_places):
+        if not len(self.known_positions):
             return
         if self.room is None:
             self._check_scale()
@@ -63,18 +63,18 @@ class Layout:
 
     def sufficient(self) -> Self:
         """This layout, or an `InputError` if it has too few microphones for a position."""
-        if (count := len(self.known_places)) < self.nodes_needed:
+        if (count := len(self.known_positions)) < self.nodes_needed:
             raise MicrophoneError(
                 f"Too few microphones ({count}): use at least 4, or 3 and give the source's height."
             )
         return self
 
-    def places_of(self, names: Iterable[str]) -> Floats:
+    def positions_of(self, names: Iterable[str]) -> Floats:
         """The positions of these microphones, `(names, 3)` in metres."""
         return self.microphones[[self.names.index(name) for name in names]]
 
     @property
-    def known_places(self) -> Floats:
+    def known_positions(self) -> Floats:
         """The positions of all but the `unplaced`, `(microphones, 3)` in metres."""
         return self.microphones[self._placed]
 
@@ -86,7 +86,7 @@ class Layout:
     @cached_property
     def region(self) -> Region:
         """Where a source may be: in the room, or else near the microphones; at any given height."""
-        positions = self.known_places if self._placed else np.zeros((1, 3))
+        positions = self.known_positions if self._placed else np.zeros((1, 3))
         whole = (
             Room.of(self.room).region if self.room else Region.around(positions, SEARCH_MARGIN_M)
         )
@@ -142,7 +142,7 @@ class Layout:
                 raise MicrophoneError(
                     f"{uses} microphones are called {name}: give each its own name."
                 )
-        finite = np.isfinite(self.known_places).all(axis=1)
+        finite = np.isfinite(self.known_positions).all(axis=1)
         if not finite.all():
             raise MicrophoneError(
                 f"{self._located(finite.argmin())} has NaN or infinity in its position: "
@@ -150,8 +150,8 @@ class Layout:
             )
 
     def _check_scale(self) -> None:
-        reach = np.abs(self.known_places).max(axis=0)
-        spread = np.ptp(self.known_places, axis=0).max()
+        reach = np.abs(self.known_positions).max(axis=0)
+        spread = np.ptp(self.known_positions, axis=0).max()
         if reach.max() > MAX_SIDE_M or reach[2] > ROOMLESS_HEIGHT_M or spread > ROOMLESS_SPREAD_M:
             raise MicrophoneError(
                 f"The positions reach {reach.max():g}, which looks like centimetres or "
@@ -159,7 +159,7 @@ class Layout:
             )
 
     def _check_inside(self, room: Room) -> None:
-        region, positions = room.region, self.known_places
+        region, positions = room.region, self.known_positions
         # Not numpy's median, whose first call costs half a `locate` in imports.
         if median((positions / np.abs(region.bounds).max(axis=0)).max(axis=1)) > WRONG_UNIT_FACTOR:
             for unit, per_metre in (("centimetres", 100), ("millimetres", 1000)):
@@ -176,7 +176,7 @@ class Layout:
 
     def _check_apart(self) -> None:
         first, second = np.triu_indices(len(self._placed), k=1)
-        gaps_m = np.linalg.norm(self.known_places[first] - self.known_places[second], axis=1)
+        gaps_m = np.linalg.norm(self.known_positions[first] - self.known_positions[second], axis=1)
         if (gaps_m < SAME_POSITION_M).any():
             closest = gaps_m.argmin()
             raise MicrophoneError(

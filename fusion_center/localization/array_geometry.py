@@ -50,7 +50,7 @@ def shape_fault(places: Floats, height: float | None) -> str | None:
 
 def wants_height(layout: Layout) -> bool:
     """Whether the source's height would make up for what the microphones lack."""
-    places = layout.known_places
+    places = layout.known_positions
     if layout.height is not None or len(places) < layout.nodes_needed - 1:
         return False
     return len(places) <= layout.nodes_needed or shape_fault(places, None) == IN_ONE_PLANE
@@ -59,7 +59,7 @@ def wants_height(layout: Layout) -> bool:
 def appraise(layout: Layout) -> list[str]:
     """Sentences on what a site's nodes can tell when all are up."""
     sentences = [_reach(layout)]
-    places = layout.known_places
+    places = layout.known_positions
     if len(places) >= layout.nodes_needed and (fault := shape_fault(places, layout.height)):
         sentences.append(f"But {fault}.")
     if wants_height(layout):
@@ -76,7 +76,7 @@ def unplaced_note(names: list[str]) -> str:
 
 
 def _reach(layout: Layout) -> str:
-    count, needed = len(layout.known_places), layout.nodes_needed
+    count, needed = len(layout.known_positions), layout.nodes_needed
     if count < needed and wants_height(layout):
         return f"{count} nodes give a position only with the source's height: give it, or add one."
     if count < needed:

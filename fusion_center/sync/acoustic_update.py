@@ -61,7 +61,7 @@ def explain(
 ) -> Hypothesis:
     """The likelier of a new position and the last. The `anchors` have clocks that can find it."""
     anchored = np.array([name in anchors for name in sound.names])
-    microphones, ranges_m = layout.places_of(sound.names), _ranges_m(model, sound, layout)
+    microphones, ranges_m = layout.positions_of(sound.names), _ranges_m(model, sound, layout)
     last = model.filter.marginal(SOURCE).mean if SOURCE[0] in model.filter.keys else None
     point = multilaterate(microphones[anchored], ranges_m[anchored, 0], layout, last)
     hypotheses = [explain_at(model, sound, layout, point, NEW_POSITION_M, anchors)]
@@ -81,7 +81,7 @@ def explain_at(
 ) -> Hypothesis:
     """That the sound came from a point known to `std_m`; with None, from the last one again."""
     speed_m_s, anchored = layout.speed_of_sound, np.array([n in anchors for n in sound.names])
-    rays, distances_m = directions(point, layout.places_of(sound.names))
+    rays, distances_m = directions(point, layout.positions_of(sound.names))
     slopes = rays / speed_m_s
     kalman = _prior(model, layout, point, std_m)
     rows = kalman.rows(_jacobian(model, sound, slopes, distances_m / speed_m_s))

@@ -57,7 +57,7 @@ def from_solution(state: SyncState, arrivals: Arrivals, solution: Solution) -> S
 
 
 def _solve(arrivals: Arrivals, layout: Layout, criteria: Criteria) -> Solution:
-    microphones, speed_m_s = layout.places_of(arrivals.names), layout.speed_of_sound
+    microphones, speed_m_s = layout.positions_of(arrivals.names), layout.speed_of_sound
     low, high = layout.bounds
     problem = Problem.of(arrivals, speed_m_s, microphones, PLACE_ERROR_M, layout.nodes_needed)
     problem, random = problem.within(low, high), np.random.default_rng(0)

@@ -66,7 +66,7 @@ class Calibration(BaseModel):
         variances = kalman.centred_covariance([("delay", name) for name in clocks]).diagonal()
         for name, error_s in zip(clocks, np.sqrt(np.abs(variances)), strict=True):
             nodes.pop(name, None)  # so that the order is that of the state
-            [position], delay_s = layout.places_of([name]).tolist(), kalman["delay", name]
+            [position], delay_s = layout.positions_of([name]).tolist(), kalman["delay", name]
             nodes[name] = KnownDelay(
                 position=position, delay_s=delay_s, error_s=error_s, clock=clocks[name]
             )

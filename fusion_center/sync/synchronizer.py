@@ -159,7 +159,9 @@ class Synchronizer:
         if self.count_clocks(self._synchronized) == 1:
             return source
         clocks = self.state.model.relative_covariance(self._synchronized)
-        return propagate(source, self._layout.places_of(self._synchronized), clocks, self._layout)
+        return propagate(
+            source, self._layout.positions_of(self._synchronized), clocks, self._layout
+        )
 
     @property
     def why_unsynchronized(self) -> str | None:

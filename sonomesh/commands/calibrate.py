@@ -53,9 +53,9 @@ def calibrate(
 
     settings = load_site(site)
     layout = settings.layout()
-    if len(layout.known_places) < layout.nodes_needed:
+    if len(layout.known_positions) < layout.nodes_needed:
         raise InputError(
-            f"The site has {len(layout.known_places)} of the {layout.nodes_needed} placed nodes "
+            f"The site has {len(layout.known_positions)} of the {layout.nodes_needed} placed nodes "
             "needed: add more with `sonomesh invite NAME --at X,Y,Z`."
         )
     position = _position(settings, at, simulator)

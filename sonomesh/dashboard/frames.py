@@ -32,7 +32,7 @@ def _room(layout: Layout) -> Record:
     if layout.room:
         low[2], high[2] = 0, layout.room[2]
     elif layout.height is not None:
-        heights = [layout.height, *layout.known_places[:, 2]]
+        heights = [layout.height, *layout.known_positions[:, 2]]
         low[2], high[2] = min(heights) - HEADROOM_M, max(heights) + HEADROOM_M
     places = zip(layout.names, layout.microphones.tolist(), strict=True)
     return {
