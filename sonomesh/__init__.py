@@ -9,6 +9,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from sonomesh.shadowing import refuse_shadowed
+
+refuse_shadowed("protocol", "node", "fusion_center")  # the others matter only when they are used
+
 _MODULES = {
     alias.name: statement.module
     for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
@@ -21,6 +25,7 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'sonomesh' has no attribute {name!r}")
+    refuse_shadowed(_MODULES[name])
     return getattr(import_module(_MODULES[name]), name)
 
 
