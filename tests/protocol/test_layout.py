@@ -29,7 +29,7 @@ def with_last(place):
         ({"places": with_last([7.1, 1, 1])}, r"mic4 at \(7.1, 1, 1\) is outside the room"),
         ({"places": with_last([1, -0.1, 1])}, "mic4 .* outside the room"),
         ({"places": with_last([1, 1, 120])}, "mic4 .* outside the room"),
-        ({"places": with_last(PLACES[1])}, "mic2 .* same place as mic4"),
+        ({"places": with_last(PLACES[1])}, "mic2 .* same position as mic4"),
         ({"places": with_last([1, np.nan, 1])}, "mic4 .* NaN"),
         ({"places": np.linspace([1, 1, 1], [2, 2, 2], 129)}, "at most 128"),
         ({"places": PLACES[:, :2]}, "x, y and z"),
@@ -61,7 +61,7 @@ def test_placeholders_are_not_checked_and_widen_no_search():
     roomless = layout(places, None, unplaced=unplaced)
     np.testing.assert_array_equal(roomless.bounds, layout(room=None).bounds)
     places[-1] = places[-2]
-    with pytest.raises(InputError, match=r"mic5 at \(6, 5.5, 0.6\) .* same place as mic6"):
+    with pytest.raises(InputError, match=r"mic5 at \(6, 5.5, 0.6\) .* same position as mic6"):
         layout(places, unplaced=unplaced)
 
 
