@@ -13,6 +13,8 @@ from protocol.codec.tiles import Tiles
 from protocol.layout import Layout
 from protocol.messages.packet import Packet
 
+INDOOR_RADIUS_M = 0.2  # about a head's width
+
 
 @dataclass(frozen=True, eq=False)
 class Window:
@@ -128,12 +130,13 @@ class Source:
 
     Attributes:
         position: `(x, y, z)` in metres.
-        confidence: The probability that a true source lies within 0.2 m of the position.
+        confidence: The probability that a true source lies within `radius_m` of the position.
         covariance: Of the position, `(3, 3)` in m².
         id: The number of its track, which stays the same from one estimate to the next.
         doubt: Why the confidence is low, where the cause is known.
         score: Its steered response power, as a z-score against chance.
         activity: Each frame's part of that score, `(frames,)`.
+        radius_m: The distance that `confidence` refers to. Indoors it is 0.2 m.
     """
 
     position: tuple[float, float, float]
@@ -143,6 +146,7 @@ class Source:
     doubt: str | None = None
     score: float = 0.0
     activity: Floats | None = None
+    radius_m: float = INDOOR_RADIUS_M
 
 
 @dataclass(frozen=True, eq=False)

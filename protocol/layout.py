@@ -11,12 +11,21 @@ import numpy as np
 
 from protocol.arrays import Floats
 from protocol.errors import InputError
-from protocol.room import MAX_SIDE_M, Propagation, Region, Room
+from protocol.room import (
+    MAX_SIDE_M,
+    SAME_POSITION_M,
+    Propagation,
+    Region,
+    Room,
+    Sides,
+    checked_room,
+)
 
 SEARCH_MARGIN_M = 2.0  # with no room given: talkers stand a step or two outside the microphones
 MAX_MICROPHONES = 128
 TEMPERATURES_C = (-40.0, 60.0)  # any air that people work in; most Fahrenheit readings lie above
-SAME_POSITION_M = 0.001  # less than any capsule's width, and than a tape measure can tell
+POSITION_ERROR_M = 0.02  # a tape measure, held by one person
+MAX_POSITION_ERROR_M = 0.5  # a guess by eye is better; any more was meant as centimetres
 # With no room to judge by, microphones spread wider or hung higher than these are taken to be
 # in the wrong unit. A large hall fits; a table-top array in centimetres does not.
 ROOMLESS_SPREAD_M = 50.0
@@ -35,30 +44,34 @@ class Layout:
     Attributes:
         names: One for each channel.
         microphones: Positions `(channels, 3)` in metres from a floor corner, with z up.
-        room: Length, width and height in metres, if they are known.
+        room: Length, width and height in metres, or a `Room`, if it is known.
         height: The sources' z in metres, if it is known.
         temperature_c: Of the air, in °C.
         unplaced: The names whose positions are not known yet. Their rows are placeholders.
+        position_error_m: The standard deviation of each coordinate of `microphones`, up to 0.5.
     """
 
     names: tuple[str, ...]
     microphones: Floats
-    room: tuple[float, float, float] | None = None
+    room: Sides | Room | None = None
     height: float | None = None
     temperature_c: float = 20.0
     unplaced: frozenset[str] = frozenset()
+    position_error_m: float = POSITION_ERROR_M
 
     def __post_init__(self) -> None:
         positions = np.array(self.microphones, dtype=float) if self.names else np.empty((0, 3))
         object.__setattr__(self, "microphones", positions)
+        if self.room is not None:
+            object.__setattr__(self, "room", checked_room(self.room))
         self._check_settings()
         self._check_list()
         if not len(self.known_positions):
             return
-        if self.room is None:
+        if self.floor_plan is None:
             self._check_scale()
         else:
-            self._check_inside(Room.of(self.room))
+            self._check_inside(self.floor_plan)
         self._check_apart()
 
     def sufficient(self) -> Self:
@@ -84,18 +97,23 @@ class Layout:
         return float(331.3 * np.sqrt(1 + self.temperature_c / 273.15))
 
     @cached_property
+    def floor_plan(self) -> Room | None:
+        """`room` as a `Room`, in whichever form it was given."""
+        return None if self.room is None else Room.of(self.room)
+
+    @cached_property
     def region(self) -> Region:
         """Where a source may be: in the room, or else near the microphones; at any given height."""
         positions = self.known_positions if self._placed else np.zeros((1, 3))
         whole = (
-            Room.of(self.room).region if self.room else Region.around(positions, SEARCH_MARGIN_M)
+            self.floor_plan.region if self.floor_plan else Region.around(positions, SEARCH_MARGIN_M)
         )
         return whole if self.height is None else whole.at_height(self.height)
 
     @cached_property
     def propagation(self) -> Propagation:
         """How sound gets from a source to a microphone. With no room, no reflection is known."""
-        planes = Room.of(self.room).planes if self.room else np.empty((0, 4))
+        planes = self.floor_plan.planes if self.floor_plan else np.empty((0, 4))
         return Propagation(self.speed_of_sound, planes)
 
     @property
@@ -114,8 +132,8 @@ class Layout:
 
     def _check_settings(self) -> None:
         floor, ceiling = -ROOMLESS_HEIGHT_M, ROOMLESS_HEIGHT_M
-        if self.room is not None:
-            floor, ceiling = 0.0, Room.of(self.room).ceiling_m
+        if self.floor_plan:
+            floor, ceiling = 0.0, self.floor_plan.ceiling_m
         if self.height is not None and not floor <= self.height <= ceiling:
             raise InputError(
                 f"The height {self.height:g} is outside the room: "
@@ -126,6 +144,11 @@ class Layout:
             raise InputError(
                 f"The temperature is {self.temperature_c:g}: "
                 f"give degrees Celsius, from {coldest:g} to {hottest:g}."
+            )
+        if not 0 <= self.position_error_m <= MAX_POSITION_ERROR_M:
+            raise InputError(
+                f"The position error is {self.position_error_m:g}: give metres, from 0 to "
+                f"{MAX_POSITION_ERROR_M:g}, such as {POSITION_ERROR_M:g} for a tape measure."
             )
 
     def _check_list(self) -> None:
@@ -161,17 +184,20 @@ class Layout:
     def _check_inside(self, room: Room) -> None:
         region, positions = room.region, self.known_positions
         # Not numpy's median, whose first call costs half a `locate` in imports.
-        if median((positions / np.abs(region.bounds).max(axis=0)).max(axis=1)) > WRONG_UNIT_FACTOR:
+        if (
+            median((np.abs(positions) / np.abs(region.bounds).max(axis=0)).max(axis=1))
+            > WRONG_UNIT_FACTOR
+        ):
             for unit, per_metre in (("centimetres", 100), ("millimetres", 1000)):
                 if median(region.distances_m(positions / per_metre)) <= SAME_POSITION_M:
                     raise MicrophoneError(
-                        f"The positions reach {positions.max():g} in a room of {room}, which looks "
-                        f"like {unit}: divide them by {per_metre} to give metres."
+                        f"The positions reach {np.abs(positions).max():g} in a room of {room}, "
+                        f"which looks like {unit}: divide them by {per_metre} to give metres."
                     )
         if (beyond_m := region.distances_m(positions)).max() > SAME_POSITION_M:
             raise MicrophoneError(
                 f"{self._located(beyond_m.argmax())} is outside the room of {room}: "
-                "check the room's sides, and measure in metres from a floor corner."
+                "check the room, and measure both in metres from the same origin."
             )
 
     def _check_apart(self) -> None:

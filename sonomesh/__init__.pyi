@@ -11,6 +11,7 @@ from fusion_center.stages import Estimate as Estimate
 from fusion_center.stages import Source as Source
 from sonomesh.offline.surveying import Survey as Survey
 from protocol.layout import Layout as Layout
+from protocol.room import Room as Room
 from protocol.errors import InputError as InputError
 
 ## Files and plots

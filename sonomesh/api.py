@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +11,8 @@ from numpy.typing import ArrayLike
 from fusion_center.stages import Estimate
 from protocol.arrays import Floats
 from protocol.errors import InputError
-from protocol.layout import Layout
-from protocol.simulation import Point
+from protocol.layout import POSITION_ERROR_M, Layout
+from protocol.room import Room, Sides, checked_room
 from sonomesh.offline.pipeline import OfflineRun, Result, locate_blocks
 from sonomesh.offline.resampling import check_rate, resampled
 from sonomesh.offline.surveying import Survey, check_survey, survey_channels
@@ -27,11 +26,12 @@ def locate(
     sample_rate: float,
     microphones: ArrayLike,
     *,
-    room: Sequence[float] | None = None,
+    room: Sequence[float] | Room | None = None,
     height: float | None = None,
     preset: str | Path | Preset = "default",
     budget: int | None = None,
     temperature: float = 20.0,
+    position_error_m: float = POSITION_ERROR_M,
 ) -> Result:
     """Find the still sources in a recording, from what its nodes would have sent.
 
@@ -39,12 +39,14 @@ def locate(
         audio: Samples `(channels, samples)`, at any level. The channels share one clock.
         sample_rate: In Hz, from 1,000 to 768,000.
         microphones: Positions `(channels, 3)`, in metres from a floor corner, with z up.
-        room: Length, width and height in metres. Without it, the search covers the box round
-            the microphones and a margin.
+        room: Length, width and height in metres, or a `Room` for any other floor plan. Without
+            it, the search covers the box round the microphones and a margin.
         height: The sources' z in metres, if it is known. Three microphones are then enough.
         preset: `"default"`, `"paper"`, the path of a preset file, or a `Preset`.
         budget: The most bytes a second that a node may send. The default preset's is 960.
         temperature: Of the air, in °C. It gives the speed of sound.
+        position_error_m: How well the microphones were measured: the standard deviation of each
+            coordinate, from 0 to 0.5. The default suits a tape measure.
 
     Raises:
         InputError: If an argument cannot be used. The message says what to change.
@@ -55,7 +57,7 @@ def locate(
     >>> [round(metres) for metres in result.sources[0].position]
     [2, 4, 1]
     """
-    layout, chunks = _prepare(audio, microphones, room, height, temperature)
+    layout, chunks = _prepare(audio, microphones, room, height, temperature, position_error_m)
     return locate_blocks(chunks, sample_rate, layout, resolve_preset(preset, budget))
 
 
@@ -64,11 +66,12 @@ def track(
     sample_rate: float,
     microphones: ArrayLike,
     *,
-    room: Sequence[float] | None = None,
+    room: Sequence[float] | Room | None = None,
     height: float | None = None,
     preset: str | Path | Preset = "default",
     budget: int | None = None,
     temperature: float = 20.0,
+    position_error_m: float = POSITION_ERROR_M,
 ) -> Iterator[Estimate]:
     """Follow moving sources through a recording: one `Estimate` a block, about two a second.
 
@@ -82,7 +85,7 @@ def track(
     >>> [round(metres) for metres in first.sources[0].position]
     [2, 4, 1]
     """
-    layout, chunks = _prepare(audio, microphones, room, height, temperature)
+    layout, chunks = _prepare(audio, microphones, room, height, temperature, position_error_m)
     return OfflineRun(layout, resolve_preset(preset, budget)).estimates(chunks, sample_rate)
 
 
@@ -91,7 +94,7 @@ def survey(
     sample_rate: float,
     *,
     rough: Mapping[int, ArrayLike] | None = None,
-    room: Sequence[float] | None = None,
+    room: Sequence[float] | Room | None = None,
     preset: str | Path | Preset = "default",
     budget: int | None = None,
     temperature: float = 20.0,
@@ -103,7 +106,7 @@ def survey(
         sample_rate: In Hz.
         rough: Guessed positions `(x, y, z)` in metres of a few microphones, by channel from 0.
             Without them the result may be rotated, shifted or mirrored against the room.
-        room: Length, width and height in metres. It helps to rule out the mirror image.
+        room: Length, width and height in metres, or a `Room`. It helps rule out the mirror image.
 
     The other arguments are those of `locate`.
 
@@ -116,8 +119,8 @@ def survey(
     >>> np.allclose(found.microphones, scene.microphones, atol=0.1)
     True
     """
-    with _as_numbers("the audio, the room and `rough`, a dict of positions by channel,"):
-        samples, sides = np.asarray(audio), _sides(room)
+    with _as_numbers("the audio and `rough`, a dict of positions by channel,"):
+        samples = np.asarray(audio)
         given = {} if rough is None else dict(rough)
         positions = np.array([*given.values()], dtype=float)
     if samples.ndim != 2 or samples.dtype.kind not in "fiu" or not np.isfinite(samples).all():
@@ -129,28 +132,31 @@ def survey(
     check_rate(sample_rate)
     names = [f"channel {channel}" for channel in range(len(samples))]
     guesses = {f"channel {key}": position for key, position in zip(given, positions, strict=True)}
-    check_survey(names, guesses, sides)
+    room = _checked(room)
+    check_survey(names, guesses, room)
 
     def channel(row: int) -> Iterator[Floats]:
         return (chunk[0] for chunk in resampled(_chunks(samples[row : row + 1]), sample_rate))
 
     channels = [partial(channel, row) for row in range(len(names))]
     found = survey_channels(channels, names, resolve_preset(preset, budget), guesses, temperature)
-    return found.framed(guesses, sides)
+    return found.framed(guesses, room)
 
 
 def _prepare(
     audio: ArrayLike,
     microphones: ArrayLike,
-    room: Sequence[float] | None,
+    room: Sequence[float] | Room | None,
     height: float | None,
     temperature: float,
+    position_error_m: float,
 ) -> tuple[Layout, Iterator[Floats]]:
-    with _as_numbers("the audio, the microphones and the room"):
+    with _as_numbers("the audio and the microphones"):
         samples, positions = np.asarray(audio), np.array(microphones, dtype=float, ndmin=2)
-        sides = _sides(room)
     names = tuple(f"channel {channel}" for channel in range(len(positions)))
-    layout = Layout(names, positions, sides, height, temperature).sufficient()
+    layout = Layout(
+        names, positions, _checked(room), height, temperature, position_error_m=position_error_m
+    ).sufficient()
     if samples.ndim != 2 or len(samples) != len(positions) or samples.dtype.kind not in "fiu":
         raise InputError(
             f"The audio is {samples.dtype} of shape {samples.shape}, but there are {len(names)} "
@@ -167,9 +173,8 @@ def _as_numbers(what: str) -> Iterator[None]:
         raise InputError(f"Give {what} as numbers, in rows of equal length.") from error
 
 
-def _sides(room: Sequence[float] | None) -> Point | None:
-    """`Layout` checks that there are three."""
-    return None if room is None else cast(Point, tuple(map(float, room)))
+def _checked(room: Sequence[float] | Room | None) -> Sides | Room | None:
+    return None if room is None else checked_room(room)
 
 
 def _chunks(samples: Floats) -> Iterator[Floats]:

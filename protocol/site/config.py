@@ -27,6 +27,7 @@ from protocol.messages.keys import (
     Token,
 )
 from protocol.messages.sockets import host_and_port
+from protocol.room import Room, RoomSetting
 from protocol.toml_files import explain, read_toml
 
 SITE_FILE = "site.toml"
@@ -63,7 +64,7 @@ class Site(BaseModel):
     port: Port = DEFAULT_PORT
     preset: str = "default"
     budget: PositiveInt | None = None
-    room: tuple[float, float, float] | None = None
+    room: RoomSetting | None = None
     height: float | None = None
     temperature_c: float = 20.0
     fusion_key: Key
@@ -79,7 +80,9 @@ class Site(BaseModel):
         return self
 
     def layout(self) -> Layout:
-        placeholder = np.divide(self.room or (0, 0, 0), 2)
+        placeholder = (
+            np.mean(Room.of(self.room).region.bounds, axis=0) if self.room else np.zeros(3)
+        )
         return Layout(
             names=tuple(node.name for node in self.nodes),
             microphones=np.array([node.position or placeholder for node in self.nodes]),

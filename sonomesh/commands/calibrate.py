@@ -69,18 +69,19 @@ def calibrate(
 
 
 def _position(site: "Site", at: str | None, simulator: str | None) -> "Point":
-    low, high = site.layout().bounds
+    layout = site.layout()
     if at is not None:
         x, y, z = options.point(at, "--at")
-        if site.room and not all(
-            0 <= v <= side for v, side in zip((x, y, z), site.room, strict=True)
-        ):
-            raise InputError(f"--at {at} is outside the room: give metres from its floor corner.")
+        if layout.floor_plan and not layout.floor_plan.contains((x, y, z)):
+            raise InputError(
+                f"--at {at} is outside the room of {layout.floor_plan}: "
+                "give metres from the same origin as the nodes' positions."
+            )
         return x, y, z
     if simulator is None:
         raise InputError("Say where you will clap, in metres: for example, add --at 3.5,3,1.2.")
-    x, y, _ = ((low + high) / 2).tolist()
-    return x, y, min(max(HANDS_M, float(low[2])), float(high[2]))
+    (low, high), middle = layout.bounds, layout.region.floor.representative_point()
+    return middle.x, middle.y, min(max(HANDS_M, float(low[2])), float(high[2]))
 
 
 @contextmanager

@@ -5,11 +5,14 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from protocol.errors import InputError
+
+if TYPE_CHECKING:
+    from protocol.room import Room as FloorPlan
 
 SITE = Path("site")
 HTTP, OFF = "auto", "off"  # the default of `Http`, and its value for no dashboard
@@ -76,6 +79,12 @@ def room_size(room: str | None) -> tuple[float, float, float] | None:
     except ValueError:
         raise InputError(f"--room is {room!r}: give three sides in metres, like 7x6x2.5.") from None
     return x, y, z
+
+
+def floor_plan(room: str | None) -> "FloorPlan | None":
+    from protocol.room import Room as FloorPlan
+
+    return None if (sides := room_size(room)) is None else FloorPlan.of(sides)
 
 
 def point(text: str, option: str) -> tuple[float, float, float]:

@@ -12,7 +12,7 @@ from sonomesh.commands import options
 from sonomesh.stopping import Stop
 
 if TYPE_CHECKING:
-    from protocol.simulation import Point
+    from protocol.room import Room
     from sonomesh.offline.surveying import Rough, Survey
 
 log = logging.getLogger(__name__)
@@ -78,17 +78,17 @@ def survey(
         stop.start_clock()
         survey_site(site, rough, out.stem, save, stop.is_due, apply=apply, bind=bind)
         return
-    sides, names = options.room_size(room), names_of(audio)
+    plan, names = options.floor_plan(room), names_of(audio)
     if len(rough) == len(names):  # a whole table names the channels, as it does for `locate`
         names = list(rough)
-    check_survey(names, rough, sides)
+    check_survey(names, rough, plan)
     channels = channels_of(audio, names, mics or Path())
     temperature_c = 20.0 if temperature is None else temperature
-    save(survey_channels(channels, names, PRESETS["default"], rough, temperature_c), rough, sides)
+    save(survey_channels(channels, names, PRESETS["default"], rough, temperature_c), rough, plan)
 
 
 def _save(
-    found: "Survey", rough: "Rough", room: "Point | None", out: Path, plot: Path, *, as_json: bool
+    found: "Survey", rough: "Rough", room: "Room | None", out: Path, plot: Path, *, as_json: bool
 ) -> "Survey":
     """Align the survey to the room, save it and report it. If aligning fails, save its shape."""
     from sonomesh.files.new import write_new

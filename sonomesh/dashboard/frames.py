@@ -29,8 +29,8 @@ def frame_of(update: Update) -> Record:
 
 def _room(layout: Layout) -> Record:
     low, high = layout.bounds
-    if layout.room:
-        low[2], high[2] = 0, layout.room[2]
+    if layout.floor_plan:
+        low[2], high[2] = 0, layout.floor_plan.ceiling_m
     elif layout.height is not None:
         heights = [layout.height, *layout.known_positions[:, 2]]
         low[2], high[2] = min(heights) - HEADROOM_M, max(heights) + HEADROOM_M

@@ -11,7 +11,7 @@ import numpy as np
 from fusion_center.tdoa.acceptance import DIFFERENT_M, NotEnoughError
 from fusion_center.tdoa.procrustes import largest_move_m
 from protocol.errors import InputError
-from protocol.simulation import Point
+from protocol.room import Room
 from protocol.site.config import Site, load_site, site_file
 from protocol.site.edits import Draft, editing
 from sonomesh.files.new import refuse_existing, write_new
@@ -28,7 +28,7 @@ def survey_site(
     folder: Path,
     given: Rough,
     name: str,
-    save: Callable[[Survey, Rough, Point | None], Survey],
+    save: Callable[[Survey, Rough, Room | None], Survey],
     should_stop: Callable[[], bool],
     *,
     apply: bool,
@@ -44,7 +44,7 @@ def survey_site(
     rough = {node.name: np.array(node.position) for node in site.nodes if node.position} | {**given}
     check_survey([node.name for node in site.nodes], rough, site.room, site.height)
     with connect(path, wait=False, bind=bind) as client:
-        found = save(_listen(client, site, rough, should_stop), rough, site.room)
+        found = save(_listen(client, site, rough, should_stop), rough, site.layout().floor_plan)
         draft = Draft(path.read_text(encoding="utf-8-sig"))
         if not apply:
             _move_nodes(draft, found)

@@ -14,7 +14,7 @@ from fusion_center.tdoa.procrustes import motion
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import Layout
-from protocol.simulation import Point
+from protocol.room import Region, Room, Sides
 from sonomesh.offline.recorders import Recorders
 from sonomesh.offline.resampling import Channel
 from sonomesh.presets import Preset
@@ -58,14 +58,15 @@ class Survey:
         survey = cls(tuple(arrivals.names), found.microphones, found.errors_m, found.sources)
         return survey._moved(axes.T, (CORNER_M - x, CORNER_M - y, HANDS_M) - axes @ centre)
 
-    def framed(self, rough: Rough, room: Point | None) -> Self:
+    def framed(self, rough: Rough, room: Sides | Room | None) -> Self:
         """Rotated, shifted and perhaps mirrored to fit rough positions `(3,)`, given by name."""
         if not rough:
             return self
+        region = None if room is None else Room.of(room).region
         rows = [self.names.index(name) for name in rough]
         targets = np.array(list(rough.values()))
         hands = [self._moved(*motion(self.microphones[rows], targets, hand)) for hand in (1, -1)]
-        costs = [each._cost(rows, targets, room) for each in hands]
+        costs = [each._cost(rows, targets, region) for each in hands]
         best = hands[int(np.argmin(costs))]
         residuals_m = np.linalg.norm(best.microphones[rows] - targets, axis=1)
         if residuals_m.max() > WORST_ROUGH_M:
@@ -78,35 +79,34 @@ class Survey:
                 "The rough positions fit the mirror image as well: give one more, of "
                 "a microphone well above or below the others."
             )
-        return replace(best._inside(room), is_framed=True)
+        return replace(best._inside(region) if region else best, is_framed=True)
 
     def _moved(self, rotation: Floats, shift: Floats) -> Self:
         microphones, sources = self.microphones @ rotation + shift, self.sources @ rotation + shift
         return replace(self, microphones=microphones, sources=sources)
 
-    def _cost(self, rows: list[int], targets: Floats, room: Point | None) -> float:
+    def _cost(self, rows: list[int], targets: Floats, region: Region | None) -> float:
         """A χ² of the rough positions, and of what lies outside the room or under the floor."""
-        low, high = ((0, 0, 0), room) if room else ((-np.inf, -np.inf, 0), np.inf)
+        microphones_m, sources_m = (
+            region.distances_m(positions) if region else positions[:, 2].clip(max=0)
+            for positions in (self.microphones, self.sources)
+        )
         squares = np.sum((self.microphones[rows] - targets) ** 2)
-        squares += np.sum((self.microphones - self.microphones.clip(low, high)) ** 2)
-        squares += np.sum((self.sources - self.sources.clip(low, high)) ** 2) / len(self.sources)
-        return float(squares / ROUGH_M**2)
+        return float((squares + np.sum(microphones_m**2) + np.mean(sources_m**2)) / ROUGH_M**2)
 
-    def _inside(self, room: Point | None) -> Self:
+    def _inside(self, region: Region) -> Self:
         """Rough positions may leave one on a wall just beyond it; the shape stays as it is."""
-        if room is None:
-            return self
-        under, over = -self.microphones.min(axis=0), self.microphones.max(axis=0) - room
-        if (under + over).max() > ROUGH_M:
+        steps = region.nearest(self.microphones) - self.microphones
+        moved = self._moved(np.eye(3), steps.max(axis=0, initial=0) + steps.min(axis=0, initial=0))
+        if region.distances_m(moved.microphones).max() > ROUGH_M:
             raise InputError(
                 "The microphones that the sound shows do not fit the room: check its sides."
             )
-        moved = self._moved(np.eye(3), np.maximum(under, 0) - np.maximum(over, 0))
-        return replace(moved, microphones=moved.microphones.clip(0, room))
+        return replace(moved, microphones=region.nearest(moved.microphones))
 
 
 def check_survey(
-    names: Sequence[str], rough: Rough, room: Point | None, height: float | None = None
+    names: Sequence[str], rough: Rough, room: Sides | Room | None, height: float | None = None
 ) -> None:
     """Refuse, before anyone claps, what no claps could correct."""
     fewest, most = MICROPHONES

@@ -3,18 +3,18 @@
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.patches import Circle, Rectangle
+from matplotlib.patches import Circle, Polygon
 
-from protocol.simulation import Point
+from protocol.room import Room
 from sonomesh.offline.surveying import Survey
 
 COLOUR = "#1f6fb2"
 SIGMAS = 2  # the circles' radius, in standard deviations
 
 
-def survey_figure(survey: Survey, room: Point | None) -> Figure:
+def survey_figure(survey: Survey, room: Room | None) -> Figure:
     """From above and from the side, to scale."""
-    points = np.vstack([survey.microphones, survey.sources, *([(0, 0, 0), room] if room else ())])
+    points = np.vstack([survey.microphones, survey.sources, *(room.region.bounds if room else ())])
     low, high = points.min(axis=0) - 0.4, points.max(axis=0) + 0.4
     x_m, y_m, z_m = high - low
     height = float(np.clip(6.4 * (y_m + z_m) / x_m + 1.4, 4, 12))
@@ -41,7 +41,7 @@ def survey_figure(survey: Survey, room: Point | None) -> Figure:
                 parse_math=False,
             )
         if room:
-            axes.add_patch(Rectangle((0, 0), room[0], room[up], fill=False))
+            axes.add_patch(Polygon(room.region.silhouette(up), fill=False))
         axes.set(
             xlim=(low[0], high[0]),
             ylim=(low[up], high[up]),
