@@ -8,6 +8,7 @@ from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.layout import Layout
+from protocol.room import Room, Sides
 from protocol.simulation import SourceTruth
 from simulator.acoustics.renderer import BLOCK_SAMPLES, Renderer
 from simulator.scene.config import Scene, SceneLike, load_scene
@@ -42,8 +43,8 @@ class Simulation:
         return self.layout.microphones
 
     @property
-    def room(self) -> tuple[float, float, float]:
-        """The sides (x, y, z) in metres."""
+    def room(self) -> Sides | Room:
+        """The sides (x, y, z) in metres, or the floor plan."""
         return self.scene.room
 
     @property

@@ -5,16 +5,16 @@ responses from where it was emitted. So a still source gives exactly one long co
 change of position, sound or room makes a click.
 """
 
-import math
-
 import numpy as np
 from scipy import fft, ndimage, signal
 
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
+from simulator.acoustics.furnished.room import FurnishedRoom
 from simulator.acoustics.shoebox import Shoebox
 from simulator.scene.config import Scene
 from simulator.scene.source import SceneSource
+from simulator.signals.noise import Noise
 from simulator.signals.sounds import LEVEL, load_sound
 from simulator.signals.waveforms import samples_in
 
@@ -23,22 +23,31 @@ OVERLAP_SAMPLES = 512  # 11 ms of cross-fade between pieces
 FADE_IN = np.sin(np.pi / 2 * (np.arange(OVERLAP_SAMPLES) + 0.5) / OVERLAP_SAMPLES) ** 2
 KNOT_SAMPLES = 128  # a walk is taken as straight over this long: 3 mm at 1 m/s
 
+Acoustics = Shoebox | FurnishedRoom
+
+
+def acoustics(scene: Scene, source: SceneSource) -> Acoustics:
+    """The model that gives this source's impulse responses."""
+    if scene.furnishing is None:
+        return Shoebox(scene, source.facing)
+    return FurnishedRoom(scene, scene.furnishing, source)
+
 
 class Emitter:
     """One source in one room."""
 
     def __init__(
-        self, source: SceneSource, sound: Floats, room: Shoebox, piece_samples: int
+        self, source: SceneSource, sound: Floats, room: Acoustics, piece_samples: int
     ) -> None:
         self.source, self.sound, self._room = source, sound, room
-        self._length = piece_samples + room.length
-        self._fft_length = fft.next_fast_len(self._length, real=True)
+        self.length = piece_samples + room.length
+        self._fft_length = fft.next_fast_len(self.length, real=True)
         self._position: Floats | None = None  # a response is costly, so a silent source gets none
 
     def _move_to(self, position: Floats) -> None:
         self._position = position
-        self._late = self._room.late(position, self.source.facing)
-        response = self._room.early(position, self.source.facing) + self._late
+        self._late = self._room.late(position)
+        response = self._room.early(position) + self._late
         self._transfer = fft.rfft(response, self._fft_length)
 
     def mean_power(self) -> float:
@@ -57,7 +66,7 @@ class Emitter:
         in_loop = (samples + samples_in(self.source.offset_s)) % len(self.sound)
         piece = (self.sound[in_loop] * gains * 10 ** (self.source.gain_db / 20)).astype(np.float32)
         if not piece.any():
-            return np.zeros((len(self._room.microphones), self._length), np.float32)
+            return np.zeros((len(self._room.microphones), self.length), np.float32)
 
         knots = np.arange(0, len(piece) + KNOT_SAMPLES, KNOT_SAMPLES)
         positions = self.source.positions((first_sample + knots) / SAMPLE_RATE)
@@ -66,7 +75,7 @@ class Emitter:
             if self._position is None:
                 self._move_to(middle)
             # The late echoes are diffuse and costly, so a walker keeps those of its last stop.
-            echoes = self._room.early(middle, self.source.facing, first_order=1) + self._late
+            echoes = self._room.early(middle, first_order=1) + self._late
             heard = self._convolve(piece, fft.rfft(echoes, self._fft_length))
             self._add_moving_direct_path(heard, piece, knots, positions)
             return heard
@@ -76,15 +85,18 @@ class Emitter:
 
     def _convolve(self, piece: Floats, transfer: Complexes) -> Floats:
         spectrum = transfer * fft.rfft(piece, self._fft_length)
-        return fft.irfft(spectrum, self._fft_length)[:, : self._length]
+        return fft.irfft(spectrum, self._fft_length)[:, : self.length]
 
     def _add_moving_direct_path(
         self, heard: Floats, piece: Floats, knots: Integers, positions: Floats
     ) -> None:
         """Each heard sample is the piece at the instant it left the source, with Doppler shift."""
-        delays, gains = self._room.direct(positions, self.source.facing)
-        spline = ndimage.spline_filter1d(piece, order=5)
-        for channel, arrivals, gain in zip(heard, knots + delays, gains, strict=True):
+        delays, gains = self._room.direct(positions)
+        coloured = self._room.coloured(piece, positions[len(knots) // 2])
+        splines = ndimage.spline_filter1d(coloured, order=5)
+        for channel, spline, arrivals, gain in zip(
+            heard, splines, knots + delays, gains, strict=True
+        ):
             samples = np.arange(int(arrivals[0]) + 1, int(arrivals[-1]))
             emitted = np.interp(samples, arrivals, knots)
             sound = ndimage.map_coordinates(spline, [emitted], order=5, prefilter=False)
@@ -100,21 +112,21 @@ class Renderer:
         self._block_samples = block_samples
         self._emitters: list[Emitter] = []
         self._overlap = np.zeros((len(scene.true_microphones()), block_samples), np.float32)
-        self._noise = scene.random("noise")
+        self._noise = Noise(scene.noise, len(self._overlap), scene.random("noise"))
         self.change(scene)
         # Measured once, because a room's noise does not follow its sources.
         self._signal_power = sum(emitter.mean_power() for emitter in self._emitters) or LEVEL**2
 
     def change(self, scene: Scene) -> None:
         """Go on with other sources, RT60 or SNR. Earlier sound reverberates on."""
-        room = Shoebox(scene)
         piece_samples = self._block_samples + OVERLAP_SAMPLES
         self._emitters = [
-            Emitter(source, self._sound(scene, index), room, piece_samples)
+            Emitter(source, self._sound(scene, index), acoustics(scene, source), piece_samples)
             for index, source in enumerate(scene.sources)
         ]
         self.scene = scene
-        growth = max(0, piece_samples + room.length - self._overlap.shape[1])
+        longest = max((emitter.length for emitter in self._emitters), default=0)
+        growth = max(0, longest - self._overlap.shape[1])
         self._overlap = np.pad(self._overlap, ((0, 0), (0, growth)))
 
     def _sound(self, scene: Scene, index: int) -> Floats:
@@ -136,10 +148,4 @@ class Renderer:
         block = self._overlap[:, :length]
         self._overlap = np.pad(self._overlap[:, length:], ((0, 0), (0, length)))
         self.sample += length
-        return with_noise(block, self._signal_power, self.scene.snr_db, self._noise)
-
-
-def with_noise(audio: Floats, power: float, snr_db: float, random: np.random.Generator) -> Floats:
-    """Add independent white noise to each channel, `snr_db` below `power`."""
-    noise = random.standard_normal(audio.shape[::-1], np.float32).T  # the same for any block size
-    return np.ascontiguousarray(audio + math.sqrt(power * 10 ** (-snr_db / 10)) * noise)
+        return self._noise.added(block, self._signal_power, self.scene.snr_db)

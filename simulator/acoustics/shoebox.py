@@ -25,29 +25,35 @@ HIGH_PASS = signal.butter(2, 10.0, "highpass", fs=SAMPLE_RATE, output="sos")
 
 
 class Shoebox:
-    """Responses `(channels, length)` at a scene's true microphones. Sample 0 is the emission."""
+    """Responses `(channels, length)` at a scene's true microphones. Sample 0 is the emission.
 
-    def __init__(self, scene: Scene) -> None:
-        self.size = np.array(scene.room)
+    The source is omnidirectional, or a cardioid `facing` one way.
+    """
+
+    def __init__(self, scene: Scene, facing: Point | None = None) -> None:
+        self.size, self._facing = scene.floor_plan.region.bounds[1], facing
         self.microphones = scene.true_microphones()
         speed_of_sound = scene.layout().speed_of_sound
         self.samples_per_m = SAMPLE_RATE / speed_of_sound
         self._absorption, self._order = 1.0, 0
         if scene.rt60_s:
-            walls = pra.inverse_sabine(scene.rt60_s, scene.room, speed_of_sound)
+            walls = pra.inverse_sabine(scene.rt60_s, self.size, speed_of_sound)
             self._absorption, self._order = walls
         reach_m = np.linalg.norm(self.size) + LENGTH_IN_RT60 * scene.rt60_s * speed_of_sound
         self.length = int(reach_m * self.samples_per_m) + SINC_TAPS
 
-    def response(self, position: Floats, facing: Point | None = None) -> Floats:
-        """From a source that is omnidirectional, or a cardioid `facing` one way."""
-        return self.early(position, facing) + self.late(position, facing)
+    def response(self, position: Floats) -> Floats:
+        return self.early(position) + self.late(position)
 
-    def direct(self, positions: Floats, facing: Point | None = None) -> tuple[Floats, Floats]:
+    def direct(self, positions: Floats) -> tuple[Floats, Floats]:
         """The delays in samples and the gains, `(channels, points)`, of the straight paths."""
-        return self._arrivals(self.microphones[:, None] - positions, facing)
+        return self._arrivals(self.microphones[:, None] - positions)
 
-    def early(self, position: Floats, facing: Point | None = None, first_order: int = 0) -> Floats:
+    def coloured(self, sound: Floats, position: Floats) -> Floats:
+        """`(channels, samples)`: a straight path through a bare room filters nothing."""
+        return np.broadcast_to(sound, (len(self.microphones), len(sound)))
+
+    def early(self, position: Floats, first_order: int = 0) -> Floats:
         """The images from `first_order` to `EARLY_ORDER`; order 0 is the source itself."""
         shoebox = pra.ShoeBox(
             self.size,
@@ -61,7 +67,7 @@ class Shoebox:
         found = shoebox.sources[0]
         mirroring = 1 - 2 * (found.orders_xyz.T % 2)
         rays = (self.microphones[:, None] - found.images.T) * mirroring
-        delays, gains = self._arrivals(rays, facing)
+        delays, gains = self._arrivals(rays)
         gains = gains * found.damping[0] * (found.orders >= first_order)
 
         lead = SINC_TAPS // 2  # each sinc begins this long before its arrival
@@ -73,7 +79,7 @@ class Shoebox:
             pra.libroom.rir_builder(*row, SAMPLE_RATE, SINC_TAPS, table_steps, 1)
         return responses[:, lead : lead + self.length]
 
-    def late(self, position: Floats, facing: Point | None = None) -> Floats:
+    def late(self, position: Floats) -> Floats:
         """The images past `EARLY_ORDER`, one plane of the lattice at a time."""
         channels = len(self.microphones)
         responses = np.zeros((channels, self.length + 1), np.float32)  # the last takes the overrun
@@ -87,7 +93,7 @@ class Shoebox:
         images = (cells[:, None] + odd) * self.size + mirroring * position
         rays = (self.microphones[:, None] - images) * mirroring  # (channels, cells, 3)
         squares = np.square(rays, dtype=np.float32)
-        forward = (rays * _unit(facing or (1, 0, 0))).astype(np.float32)
+        forward = (rays * _unit(self._facing or (1, 0, 0))).astype(np.float32)
 
         # With the (y, z) cells sorted by order, the late images of each plane are one slice.
         orders = np.add.outer(abs(cells), abs(cells)).ravel()
@@ -103,18 +109,18 @@ class Shoebox:
             late = slice(*orders.searchsorted(limits, side="right"))
             distances = np.sqrt(plane_squares[:, late] + squares[:, x, :1])
             gains = plane_damping[late] * reflection**x_order / distances
-            if facing is not None:
+            if self._facing is not None:
                 gains *= _cardioid((plane_forward[:, late] + forward[:, x, :1]) / distances)
             samples = np.minimum(distances * self.samples_per_m + 0.5, self.length).astype(np.intp)
             np.add.at(responses.ravel(), (samples + row_starts).ravel(), gains.ravel())
         return signal.sosfiltfilt(HIGH_PASS, responses[:, :-1]).astype(np.float32)
 
-    def _arrivals(self, rays: Floats, facing: Point | None) -> tuple[Floats, Floats]:
+    def _arrivals(self, rays: Floats) -> tuple[Floats, Floats]:
         """Delays and gains of paths, each given as it leaves the source, with its whole length."""
         distances = np.linalg.norm(rays, axis=-1)
         gains = 1 / np.maximum(distances, NEAREST_M)
-        if facing is not None:
-            gains *= _cardioid(rays @ _unit(facing) * gains)
+        if self._facing is not None:
+            gains *= _cardioid(rays @ _unit(self._facing) * gains)
         return distances * self.samples_per_m, gains
 
 

@@ -3,19 +3,22 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+import shapely
 from pydantic import Field, ValidationError, model_validator
 
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import MAX_MICROPHONES, Layout
-from protocol.room import MAX_SIDE_M
+from protocol.room import Region, Room, RoomSetting, Sides
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
 from simulator.scene.clocks import Clocks
+from simulator.scene.furnishing import Furnishing
 from simulator.scene.source import SceneSource, SceneTable
+from simulator.signals.noise import Colour
 
 SCENE_FOLDER = Path(__file__).with_name("built_in")
 BUILT_IN_SCENES = {path.stem: path for path in sorted(SCENE_FOLDER.glob("*.toml"))}
@@ -23,16 +26,20 @@ BUILT_IN_SOUNDS = ("voice", "string", "claps", "noise", "fan", "hum", "beeper")
 MOST_CROSSINGS = 400  # of the room's shortest side within RT60; the images grow as its cube
 CLEARANCE_M = 0.5  # between a drawn microphone and the surfaces
 CANDIDATES = 30  # tried for each drawn microphone: enough to spread them, too few for a lattice
-
-Side = Annotated[float, Field(ge=1, le=MAX_SIDE_M)]
+SHORTEST_SIDE_M = 1.0
+ROUNDING_M = 1e-9  # a point on a slanted wall is inside
 
 
 class Microphones(SceneTable):
-    """True positions (`places`), or a `count`. `error_m` is σ of the stated ones, per axis."""
+    """True positions (`places`), or a `count`. `error_m` is σ of the stated ones, per axis.
+
+    `mismatch_db` is σ of the capsules' sensitivities.
+    """
 
     count: int | None = Field(None, ge=1, le=MAX_MICROPHONES)
     places: tuple[Point, ...] | None = Field(None, min_length=1, max_length=MAX_MICROPHONES)
     error_m: float = Field(0.0, ge=0, le=1)
+    mismatch_db: float = Field(0.0, ge=0, le=12)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -42,11 +49,12 @@ class Microphones(SceneTable):
 
 
 class Scene(SceneTable):
-    """A shoebox room with its microphones and sources; docs/simulator.md explains each key.
+    """A room with its microphones and sources; docs/simulator.md explains each key.
 
     Positions are (x, y, z) in metres from a floor corner, with z up. `room` holds the sides in
-    metres, `rt60_s` is the reverberation time (0 for anechoic), and `height` is the source's z
-    if the estimator is to be told it. `seed` decides everything that is drawn at random.
+    metres or a floor plan, `rt60_s` is the reverberation time (0 for anechoic), and `height` is
+    the source's z if the estimator is to be told it. With no `furnishing` the room is a bare box
+    whose walls are mirrors. `seed` decides everything that is drawn at random.
 
     >>> scene = Scene(room=(5, 4, 3), sources=[{"at": (2, 2, 1.5)}])
     >>> scene.true_microphones().shape, scene.changed(rt60_s=0.5).rt60_s
@@ -54,9 +62,11 @@ class Scene(SceneTable):
     """
 
     version: Literal[1] = 1
-    room: tuple[Side, Side, Side] = (7.0, 6.0, 3.0)
+    room: RoomSetting = (7.0, 6.0, 3.0)
     rt60_s: float = Field(0.3, ge=0, le=10)
     snr_db: float = Field(30.0, ge=-60)
+    noise: Colour = "white"
+    furnishing: Furnishing | None = None
     temperature_c: float = 20.0
     seed: int = Field(0, ge=0, lt=2**63)
     duration_s: float | None = Field(None, ge=0.001, allow_inf_nan=False)
@@ -67,8 +77,12 @@ class Scene(SceneTable):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self._sides_m.min() < SHORTEST_SIDE_M:
+            raise ValueError(f"each side of the room must be at least {SHORTEST_SIDE_M:g} m")
+        if self.furnishing is None:
+            self._check_bare()
         for number, source in enumerate(self.sources, start=1):
-            self._check_inside(source.waypoints, f"source {number}")
+            self._check_source(source, f"source {number}")
         self._check_inside(self.true_microphones(), "a microphone")
         for fault in self.clocks.faults if self.clocks else ():
             if fault.microphone > len(self.true_microphones()):
@@ -77,21 +91,48 @@ class Scene(SceneTable):
         return self
 
     def _check_inside(self, positions: Floats, what: str) -> None:
-        for position in positions:
-            if (position < 0).any() or (position > self.room).any():
-                raise ValueError(
-                    f"{what} at {position.tolist()} is outside the room {list(self.room)}: "
-                    "give metres from a floor corner"
-                )
+        for position in positions[~self.floor_plan.region.contains(positions, ROUNDING_M)]:
+            raise ValueError(
+                f"{what} at {position.tolist()} is outside the room of {self.floor_plan}: "
+                "give metres from a floor corner"
+            )
+
+    def _check_source(self, source: SceneSource, what: str) -> None:
+        self._check_inside(source.waypoints, what)
+        if source.speed_m_s:
+            walk = shapely.LineString(np.vstack([source.waypoints, source.waypoints[:1]]))
+            if not self.floor_plan.region.floor.buffer(ROUNDING_M).covers(walk):
+                raise ValueError(f"{what} walks through a wall: add a point to its `path`")
+        if (last := max(source.hidden_from, default=0)) > len(self.true_microphones()):
+            raise ValueError(f"there is no microphone {last} to hide {what} from")
+
+    def _check_bare(self) -> None:
+        """The bare shoebox has none of these, and must not ignore them in silence."""
+        asked = {
+            "a room with an `outline`": isinstance(self.room, Room),
+            "`mismatch_db`": self.microphones.mismatch_db,
+            "`hidden_from`": any(source.hidden_from for source in self.sources),
+        }
+        for key in filter(asked.get, asked):
+            raise ValueError(f"{key} needs a `[furnishing]` table: add one, even if it is empty")
 
     def _check_rt60(self, speed_of_sound: float) -> None:
-        shortest_s = sabine_rt60_s(self.room, 1.0, speed_of_sound)
-        longest_s = MOST_CROSSINGS * min(self.room) / speed_of_sound
+        shortest_s = sabine_rt60_s(self.floor_plan, 1.0, speed_of_sound)
+        longest_s = MOST_CROSSINGS * self._sides_m.min() / speed_of_sound
         if self.rt60_s and not shortest_s < self.rt60_s <= longest_s:
             raise ValueError(
                 f"this room cannot be simulated with rt60_s = {self.rt60_s:g}: use "
                 f"{shortest_s + 0.005:.2f} to {longest_s - 0.005:.2f}, or 0 for no echoes"
             )
+
+    @property
+    def floor_plan(self) -> Room:
+        """`room` as a `Room`, in whichever form it was given."""
+        return Room.of(self.room)
+
+    @property
+    def _sides_m(self) -> Floats:
+        return np.asarray(np.ptp(self.floor_plan.region.bounds, axis=0))
 
     def changed(self, **fields: Any) -> "Scene":
         """A validated copy with other values for these keys."""
@@ -107,9 +148,14 @@ class Scene(SceneTable):
 
     def with_microphone_count(self, count: int | None) -> "Scene":
         """This scene if it has that many microphones (or for `None`), else with them drawn."""
-        if count in (None, len(self.true_microphones())):
+        if count is None or count == len(self.true_microphones()):
             return self
-        return self.changed(microphones={"count": count, "error_m": self.microphones.error_m})
+        sources = [
+            source.model_dump() | {"hidden_from": [n for n in source.hidden_from if n <= count]}
+            for source in self.sources
+        ]
+        drawn = self.microphones.model_dump() | {"count": count, "places": None}
+        return self.changed(microphones=drawn, sources=sources)
 
     def random(self, purpose: str) -> np.random.Generator:
         """A generator for each purpose, so that changing one part of a scene keeps the others."""
@@ -119,10 +165,13 @@ class Scene(SceneTable):
         """Where the sound is picked up, `(channels, 3)`."""
         if self.microphones.count is None:
             return np.array(self.microphones.places, dtype=float)
-        room = np.array(self.room)
-        margin = np.minimum(CLEARANCE_M, room / 4)
-        spread = _spread_in_unit_cube(self.microphones.count, self.random("microphones"))
-        return np.asarray(margin + spread * (room - 2 * margin)).round(3)
+        region, random = self.floor_plan.region, self.random("microphones")
+        margin = np.minimum(CLEARANCE_M, self._sides_m / 4)
+        low, sides = region.bounds[0] + margin, self._sides_m - 2 * margin
+        if isinstance(self.room, Room):
+            return _spread_over(region, low[2], sides[2], self.microphones.count, random).round(3)
+        first, rest = random.random(3), random.random((self.microphones.count - 1, CANDIDATES, 3))
+        return np.asarray(low + _best_candidates(first, rest) * sides).round(3)
 
     def layout(self) -> Layout:
         """What the estimator is told: the microphones at their stated positions."""
@@ -130,7 +179,7 @@ class Scene(SceneTable):
         error = self.random("stated places").normal(0, self.microphones.error_m, true.shape)
         return Layout(
             names=tuple(f"mic{number}" for number in range(1, len(true) + 1)),
-            microphones=np.clip(true + error, 0, self.room),
+            microphones=self.floor_plan.region.nearest(true + error),
             room=self.room,
             height=self.height,
             temperature_c=self.temperature_c,
@@ -169,9 +218,10 @@ def load_scene(scene: SceneLike = None) -> Scene:
     return _with_sounds_beside(written, path.absolute().parent)
 
 
-def sabine_rt60_s(room: Point, absorption: float, speed_of_sound: float) -> float:
-    """Sabine's formula, T = 24 ln 10 · V / (c·α·S), for a shoebox with these sides in metres."""
-    surface_per_volume = 2 * sum(1 / side for side in room)
+def sabine_rt60_s(room: Sides | Room, absorption: float, speed_of_sound: float) -> float:
+    """Sabine's formula, T = 24 ln 10 · V / (c·α·S)."""
+    inside = Room.of(room).region
+    surface_per_volume = 2 / inside.top_m + inside.floor.length / inside.floor.area
     return 24 * math.log(10) / (speed_of_sound * absorption * surface_per_volume)
 
 
@@ -182,10 +232,20 @@ def _with_sounds_beside(scene: Scene, folder: Path) -> Scene:
     return scene
 
 
-def _spread_in_unit_cube(count: int, random: np.random.Generator) -> Floats:
-    """Mitchell's best candidate: each new point is the draw farthest from the earlier ones."""
-    points = random.random((1, 3))
-    for candidates in random.random((count - 1, CANDIDATES, 3)):
+def _spread_over(
+    region: Region, bottom_m: float, rise_m: float, count: int, random: np.random.Generator
+) -> Floats:
+    """`(count, 3)` over any floor plan: drawn in its box, and moved clear of its walls."""
+    clearance_m = min(CLEARANCE_M, shapely.maximum_inscribed_circle(region.floor).length / 2)
+    clear = Region(region.floor.buffer(-clearance_m), bottom_m, bottom_m + rise_m)
+    drawn = clear.nearest(random.uniform(*clear.bounds, (count * CANDIDATES, 3)))
+    return _best_candidates(drawn[0], drawn.reshape(count, CANDIDATES, 3)[1:])
+
+
+def _best_candidates(first: Floats, rest: Floats) -> Floats:
+    """Mitchell's method: of each `(candidates, 3)`, the one farthest from the earlier points."""
+    points = first[None]
+    for candidates in rest:
         gaps = np.linalg.norm(candidates[:, None] - points, axis=2).min(axis=1)
         points = np.vstack([points, candidates[gaps.argmax()]])
     return points

@@ -4,7 +4,7 @@ import math
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from protocol.arrays import Floats
 from protocol.simulation import Point, SourceTruth
@@ -38,6 +38,7 @@ class SceneSource(SceneTable):
     stop_s: Seconds | None = None
     pauses_s: tuple[tuple[Seconds, Seconds], ...] = Field((), max_length=1000)
     facing: Point | None = None
+    hidden_from: tuple[PositiveInt, ...] = ()  # microphones' numbers, from 1
 
     @model_validator(mode="after")
     def _check(self) -> Self:

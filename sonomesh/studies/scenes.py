@@ -15,12 +15,13 @@ from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.simulation import Point
-from simulator.acoustics.renderer import with_noise
 from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
 from simulator.scene.config import BUILT_IN_SOUNDS, CLEARANCE_M, Scene, load_scene
+from simulator.signals.noise import Noise
 from simulator.signals.sounds import load_sound, read_sound
 from simulator.signals.waveforms import samples_in
+from sonomesh.studies.scenarios import homes
 
 SYNTHETIC_SOUNDS = {"speech": "voice", "violin": "string", "clap": "claps"}
 CLIP_SUFFIXES = {".flac", ".wav", ".ogg", ".mp3", ".aiff"}
@@ -126,6 +127,51 @@ def office(
     scene = office_scene(seed, microphones, room, arrangement, rt60_s=rt60_s, snr_db=snr_db)
     height = positions[0, 2] if height_given else None
     scene = scene.changed(duration_s=start_s + duration_s, height=height, sources=sources)
+    return _heard_from(start_s, scene, duration_s)
+
+
+def furnished(
+    seed: int,
+    *,
+    hidden: int = 0,
+    plan: homes.Shape = "box",
+    microphones: int = 8,
+    talkers: int = 1,
+    duration_s: float = 2.0,
+    snr_db: float = 15.0,
+    rt60_s: float | None = None,
+    error_m: float = 0.02,
+    height: float | None = None,
+    mouth_heights_m: tuple[float, float] = (1.0, 1.8),
+    sound: str = "speech",
+    sounds: Path | None = None,
+) -> Simulation:
+    """Still talkers in a furnished room, heard in the middle of their sound, over pink noise.
+
+    The seed draws the room's size, linings and furniture, microphones near its walls, and unless
+    it is given, an RT60 of 0.3 to 0.7 s. Each talker faces some way, and is hidden by furniture
+    from `hidden` microphones; in an "L", the corner hides more. `error_m` is σ of the stated
+    positions on each axis. The estimator is told `height`, whatever `mouth_heights_m` says.
+    `sound` is as for `office`. The audio is `(microphones, samples)` at 48 kHz.
+
+    >>> simulation = furnished(seed=0, hidden=2, plan="L", duration_s=0.5)
+    >>> simulation.audio.shape, len(simulation.scene.sources[0].hidden_from)
+    ((8, 24000), 2)
+    """
+    scene = homes.draw_scene(seed, plan, microphones, talkers, hidden, mouth_heights_m, error_m)
+    rt60_s = scene.rt60_s if rt60_s is None else rt60_s
+    start_s = rt60_s / 2  # earlier sound would have fallen by 30 dB
+    random = scene.random("clips")
+    clips = choose_sounds(sound, sounds, talkers, random)
+    sources = [
+        source.model_dump() | {"sound": clip} | _timing(clip, start_s, duration_s, random)
+        for source, clip in zip(scene.sources, clips, strict=True)
+    ]
+    keys = {"rt60_s": rt60_s, "snr_db": snr_db, "height": height, "sources": sources}
+    return _heard_from(start_s, scene.changed(duration_s=start_s + duration_s, **keys), duration_s)
+
+
+def _heard_from(start_s: float, scene: Scene, duration_s: float) -> Simulation:
     audio = simulate(scene.changed(snr_db=math.inf)).audio
     return with_scene_noise(audio[:, -samples_in(duration_s) :], scene, start_s)
 
@@ -150,9 +196,9 @@ def office_scene(
 
 
 def with_scene_noise(audio: Floats, scene: Scene, start_s: float) -> Simulation:
-    """Add white noise, such that the scene's SNR holds for exactly these samples."""
+    """Add the scene's noise, such that its SNR holds for exactly these samples."""
     power = float(np.mean(np.square(audio)))
-    heard = with_noise(audio, power, scene.snr_db, scene.random("noise"))
+    heard = Noise(scene.noise, len(audio), scene.random("noise")).added(audio, power, scene.snr_db)
     return Simulation(heard, scene, start_s)
 
 

@@ -15,10 +15,10 @@ from fusion_center.tdoa.least_squares import directions
 from node.selection.onsets import FADE
 from protocol.arrays import Floats
 from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE
-from simulator.acoustics.renderer import with_noise
 from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
 from simulator.signals.delay_line import FILTER_SAMPLES, DelayLine
+from simulator.signals.noise import Noise
 from simulator.signals.sounds import load_sound
 from sonomesh.studies import scenes
 
@@ -138,4 +138,5 @@ class Office:
 
     def _noisy(self, audio: Floats) -> Floats:
         audio[:, -len(FADE) :] *= FADE[::-1]  # a cut would be a click at every microphone at once
-        return with_noise(audio, self._speech_power, scenes.OFFICE_SNR_DB, self._random)
+        noise = Noise("white", len(audio), self._random)
+        return noise.added(audio, self._speech_power, scenes.OFFICE_SNR_DB)

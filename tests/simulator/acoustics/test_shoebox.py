@@ -44,10 +44,10 @@ def test_responses_match_the_full_model(size, rt60_s, facing):
         {"room": size, "rt60_s": rt60_s, "temperature_c": 28, "microphones": {"count": 4}}
     )
     position = np.array([2.43, 3.71, 1.24])
-    room = Shoebox(scene)
+    room = Shoebox(scene, facing)
     directs = room.direct(position[None])[0][:, 0]
     responses = zip(
-        room.response(position, facing), full_model(scene, position, facing), directs, strict=True
+        room.response(position), full_model(scene, position, facing), directs, strict=True
     )
     for ours, theirs, direct in responses:
         early = slice(int(direct) + 400)
