@@ -9,9 +9,10 @@ import numpy as np
 
 from fusion_center import sbl
 from fusion_center.stages import PowerMap, Source, Spectra
-from protocol.arrays import Complexes, Floats
+from protocol.arrays import Complexes, Flags, Floats
 from protocol.errors import InputError
 from protocol.layout import Layout
+from protocol.room import SAME_POSITION_M
 
 MOST_STEERING_VALUES = 30_000_000  # points × microphones × frequencies: about 1 GB at work
 ROUNDING = 1e-6  # of a step, so that 7 m counts as a multiple of 0.2 m
@@ -30,10 +31,12 @@ class Grid:
     Attributes:
         axes: The x, y and z values in metres.
         step_m: Their spacing.
+        inside: Which of `(x, y)` lie over the floor, `(nx, ny)`. By default all do.
     """
 
     axes: tuple[Floats, ...]
     step_m: float
+    inside: Flags | bool = True
 
     @classmethod
     def over(cls, layout: Layout, step_m: float, values_per_point: int) -> Self:
@@ -55,17 +58,24 @@ class Grid:
             np.arange(a, b + 1) * step_m if a < b else np.array([middle])
             for a, b, middle in zip(first, last, (low + high) / 2, strict=True)
         )
-        return cls(tuple(axis.round(9) for axis in axes), step_m)
+        x, y, z = (axis.round(9) for axis in axes)
+        lowest = cls((x, y, z[:1]), step_m).points
+        inside = layout.region.contains(lowest, SAME_POSITION_M).reshape(len(x), len(y))
+        if not inside.any():
+            raise InputError(f"No point of a {step_m:g} m grid lies in the room: lower grid_m.")
+        return cls((x, y, z), step_m, inside)
 
     @cached_property
     def points(self) -> Floats:
-        """All positions `(points, 3)`, in metres."""
-        return np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1).reshape(-1, 3)
+        """All positions in the search region, `(points, 3)`, in metres."""
+        return np.asarray(np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1)[self._kept])
 
     def map(self, power: Floats) -> PowerMap:
-        """The map of a power `(points,)` that is in the order of `points`."""
+        """The map of a power `(points,)` that is in the order of `points`; 0 outside."""
         x, y, z = self.axes
-        return PowerMap(x, y, z, power.reshape(len(x), len(y), len(z)))
+        whole = np.zeros(self._kept.shape, power.dtype)
+        whole[self._kept] = power.ravel()
+        return PowerMap(x, y, z, whole)
 
     def steering(self, layout: Layout, spectra: Spectra) -> Complexes:
         """Steering vectors exp(−j2πfτ) of the direct path, `(frequencies, channels, points)`."""
@@ -74,6 +84,10 @@ class Grid:
         phases = -2 * np.pi * spectra.frequencies_hz[:, None, None] * delays_s
         phases = phases.astype(spectra.values.real.dtype)
         return np.asarray(np.cos(phases) + 1j * np.sin(phases))
+
+    @property
+    def _kept(self) -> Flags:
+        return np.broadcast_to(np.expand_dims(self.inside, -1), [len(axis) for axis in self.axes])
 
 
 def assess(grid: Grid, best: int, steering: Complexes, data: Complexes) -> Source:

@@ -37,6 +37,11 @@ class MicrophoneError(InputError):
     """A fault in the microphones' names or positions, so in the file that lists them."""
 
 
+def coordinate_error_m(errors_m: Floats) -> float:
+    """A `position_error_m`, to 0.1 mm, from each microphone's RMS distance to its true position."""
+    return round(float(np.sqrt(np.mean(np.square(errors_m)) / 3)), 4)
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """The microphones and the room. There may be too few microphones for a position, or none.

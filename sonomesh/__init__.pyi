@@ -16,6 +16,7 @@ from protocol.errors import InputError as InputError
 
 ## Files and plots
 from sonomesh.files.microphone_table import read_microphones as read_microphones
+from sonomesh.files.room_table import read_room as read_room
 from sonomesh.plots.maps import result_figure as result_figure
 from sonomesh.plots.maps import draw_map as draw_map
 from sonomesh.plots.maps import draw_spectrum as draw_spectrum

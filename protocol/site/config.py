@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Literal, Self
 
@@ -14,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_
 
 from protocol.errors import InputError
 from protocol.files import replace_text
-from protocol.layout import Layout
+from protocol.layout import POSITION_ERROR_M, Layout
 from protocol.messages import keys
 from protocol.messages.keys import (
     DEFAULT_HOST,
@@ -38,7 +39,7 @@ LOCK_FILE = ".site.lock"
 ADDRESS_FILE = ".address"  # HOST:PORT of the running fusion center's control socket
 
 _HEADER = """\
-# A sonomesh site. Lengths are metres from a floor corner, with z up.
+# A sonomesh site. Lengths are metres, with z up from the floor.
 # The keys here are public. A running fusion center follows each change to this file.
 
 """
@@ -59,7 +60,7 @@ class Site(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     host: Host = DEFAULT_HOST
     port: Port = DEFAULT_PORT
     preset: str = "default"
@@ -67,6 +68,7 @@ class Site(BaseModel):
     room: RoomSetting | None = None
     height: float | None = None
     temperature_c: float = 20.0
+    position_error_m: float = POSITION_ERROR_M
     fusion_key: Key
     nodes: tuple[SiteNode, ...] = ()
 
@@ -90,7 +92,13 @@ class Site(BaseModel):
             height=self.height,
             temperature_c=self.temperature_c,
             unplaced=frozenset(node.name for node in self.nodes if node.position is None),
+            position_error_m=self.position_error_m,
         )
+
+
+def version_for(settings: Mapping[str, object]) -> int:
+    """The lowest version that holds a site file's settings, so an older release may open it."""
+    return 2 if isinstance(settings.get("room"), Mapping) or "position_error_m" in settings else 1
 
 
 def site_file(path: Path) -> Path:
@@ -169,27 +177,27 @@ def create_site(
         kept = {node.name: node.key for node in old.nodes} if old else {}
         secrets = {name: keys.new_secret_key() for name in layout.names if name not in kept}
         public = kept | {name: keys.public_key(secret) for name, secret in secrets.items()}
-        site = Site(
-            host=host,
-            port=port,
-            preset=preset,
-            budget=budget,
-            room=layout.room,
-            height=layout.height,
-            temperature_c=layout.temperature_c,
-            fusion_key=keys.public_key(fusion_secret),
-            nodes=tuple(
-                SiteNode(name=name, position=position, key=public[name])
+        settings = {
+            "host": host,
+            "port": port,
+            "preset": preset,
+            "budget": budget,
+            "room": asdict(layout.room) if isinstance(layout.room, Room) else layout.room,
+            "height": layout.height,
+            "temperature_c": layout.temperature_c,
+            "fusion_key": keys.public_key(fusion_secret),
+            "nodes": [
+                {"name": name, "position": position, "key": public[name]}
                 for name, position in zip(layout.names, layout.microphones.tolist(), strict=True)
-            ),
-        )
+            ],
+        }
+        if layout.position_error_m != POSITION_ERROR_M:
+            settings["position_error_m"] = layout.position_error_m
+        site = Site.model_validate(settings | {"version": version_for(settings)})
         folder.mkdir(parents=True, exist_ok=True)
         if old is None:
             keys.write_secret(folder / FUSION_KEY_FILE, fusion_secret)
-        table = {
-            key: value for key, value in site.model_dump(exclude_none=True).items() if value != ()
-        }
-        save_site(folder / SITE_FILE, _HEADER + tomlkit.dumps(table), site, old, secrets)
+        save_site(folder / SITE_FILE, _text_of(site), site, old, secrets)
     return site
 
 
@@ -231,6 +239,16 @@ def save_site(
         )
         keys.write_secret(token_file(folder, name), token.to_line())
     replace_text(path, text)
+
+
+def _text_of(site: Site) -> str:
+    table = site.model_dump(exclude_none=True, exclude_unset=True)
+    if isinstance(site.room, Room):  # on one line: under [room], a key typed later would fall in it
+        table["room"] = tomlkit.inline_table()
+        table["room"].update(asdict(site.room))
+    document = tomlkit.document()
+    document.update({key: value for key, value in table.items() if value != ()})
+    return _HEADER + document.as_string()
 
 
 def _site_to_replace(folder: Path, replace: bool) -> Site | None:

@@ -9,7 +9,7 @@ from tomlkit.items import AoT, Comment
 
 from protocol.errors import InputError
 from protocol.messages import keys
-from protocol.site.config import Site, load_site, save_site, site_file, writing
+from protocol.site.config import Site, load_site, save_site, site_file, version_for, writing
 
 
 class Draft:
@@ -26,6 +26,7 @@ class Draft:
     def set(self, **settings: object) -> None:
         """Those that are None stay as they are."""
         self.document.update({key: value for key, value in settings.items() if value is not None})
+        self.document["version"] = version_for(self.document)
 
     def invite(self, name: str, position: tuple[float, float, float] | None) -> None:
         """Add a node with a new key. One that is there keeps its key, and moves if told where."""

@@ -31,6 +31,7 @@ def init(
     temperature: Annotated[
         float | None, typer.Option(help="Of the air, in degrees Celsius.", show_default="20")
     ] = None,
+    position_error: options.PositionError = None,
     scene: Annotated[
         str | None, typer.Option(help="Take the room and microphones of a simulator's scene.")
     ] = None,
@@ -65,6 +66,8 @@ def init(
     layout = _layout(mics, room, height, scene, nodes)
     if temperature is not None:
         layout = changed(layout, temperature_c=temperature)
+    if position_error is not None:
+        layout = changed(layout, position_error_m=position_error)
     resolve_preset(preset, budget)  # refuse now what the fusion center would refuse
     if preset not in PRESETS:
         preset = str(Path(preset).resolve())

@@ -32,6 +32,7 @@ def invite(
     host: Annotated[
         str | None, typer.Option(help="Also set the address at which all nodes reach this machine.")
     ] = None,
+    position_error: options.PositionError = None,
     site: options.SiteFolder = options.SITE,
 ) -> None:
     """Add or move a node, and print the one line to run on its machine. That line is a secret.
@@ -44,12 +45,12 @@ def invite(
     from protocol.site.edits import editing
     from sonomesh.commands.advice import advise
 
-    if name is None and (at is not None or (height is None and host is None)):
+    if name is None and (at is not None or {height, host, position_error} == {None}):
         raise InputError("Name the node: for example, `sonomesh invite door --at 0.2,3,1.9`.")
     position = None if at is None else options.point(at, "--at")
     before = load_site(site)
     with editing(site) as draft:
-        draft.set(height=height, host=host)
+        draft.set(height=height, host=host, position_error_m=position_error)
         if name is not None:
             draft.invite(name, position)
     if draft.secrets:

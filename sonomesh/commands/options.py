@@ -13,10 +13,16 @@ from protocol.errors import InputError
 
 if TYPE_CHECKING:
     from protocol.room import Room as FloorPlan
+    from protocol.room import Sides
 
 SITE = Path("site")
 HTTP, OFF = "auto", "off"  # the default of `Http`, and its value for no dashboard
 LINK_LABEL = "Dashboard: "  # leads the log's line with the link
+
+NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)"
+CORNER = re.compile(rf"({NUMBER}) *, *({NUMBER})")
+# A bare comma parts no corners, since 1,5,2,5 might be one corner with decimal commas.
+OUTLINE = re.compile(rf"[\s(\[]*(?:{CORNER.pattern}(?:,?[\s;)\]][\s,;()\[\]]*|$))+")
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -60,25 +66,54 @@ Head = Annotated[
 Temperature = Annotated[
     float, typer.Option(metavar="C", help="Of the air, in °C; it sets the speed of sound.")
 ]
-Room = Annotated[str | None, typer.Option(help="The room's sides in metres, such as 7x6x3.")]
+Room = Annotated[
+    str | None,
+    typer.Option(
+        help="In metres: the sides (7x6x3), the floor's corners and the ceiling "
+        '("0,0 8,0 8,3 4,3 4,6 0,6 x 3"), or a CSV file of x,y,ceiling.'
+    ),
+]
+PositionError = Annotated[
+    float | None,
+    typer.Option(
+        metavar="M",
+        help="The standard deviation of each microphone's coordinates, in metres.",
+        show_default="0.02, for a tape measure",
+    ),
+]
 Height = Annotated[
     float | None, typer.Option(help="The source's z in metres.", show_default="search in 3-D")
 ]
 
 
-def room_size(room: str | None) -> tuple[float, float, float] | None:
-    """The sides of a `Room` option.
+def room_size(room: str | None) -> "Sides | FloorPlan | None":
+    """What a `Room` option says: three sides, corners and a ceiling, or the name of a table.
 
     >>> room_size("7x6 x 2.5"), room_size("7X6×2,5 m")
     ((7.0, 6.0, 2.5), (7.0, 6.0, 2.5))
+    >>> room_size("-1,0 4,0 4,2.5 x 3") == room_size("(-1, 0), (4, 0), (4, 2.5) x 3 m")
+    True
     """
+    from protocol.room import Room as FloorPlan
+    from sonomesh.files.room_table import read_room
+
     if room is None:
         return None
-    try:
-        x, y, z = map(float, re.split("[xX×]", room.replace(",", ".").removesuffix("m")))
-    except ValueError:
-        raise InputError(f"--room is {room!r}: give three sides in metres, like 7x6x2.5.") from None
-    return x, y, z
+    *floor, ceiling = re.split("[xX×]", room.replace("\N{MINUS SIGN}", "-").removesuffix("m"))
+    if len(floor) == 2:
+        with suppress(ValueError):
+            x, y, z = (float(side.replace(",", ".")) for side in (*floor, ceiling))
+            return x, y, z
+    if os.path.lexists(room) or re.search(r"\.[a-zA-Z]{3,4}$", room):
+        return read_room(room)
+    if len(floor) == 1 and OUTLINE.fullmatch(floor[0]):
+        corners = [(float(x), float(y)) for x, y in CORNER.findall(floor[0])]
+        if len(corners) > 1 and re.fullmatch(NUMBER, ceiling := ceiling.strip().replace(",", ".")):
+            return FloorPlan(corners, float(ceiling))
+    raise InputError(
+        f"--room is {room!r}: give three sides in metres, like 7x6x2.5, or the corners and "
+        'then the ceiling, like "0,0 8,0 8,3.5 4,3.5 4,6 0,6 x 2.5", or a CSV file.'
+    )
 
 
 def floor_plan(room: str | None) -> "FloorPlan | None":

@@ -38,6 +38,7 @@ def _room(layout: Layout) -> Record:
     return {
         "low": low.tolist(),
         "high": high.tolist(),
+        "outline": layout.region.silhouette(up=1).tolist(),
         "height": layout.height,
         "microphones": [
             {"name": name, "position": place}

@@ -18,8 +18,9 @@ from fusion_center.journal import Calibrating, Changed, Event, Received, Solved,
 from fusion_center.stages import Method
 from fusion_center.sync.storage import Calibration
 from protocol.errors import InputError
-from protocol.layout import Layout
+from protocol.layout import POSITION_ERROR_M, Layout
 from protocol.messages.sockets import MAX_DOWNLINK_BYTES
+from protocol.room import RoomSetting
 from protocol.simulation import Point, Truth
 from sonomesh.files.new import NewFile
 from sonomesh.presets import PresetFile
@@ -27,7 +28,7 @@ from sonomesh.presets import PresetFile
 log = logging.getLogger(__name__)
 
 MAGIC = b"sonomesh recording\n"
-VERSION = 1
+VERSION = 2
 
 
 class WallClock(NamedTuple):
@@ -50,15 +51,17 @@ class Setup(BaseModel):
     names: list[str]
     microphones: list[Point]
     unplaced: list[str]
-    room: Point | None
+    room: RoomSetting | None
     height: float | None
     temperature_c: float
+    position_error_m: float = POSITION_ERROR_M  # version 1 lacks it
     preset: PresetFile
 
     @classmethod
     def of(cls, layout: Layout, method: Method) -> Self:
         lists = {"microphones": layout.microphones.tolist(), "unplaced": sorted(layout.unplaced)}
-        plain = {key: getattr(layout, key) for key in ("names", "room", "height", "temperature_c")}
+        keys = ("names", "room", "height", "temperature_c", "position_error_m")
+        plain = {key: getattr(layout, key) for key in keys}
         return cls.model_validate({**plain, **lists, "preset": PresetFile.of(method)})
 
     def change(self, path: Path) -> Changed:
@@ -69,6 +72,7 @@ class Setup(BaseModel):
             height=self.height,
             temperature_c=self.temperature_c,
             unplaced=frozenset(self.unplaced),
+            position_error_m=self.position_error_m,
         )
         return Changed(layout, self.preset.preset(path))
 

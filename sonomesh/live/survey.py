@@ -97,6 +97,7 @@ def _apply(client: Client, path: Path, survey: Survey) -> bool:
 
 
 def _move_nodes(draft: Draft, survey: Survey) -> None:
+    draft.set(position_error_m=survey.position_error_m)
     for name, (x, y, z) in zip(survey.names, survey.microphones.round(3).tolist(), strict=True):
         if name in draft.names:
             draft.invite(name, (x, y, z))

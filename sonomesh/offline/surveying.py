@@ -13,7 +13,7 @@ from fusion_center.tdoa.observations import Arrivals
 from fusion_center.tdoa.procrustes import motion
 from protocol.arrays import Floats
 from protocol.errors import InputError
-from protocol.layout import Layout
+from protocol.layout import Layout, coordinate_error_m
 from protocol.room import Region, Room, Sides
 from sonomesh.offline.recorders import Recorders
 from sonomesh.offline.resampling import Channel
@@ -57,6 +57,11 @@ class Survey:
         x, y, _ = ((found.microphones - centre) @ axes.T).min(axis=0)
         survey = cls(tuple(arrivals.names), found.microphones, found.errors_m, found.sources)
         return survey._moved(axes.T, (CORNER_M - x, CORNER_M - y, HANDS_M) - axes @ centre)
+
+    @property
+    def position_error_m(self) -> float:
+        """What to give `locate` for these positions: the RMS error of one coordinate."""
+        return coordinate_error_m(self.errors_m)
 
     def framed(self, rough: Rough, room: Sides | Room | None) -> Self:
         """Rotated, shifted and perhaps mirrored to fit rough positions `(3,)`, given by name."""

@@ -34,6 +34,7 @@ def source_record(source: Source) -> Record:
         "y": y,
         "z": z,
         "confidence": round(source.confidence, 4),
+        "radius_m": round(source.radius_m, 4),
         "covariance": source.covariance.round(8).tolist(),
         "doubt": source.doubt,
     }

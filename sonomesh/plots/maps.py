@@ -11,6 +11,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.patches import Polygon
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
@@ -20,10 +21,12 @@ from fusion_center.stages import PowerMap, Source, Spectrum
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import Layout
+from protocol.room import Room
 
 COLOURS = colormaps["magma"]
 NIGHT = COLOURS(0.0)
 MICROPHONE_COLOUR, SOURCE_COLOUR, TRUTH_COLOUR = "white", "#4de1ff", "#7dff9b"
+WALL_COLOUR, OUTSIDE_COLOUR = "0.35", "0.85"
 SPECTRUM_COLOUR = COLOURS(0.45)
 MAP_GAMMA = 0.7  # lifts the faint parts, where the echoes show
 SPECTRUM_RANGE_DB = 40.0
@@ -60,6 +63,8 @@ def draw_map(
     low, high = (corner[plane] for corner in layout.bounds)
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", facecolor=NIGHT)
     axes.set(xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
+    if layout.floor_plan and not side:
+        _draw_walls(axes, image, layout.floor_plan)
 
     microphones = layout.microphones[:, plane]
     found = np.reshape([source.position for source in sources], (-1, 3))[:, plane]
@@ -157,6 +162,14 @@ def _headline(sources: Sequence[Source]) -> str:
 def _edges(centres: Floats) -> tuple[float, float]:
     half_cell = np.ptp(centres) / (len(centres) - 1) / 2 if len(centres) > 1 else 0.5
     return float(centres[0] - half_cell), float(centres[-1] + half_cell)
+
+
+def _draw_walls(axes: Axes, image: AxesImage, room: Room) -> None:
+    """The map shows only over the floor."""
+    floor = Polygon(room.outline, fc=NIGHT, ec="none", zorder=-1)
+    image.set_clip_path(axes.add_patch(floor))
+    axes.add_patch(Polygon(room.outline, fill=False, ec=WALL_COLOUR, lw=1.5, clip_on=False))
+    axes.set_facecolor(OUTSIDE_COLOUR)
 
 
 def _mark(axes: Axes, points: Floats, label: str, **style: Any) -> None:

@@ -5,6 +5,15 @@ const KEY_STEP_M = 0.1;
 const SHIFT_STEP_M = 0.5;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 
+/** By the even-odd rule: from inside, a ray along x crosses an odd number of walls. */
+function encloses(outline, [x, y]) {
+  const crossed = outline.filter(([x1, y1], n) => {
+    const [x2, y2] = outline.at(n - 1);
+    return y1 > y !== y2 > y && x < x1 + ((y - y1) * (x2 - x1)) / (y2 - y1);
+  });
+  return crossed.length % 2 === 1;
+}
+
 /** `positionOf(source)` tells where one is, and `move(source, position)` puts it elsewhere. */
 export function allowDragging(view, positionOf, move) {
   const handleOf = (event) => event.target.closest(".truth[tabindex]");
@@ -14,7 +23,8 @@ export function allowDragging(view, positionOf, move) {
     const source = Number(handle.dataset.source);
     const inside = (m, axis) =>
       Math.min(Math.max(m, low[axis] + CLEARANCE_M), high[axis] - CLEARANCE_M);
-    move(source, view.projection.pointAt(x, y, positionOf(source)).map(inside));
+    const position = view.projection.pointAt(x, y, positionOf(source)).map(inside);
+    if (encloses(view.outline, position)) move(source, position);
   }
 
   const on = (type, act) =>

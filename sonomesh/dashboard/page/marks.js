@@ -29,6 +29,9 @@ export function axes(to) {
   ];
 }
 
+export const walls = (to, outline) =>
+  svg("polygon", { class: "walls", points: outline.map(to.pixel).join(" ") });
+
 export function microphones(to, all, states, labelled) {
   const pixels = all.map(({ position }) => to.pixel(position));
   return all.map((one, index) => {

@@ -26,11 +26,14 @@ export class RoomView {
     this.projection = to;
     this.picture.setAttribute("height", to.height);
     put(this.floor, to.left, to.top, to.right - to.left, to.bottom - to.top);
+    const { microphones, outline } = scene.room;
+    this.outline = outline;
+    if (fromAbove) this.floor.style.clipPath = polygon(to, outline);
     this.drawMap(scene);
-    const { microphones } = scene.room;
     const named = fromAbove && microphones.length <= MOST_LABELS;
     this.drawing.replaceChildren(
       ...marks.axes(to),
+      ...(fromAbove ? [marks.walls(to, outline)] : []),
       ...marks.trails(to, scene.steps),
       ...marks.microphones(to, microphones, scene.states, named),
       ...scene.sources.map((one) => marks.source(to, one, fromAbove)),
@@ -69,6 +72,11 @@ export class RoomView {
       else mark.removeAttribute("tabindex");
     });
   }
+}
+
+/** The floor plan as a CSS shape, from the floor's top left corner. */
+function polygon(to, outline) {
+  return `polygon(${outline.map(([x, y]) => `${to.x(x) - to.left}px ${to.y(y) - to.top}px`)})`;
 }
 
 function put(element, left, top, width, height) {
