@@ -1,6 +1,7 @@
 """`sonomesh locate`: the pipeline on recorded files."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, nullcontext
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,9 +13,11 @@ from protocol.wire import RAW_BYTES_PER_S
 from sonomesh.commands import options
 
 if TYPE_CHECKING:
-    from fusion_center.stages import Estimate, Source
+    from fusion_center.stages import Estimate
     from sonomesh.offline.pipeline import Result
     from sonomesh.offline.recorders import RecorderClock
+    from sonomesh.offline.scoring import Match
+    from sonomesh.outputs.records import Record
     from sonomesh.presets import Preset
 
 
@@ -29,6 +32,7 @@ def locate(
     room: options.Room = None,
     height: options.Height = None,
     temperature: options.Temperature = 20.0,
+    position_error: options.PositionError = None,
     preset: options.Preset = "default",
     budget: options.Budget = None,
     plot: Annotated[
@@ -41,6 +45,13 @@ def locate(
         bool,
         typer.Option("--free-clocks", help="With --track: the files are from separate recorders."),
     ] = False,
+    truth: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="CSV", help="Score against these true positions: x,y,z, or time,x,y,z."
+        ),
+    ] = None,
+    csv: options.Csv = None,
     json: options.Json = False,
 ) -> None:
     """Locate the sources in a recording, from what its nodes would have sent.
@@ -49,8 +60,13 @@ def locate(
     """
     from sonomesh.files.audio import channels_of, open_recording
     from sonomesh.files.microphone_table import read_layout
+    from sonomesh.files.new import refuse_existing
+    from sonomesh.files.truth_table import read_truth
     from sonomesh.offline.pipeline import OfflineRun
     from sonomesh.offline.recorders import Recorders
+    from sonomesh.offline.scoring import TruthScorer
+    from sonomesh.outputs.locate_text import estimate_lines, summary_lines
+    from sonomesh.outputs.positions_file import PositionsFile
     from sonomesh.outputs.records import emit, estimate_record
     from sonomesh.presets import resolve_preset
 
@@ -58,40 +74,69 @@ def locate(
         raise InputError("Separate recorders are aligned by a source that moves: add --track.")
     if plot:
         options.check_plot_path(plot)
-    layout = read_layout(mics, options.room_size(room), height, temperature)
+    if csv:
+        refuse_existing(csv)
+        options.check_writable(csv)
+        if plot and plot.resolve() == csv.resolve():
+            raise InputError(f"The table and the plot would both be {csv}: end --csv with .csv.")
+    layout = read_layout(mics, options.room_size(room), height, temperature, position_error)
+    true = read_truth(truth, audio, layout, track=track) if truth else []
+    scorer = TruthScorer(true) if true else None
+    table = csv and PositionsFile(csv, timed=track, scored=bool(true))
     settings = resolve_preset(preset, budget)
     run = OfflineRun(layout, settings, still=not track)
 
     def show(estimates: "Iterable[Estimate]") -> None:
         for estimate in estimates:
-            if track and json:
-                emit(estimate_record(estimate, layout.names, time_s=round(estimate.time_s, 3)))
-            elif track:
-                print(*_lines(estimate), sep="\n", flush=True)
+            if not track:
+                continue
+            record = estimate_record(estimate, layout.names, time_s=round(estimate.time_s, 3))
+            if scorer:
+                _add_matches(record, scorer.score(estimate.sources, estimate.time_s))
+            if table:
+                table.write(record)
+            if json:
+                emit(record)
+            else:
+                print(*estimate_lines(record), sep="\n", flush=True)
 
     def recorders(preset: "Preset") -> Recorders:
         return Recorders(channels_of(audio, layout.names, mics), layout, preset)
 
     clocks: Mapping[str, RecorderClock] = {}
-    if free_clocks:
-        separate = recorders(settings)
-        show(separate.estimates(run))
-        clocks = separate.clocks
-    else:
-        with open_recording(audio, layout.names, mics) as recording:
-            if len(audio) > 1 and all(path.is_file() for path in audio):  # a pipe is read once
-                recorders(resolve_preset("default")).check_together()
-            show(run.estimates(recording.blocks, recording.sample_rate))
+    with closing(table) if table else nullcontext():
+        if free_clocks:
+            separate = recorders(settings)
+            show(separate.estimates(run))
+            clocks = separate.clocks
+        else:
+            with open_recording(audio, layout.names, mics) as recording:
+                if len(audio) > 1 and all(path.is_file() for path in audio):  # a pipe is read once
+                    recorders(resolve_preset("default")).check_together()
+                show(run.estimates(recording.blocks, recording.sample_rate))
 
-    result = run.result
+        result = run.result
+        summary = _summary(result, layout.names, clocks)
+        if scorer:
+            if not track:
+                _add_matches(summary, scorer.score_still(result.sources, summary["duration_s"]))
+            summary["score"] = scorer.summary(summary["duration_s"])
+        if table and not track:
+            table.write(summary)
     if json:
-        emit(_summary(result, layout.names, clocks))
+        emit(summary)
     else:
-        print(*_report(result, layout.names, clocks), sep="\n", flush=True)
+        print(*summary_lines(summary, track=track), sep="\n", flush=True)
     if plot:  # last, so that a full disk costs the picture and not the result
         from sonomesh.plots.maps import result_figure, save_figure
 
-        save_figure(result_figure(result.map, result.spectrum, layout, result.sources), plot)
+        marks = [position for source in true for position in source.positions] or None
+        save_figure(result_figure(result.map, result.spectrum, layout, result.sources, marks), plot)
+
+
+def _add_matches(record: "Record", matches: "Sequence[Match]") -> None:
+    for source, match in zip(record["sources"], matches, strict=True):
+        source.update(match._asdict())
 
 
 def _summary(
@@ -116,39 +161,3 @@ def _summary(
             )
         ],
     }
-
-
-def _position(source: "Source") -> str:
-    x, y, z = source.position
-    return (
-        f"Source {source.id}: x {x:.2f} m, y {y:.2f} m, z {z:.2f} m, "
-        f"confidence {source.confidence:.2f}"
-    )
-
-
-def _lines(estimate: "Estimate") -> list[str]:
-    lines = [_position(s) + (f" ({s.doubt})" if s.doubt else "") for s in estimate.sources]
-    return [
-        f"{estimate.time_s:8.2f} s  {text}"
-        for text in lines or [estimate.note or "No source heard."]
-    ]
-
-
-def _report(
-    result: "Result", names: Sequence[str], clocks: "Mapping[str, RecorderClock]"
-) -> Iterator[str]:
-    if not result.sources:
-        yield "No source heard: nothing in the sound points to one position."
-    for source in result.sources:
-        yield _position(source)
-        if source.doubt:
-            yield f"  Unsure: {source.doubt}"
-    for name, clock in clocks.items():
-        yield f"Recorder {name}: starts at {clock.offset_s:+.5f} s, runs {clock.drift_ppm:+.1f} ppm"
-    for channel, fault in sorted(result.faults.items()):
-        yield f"Microphone {names[channel]}: {fault}"
-    yield (
-        f"{len(names)} microphones, {result.traffic.duration_s:.2f} s: "
-        f"{result.bytes_per_node_s:,.0f} B/s a node, "
-        f"{result.bytes_per_node_s / RAW_BYTES_PER_S:.2%} of raw audio's {RAW_BYTES_PER_S:,} B/s"
-    )

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -77,9 +77,11 @@ class Table:
             )
         return float(length["number"].replace(",", ".")) * UNITS_M[unit]
 
-    def column(self, *names: str, units: Container[str] = UNITS_M) -> Column | None:
-        """The column, other than an axis, with one of these words in its heading; best first."""
-        taken = {axis.number for axis in self.axes}
+    def column(
+        self, *names: str, units: Container[str] = UNITS_M, besides: Iterable[Column | None] = ()
+    ) -> Column | None:
+        """The column with one of these words in its heading, best first. It is no axis."""
+        taken = {column.number for column in (*self.axes, *besides) if column}
         for name in names:
             for number, heading in enumerate(self.header.cells):
                 if number not in taken and name in (words(heading) or [""]):

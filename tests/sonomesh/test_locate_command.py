@@ -133,3 +133,29 @@ def test_measured_rooms(shared_data, tmp_path, clip):
     assert len(errors_m) == 5
     assert max(errors_m) <= 0.2
     assert np.median(errors_m) <= 0.1
+
+
+@pytest.mark.parametrize("options", [[], ["--track"]])
+def test_positions_are_scored_and_saved_but_never_steered_by_the_truth(folder, tmp_path, options):
+    truth, table = tmp_path / "truth.csv", tmp_path / "found.csv"
+    truth.write_text("id,x,y,z\n=A1,{},{},{}\nsilent,1,1,1".format(*SOURCE))
+    usual = "take.flac", "--mics=mics.csv", *options
+    plain = summary_of(locate(folder, *usual, "--json"))["sources"]
+    scored = summary_of(locate(folder, *usual, "--json", "--truth", truth, "--csv", table))
+    assert [{key: s[key] for key in plain[0]} for s in scored["sources"]] == plain
+    assert plain[0]["radius_m"] == 0.2
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert (scored["score"]["hits"], scored["score"]["misses"]) == (len(rows), 1)
+    assert {(row["truth"], row["hit"]) for row in rows} == {("'=A1", "True")}
+    assert ("time_s" in rows[0]) == bool(options)
+    text = locate(folder, *usual, "--truth", truth).stdout
+    assert "from =A1: hit" in text
+    assert "Missed: silent" in text
+
+
+def test_the_positions_replace_no_file_and_bad_audio_leaves_none(folder, tmp_path):
+    before = (folder / "mics.csv").read_text()
+    assert "is kept" in locate(folder, "take.flac", "--mics=mics.csv", "--csv=mics.csv").stderr
+    assert (folder / "mics.csv").read_text() == before
+    assert locate(folder, "no.wav", "--mics=mics.csv", "--csv", tmp_path / "a.csv").returncode == 1
+    assert not (tmp_path / "a.csv").exists()

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from support.dashboards import LAYOUT, MARKUP, PLACE, estimate_update, fetch, st
 from support.network import PATIENCE_S
 from support.processes import running
 
+from protocol.room import Room
 from sonomesh.dashboard import Dashboard
 from sonomesh.dashboard.address import TOKEN_VARIABLE
 from sonomesh.launcher import LOOPBACK, free_ports
@@ -108,6 +110,22 @@ def test_a_source_is_drawn_to_scale_where_it_is_and_names_stay_text(page, addres
         expect(page.locator("tbody tr").first).to_contain_text("10.0%")
         assert page.locator("body script, input, select").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == width
+        page.close()
+
+
+def test_a_floor_plan_is_drawn_and_the_map_ends_at_its_walls(page, address):
+    outline = [(-2, 0), (8, 0), (8, 5), (0, 5), (0, 2), (-2, 2)]
+    layout = replace(LAYOUT, room=Room(outline, 3))
+    with Dashboard(address) as dashboard:
+        dashboard.show(replace(estimate_update(), layout=layout))
+        page.goto(dashboard.url)
+        expect(page.locator("#plan .source")).to_have_count(1)
+        assert page.locator("#plan .walls").evaluate("walls => walls.points.length") == 6
+        there = pytest.approx(pixel_of(page, "#plan", (0.8, 0.2)), abs=1)
+        assert centre(page, "#plan .ring") == there
+        is_floor = "xy => document.elementsFromPoint(...xy).some(e => e.matches('.floor'))"
+        assert page.evaluate(is_floor, list(pixel_of(page, "#plan", (0.1, 0.2))))
+        assert not page.evaluate(is_floor, list(pixel_of(page, "#plan", (0.1, 0.8))))
         page.close()
 
 
