@@ -14,7 +14,7 @@ INTRODUCTION = """\
 # Python reference
 
 Every name here is importable from `sonomesh`; the examples assume that it has been imported, and
-numpy as `np`. Lengths are in metres, from a floor corner with z up. `Floats`, `Integers` and
+numpy as `np`. Lengths are in metres, with z up from the floor. `Floats`, `Integers` and
 `Complexes` are numpy arrays, whose shapes are given like `(channels, samples)`. The
 [glossary](glossary.md) explains the terms. `make reference` writes this page from docstrings."""
 

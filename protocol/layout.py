@@ -48,7 +48,7 @@ class Layout:
 
     Attributes:
         names: One for each channel.
-        microphones: Positions `(channels, 3)` in metres from a floor corner, with z up.
+        microphones: Positions `(channels, 3)` in metres, with z up from the floor.
         room: Length, width and height in metres, or a `Room`, if it is known.
         height: The sources' z in metres, if it is known.
         temperature_c: Of the air, in °C.

@@ -38,7 +38,7 @@ def locate(
     Args:
         audio: Samples `(channels, samples)`, at any level. The channels share one clock.
         sample_rate: In Hz, from 1,000 to 768,000.
-        microphones: Positions `(channels, 3)`, in metres from a floor corner, with z up.
+        microphones: Positions `(channels, 3)`, in metres, with z up from the floor.
         room: Length, width and height in metres, or a `Room` for any other floor plan. Without
             it, the search covers the box round the microphones and a margin.
         height: The sources' z in metres, if it is known. Three microphones are then enough.

@@ -26,6 +26,7 @@ UNITS_M = {
 }
 QUANTITY = re.compile(r"(?P<number>[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(?P<unit>[a-z]*)")
 ROW_END = re.compile(r"\d[ ,;|]+-?[\d.]+$")  # two numbers: a row with the wrong separator
+NO_COMMENT = re.compile(r"#(\d+|[A-Z/0]+[!?]|N/A)")  # a name, or a failed formula such as #REF!
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -150,7 +151,9 @@ def _read_text(path: str | Path, example: str) -> str:
         raise InputError(f"Cannot read {path} ({error.strerror}): check the path.") from error
     if len(data) > MAX_TABLE_BYTES:
         raise InputError(f"{path} is over {MAX_TABLE_BYTES:,} bytes: give a CSV file of {example}.")
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    # Nearly any bytes are valid Windows-1252, so a valid Unicode reading is the better evidence.
+    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if text is None:
         raise InputError(f"{path} is not a text table: save it as CSV UTF-8.")
     return unicodedata.normalize("NFKC", str(text))
@@ -188,7 +191,7 @@ def _is_note(cells: list[str], header: list[str]) -> bool:
     if cells == header or first.casefold().rstrip(":") in SUMMARY_IDS or not words("".join(cells)):
         return True
     if first.startswith("#"):
-        return not first[1:].isdecimal()  # "#3" is a name
+        return not NO_COMMENT.fullmatch(first)
     return len(cells) == 1 and len(first.split()) > 2 and not ROW_END.search(first)
 
 

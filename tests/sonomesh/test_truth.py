@@ -15,7 +15,7 @@ LAYOUT = Layout((), np.empty((0, 3)), (7, 6, 3))
 @pytest.fixture
 def truth(tmp_path):
     def read(text, audio="take.wav", track=False):
-        (path := tmp_path / "truth.csv").write_text(text)
+        (path := tmp_path / "truth.csv").write_text(text, encoding="utf-8")
         return read_truth(path, [Path(audio)], LAYOUT, track=track)
 
     return read
@@ -72,6 +72,11 @@ def test_a_source_counts_only_from_its_start_to_its_end(truth):
     assert counts(scorer) == [1, 1, 0, 1, 1]
 
 
+def test_a_typeset_minus_is_a_minus(truth):
+    text = "file,x,y,z\ntake.wav,\N{MINUS SIGN}2.5,0.7,1.3\nother.wav,1.5,1,1\n"
+    assert truth(text)[0].positions[0, 0] == -2.5
+
+
 def test_a_file_column_chooses_the_rows(truth, caplog):
     text = "file name,x,y,z\ntakes\\A.wav,1,1,1\nb.wav,4,1,1"
     assert [source.positions[0, 0] for source in truth(text, "a.flac")] == [1]
@@ -86,6 +91,7 @@ def test_a_file_column_chooses_the_rows(truth, caplog):
     ("text", "track", "cause"),
     [
         ("x,y,z\n199,449,142", False, "line 2 .* centimetres"),
+        ("x,y,z\n1,1,1\n#REF!,2,1", False, "line 3: x is '#REF!'"),
         ("x,y\n1,1", False, "no header with x, y and z"),
         ("time,x,y,z\nnoon,1,1,1", True, "line 2: time is 'noon'"),
         ("time,x,y,z\n1,1,1,1\n1,2,1,1", True, "line 3 .* second position"),

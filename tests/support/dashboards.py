@@ -28,7 +28,7 @@ def status_update():
 
 
 def estimate_update(time_s=1):
-    axes = [np.linspace(0, side, 4 * side + 1) for side in LAYOUT.room]
+    axes = [np.linspace(0, side, round(4 * side) + 1) for side in LAYOUT.room]
     cells = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     found = PowerMap(*axes, np.exp(-np.sum((cells - PLACE) ** 2, axis=-1) / 0.1))
     spectrum = Spectrum(np.arange(0.0, 8000, 16), np.linspace(1, 0, 500))

@@ -21,7 +21,8 @@ export function showEstimate({ estimate, sources, steps, truth, status }) {
     const shown = (error) => (error == null ? "–" : distance(error));
     fill("#quality", shown(first?.error_m), `median ${shown(status?.median_error_m)}`);
   } else {
-    fill("#quality", first ? percent(first.confidence) : "–", "of a source within 20 cm");
+    const within = first ? `of a source within ${Math.round(100 * first.radius_m)} cm` : "";
+    fill("#quality", first ? percent(first.confidence) : "–", within);
   }
   const values = steps.map((step) => (truth.length ? step.error_m : step.confidence));
   drawHistory("#quality", values.filter((value) => value != null));
