@@ -11,18 +11,21 @@ FRAME = 96  # 6 ms: a few times the delay between the ears, and under a voice's 
 HOP = FRAME // 4
 WINDOW = signal.get_window("hann", FRAME).astype(np.float32)
 BINS = np.arange(2, 43)  # 330 to 7000 Hz
+BINS_HZ = BINS * EAR_RATE / FRAME
 ECHO_LAGS = (2, 4, 6, 8)  # the frames back from which echoes are predicted
 PAST_LAG = 2  # frames, so that the past shares little of the present's window
 SMOOTHING = 0.4  # of the running mean, at each frame: a memory of 2.5 ms
+SLOW_SMOOTHING = 0.93  # of another, with a memory of 20 ms: the reverberation's level
 BROAD_BINS = 11  # 1.8 kHz: a true onset is wide
 ONE_IN = 12  # of each frequency's frames is kept
 BLOCK_FRAMES = 16  # 24 ms, longer than a pitch period
 STEADY_DB = 6.0  # noise wanders by up to 5 dB from block to block
 TINY = 1e-12  # of power, with the peak sample at 1
 
-# A bin's log-odds of being direct sound, fitted on rendered speech in rooms of 250 to 750 ms.
-ODDS_BASE, ODDS_RISE, ODDS_BROAD, ODDS_COHERENCE = -5.3, 0.2, 2.2, 1.0
-ODDS_BAND = (-0.2 * np.log(BINS * EAR_RATE / FRAME / 2000) ** 2).astype(np.float32)[:, None]
+# A bin's log-odds of being direct sound. Fitted to make the true ITD likeliest, on speech,
+# notes and claps, rendered with several heads in bare and furnished rooms.
+ODDS_JUMP, ODDS_RISE, ODDS_COHERENCE = 1.6, 1.8, 0.63
+ODDS_BASE = np.polyval([-0.5, -1.3, -4.75], np.log(BINS_HZ / 2000)).astype(np.float32)[:, None]
 
 
 def spectra_of(audio: Floats) -> Complexes:
@@ -50,18 +53,29 @@ def onsets(spectra: Complexes) -> tuple[Floats, Floats]:
     left, right = _without_echoes(spectra).transpose(1, 0, 2)
     heard = stokes(np.abs(left) ** 2 + TINY, np.abs(right) ** 2 + TINY, left * right.conj())
     smooth = ndimage.uniform_filter1d(heard[0], 3, axis=0)
-    past = signal.lfilter([1 - SMOOTHING], [1, -SMOOTHING], smooth).astype(np.float32)
-    settled = 2 * PAST_LAG  # the running mean starts from nothing
-    heard = heard[..., settled:]
-    rise = np.log(heard[0] / np.maximum(past[:, settled - PAST_LAG : -PAST_LAG], TINY))
-    broad = ndimage.uniform_filter1d(np.maximum(rise, 0), BROAD_BINS, axis=0)
+    echoing = ndimage.uniform_filter1d(np.sum(np.abs(spectra) ** 2, axis=1), 3, axis=0)
+    settled = 2 * PAST_LAG  # a running mean needs some frames
+    heard, smooth_now = heard[..., settled:], smooth[:, settled:]
+    jump = _broad_rise(heard[0], smooth[:, :-PAST_LAG], SMOOTHING)
+    rise = _broad_rise(smooth_now, echoing[:, : -PAST_LAG - 1], SLOW_SMOOTHING)
     near = ndimage.uniform_filter(heard, (1, 3, 3))
     coherence = np.minimum(np.linalg.norm(near[1:], axis=0) / np.maximum(near[0], TINY), 1)
-    odds = ODDS_BASE + ODDS_BAND + ODDS_RISE * rise + ODDS_BROAD * broad
+    odds = ODDS_BASE + ODDS_JUMP * jump + ODDS_RISE * rise
     odds -= ODDS_COHERENCE * np.log(1.01 - coherence)
     kept = odds.shape[1] // ONE_IN
     best = np.arange(len(BINS))[:, None], np.argpartition(-odds, kept, axis=1)[:, :kept]
     return (heard[1:] / heard[0]).transpose(1, 2, 0)[best], special.expit(odds[best])
+
+
+def _broad_rise(power: Floats, past: Floats, smoothing: float) -> Floats:
+    """Nats by which `power` is over the running mean of `past`, averaged over `BROAD_BINS`.
+
+    Both are `(bins, frames)`, and are lined up at their last frames.
+    """
+    sums = signal.lfilter([1 - smoothing], [1, -smoothing], past)
+    means = (sums / (1 - smoothing ** np.arange(1, past.shape[1] + 1))).astype(np.float32)
+    ratios = power / np.maximum(means[:, -power.shape[1] :], TINY)
+    return np.asarray(ndimage.uniform_filter1d(np.log(np.maximum(ratios, 1)), BROAD_BINS, axis=0))
 
 
 def _without_echoes(spectra: Complexes) -> Complexes:

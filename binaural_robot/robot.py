@@ -17,6 +17,7 @@ from binaural_robot.poster.regression import Regression
 from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.head import EAR_RATE, load_head
+from protocol.room import Room
 
 GOAL_M = 0.25  # this near to the goal, the robot has arrived
 WALL_M = 0.5  # the robot keeps this far from the walls
@@ -79,6 +80,10 @@ class Robot:
         odometry_error: float = 0.02,
         seed: int = 0,
     ) -> None:
+        if isinstance(room, Room):
+            raise InputError(
+                "The robot takes no floor plan: give a rectangle's two sides in metres."
+            )
         self._room, self._goal = (float(room[0]), float(room[1])), (float(goal[0]), float(goal[1]))
         _check("A side of the room, in metres,", self._room, *SIDES_M)
         for axis, value, side in zip("xy", self._goal, self._room, strict=True):

@@ -4,7 +4,8 @@ import math
 
 import sonomesh
 
-world = sonomesh.World.draw(seed=3, rt60_ms=250, head=sonomesh.load_head(), sounds=["voice"])
+head = sonomesh.load_head().scaled(1.05)  # the robot is not told
+world = sonomesh.World.draw(seed=3, rt60_ms=250, head=head, sounds=["voice"], furnished=True)
 listen, pose = world.ears(), world.start
 
 robot = sonomesh.Robot(room=(10, 10), goal=world.goal, sample_rate=16_000)

@@ -65,25 +65,29 @@ def load_head(path: Path | None = None) -> Head:
     >>> load_head().responses.shape  # (azimuth in degrees, left and right ear, taps)
     (360, 2, 64)
     """
-    return _sphere() if path is None else _measured(path)
+    return sphere() if path is None else _measured(path)
 
 
-def _sphere() -> Head:
-    """Rayleigh's series for a plane wave on a rigid sphere."""
+def sphere(
+    radius_m: float = RADIUS_M,
+    ear_azimuths: tuple[float, float] = (EAR_AZIMUTH, -EAR_AZIMUTH),
+    pinna_db: float = PINNA_DB,
+) -> Head:
+    """Rayleigh's series for a plane wave on a rigid sphere, with ears at these radians."""
     from scipy import special
 
     hz = np.maximum(np.fft.rfftfreq(FFT_SIZE, 1 / EAR_RATE), 1.0)
-    size = 2 * np.pi * hz * RADIUS_M / SPEED_OF_SOUND
+    size = 2 * np.pi * hz * radius_m / SPEED_OF_SOUND
     orders = np.arange(SERIES_ORDERS)[:, None]
     bessel = special.spherical_jn(orders, size, derivative=True)
     neumann = special.spherical_yn(orders, size, derivative=True)
     slopes = bessel - 1j * neumann
     terms = 1j ** (orders - 1) * (2 * orders + 1) / (slopes * size**2)
     azimuths = np.radians(np.arange(360))[:, None]
-    cosines = np.cos(azimuths - [EAR_AZIMUTH, -EAR_AZIMUTH])
+    cosines = np.cos(azimuths - ear_azimuths)
     spectra = special.eval_legendre(orders.T[None], cosines[..., None]) @ terms
     behind = (1 - np.cos(azimuths - np.radians([45, -45]))) / 2
-    shadow_db = PINNA_DB * behind[..., None] * hz**4 / (hz**4 + PINNA_HZ**4)
+    shadow_db = pinna_db * behind[..., None] * hz**4 / (hz**4 + PINNA_HZ**4)
     roll_off = np.cos(np.pi / 2 * (hz / hz[-1]) ** 16)  # to nothing at half the rate
     return Head.of(spectra * 10 ** (-shadow_db / 20) * roll_off)
 

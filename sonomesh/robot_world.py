@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import Self, get_args
 
 import numpy as np
@@ -16,18 +17,23 @@ from binaural_robot.poster.regression import Kind, Regression
 from binaural_robot.robot import WALL_M, Robot
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
-from protocol.head import EAR_RATE, Head
+from protocol.head import EAR_RATE, Head, load_head
+from protocol.room import Room
 from simulator.acoustics.binaural import BinauralRoom, Ears
+from simulator.acoustics.furnished.binaural import FurnishedBinauralRoom
+from simulator.acoustics.heads import draw_head
 from simulator.signals.sounds import LEVEL, load_sound
 
 ROOM = (10.0, 10.0, 3.0)
-HEIGHT_M = 1.4
+HEIGHT_M = 1.4  # of the ears, and of the source in a bare room
+MOUTH_HEIGHTS_M = (1.0, 1.8)  # in a furnished one
 # By reverberation time in ms. Sabine's formula would ring half as long again in so flat a room.
 REFLECTIONS = {0: 0.0, 250: 0.603, 500: 0.763, 750: 0.831}
 MARGIN_M = 1.0  # of source, start and goal from the walls and from the source
 SHORTEST_TRIP_M = 2.0
 BUMPER_M = 0.4  # the source is a body, and blocks a move that would end this near
 NOISE_RMS = LEVEL / 100  # 40 dB under the direct sound at 1 m
+FURNISHED_NOISE_RMS = LEVEL / 18  # 15 dB under the direct sound at 3 m, before the talker
 GAIN_DB = 6.0  # either way, so that loudness does not give the distance away
 LONGEST_S = 60.0  # of a trip
 SOUND_S = 8  # of a synthetic voice, before it repeats
@@ -41,7 +47,8 @@ class World:
     """One trip's setting, in a room of 10×10×3 m.
 
     `source` and `goal` are (x, y) in metres, and `start` is (x, y, heading in radians). `rt60_ms`
-    is 0, 250, 500 or 750, and `sound` a built-in sound or a file's path.
+    is 0, 250, 500 or 750, and `sound` a built-in sound or a file's path. The room has bare
+    walls, as on the poster, unless it is `furnished`.
 
     >>> from protocol.head import load_head
     >>> world = World.draw(seed=3, rt60_ms=0, head=load_head(), sounds=["beeper"])
@@ -56,9 +63,12 @@ class World:
     start: Pose
     goal: tuple[float, float]
     seed: int
+    furnished: bool = False
 
     @classmethod
-    def draw(cls, seed: int, rt60_ms: int, head: Head, sounds: Sequence[str]) -> Self:
+    def draw(
+        cls, seed: int, rt60_ms: int, head: Head, sounds: Sequence[str], *, furnished: bool = False
+    ) -> Self:
         """A random source position, start and goal, and one of `sounds`."""
         random = np.random.default_rng(seed)
         while True:
@@ -67,7 +77,7 @@ class World:
             if clear and math.dist(start, goal) > SHORTEST_TRIP_M:
                 pose = Pose(float(start[0]), float(start[1]), random.uniform(-math.pi, math.pi))
                 sound = sounds[int(random.integers(len(sounds)))]
-                return cls(rt60_ms, head, sound, source, pose, (goal[0], goal[1]), seed)
+                return cls(rt60_ms, head, sound, source, pose, (goal[0], goal[1]), seed, furnished)
 
     def ears(self, voice: int = 0) -> Ears:
         """A function from (x, y, heading) to the next 0.25 s heard there, `(2, 4000)` at 16 kHz.
@@ -75,11 +85,29 @@ class World:
         `voice` picks one of the synthetic voices, so that training hears other ones.
         """
         random = np.random.default_rng([self.seed, 1])
-        x, y = self.source
-        room = BinauralRoom(ROOM, REFLECTIONS[self.rt60_ms], self.head, (x, y, HEIGHT_M))
         gain = 10 ** (random.uniform(-GAIN_DB, GAIN_DB) / 20)
         sound = np.float32(gain) * _sound(self.sound, 2 * (self.seed % VOICES) + voice)
-        return Ears(room, sound, round(STEP_S * EAR_RATE), NOISE_RMS, random)
+        samples = round(STEP_S * EAR_RATE)
+        if self.furnished:
+            room = FurnishedBinauralRoom(
+                Room.of(ROOM), self.rt60_ms / 1000, self.head, HEIGHT_M, *talker(self), random
+            )
+            return Ears(room, sound, samples, FURNISHED_NOISE_RMS, random, "pink")
+        x, y = self.source
+        bare = BinauralRoom(ROOM, REFLECTIONS[self.rt60_ms], self.head, (x, y, HEIGHT_M))
+        return Ears(bare, sound, samples, NOISE_RMS, random)
+
+
+def worn_head(sofa: Path | None, seed: int) -> Head:
+    """The head of this file, or without one a random head that is not the robot's default."""
+    return load_head(sofa) if sofa else draw_head(np.random.default_rng([seed, 4]))
+
+
+def talker(world: World) -> tuple[Floats, Floats]:
+    """In a furnished room: the mouth's (x, y, z), and the unit vector along which it faces."""
+    random = np.random.default_rng([world.seed, 3])
+    height_m, turn = random.uniform(*MOUTH_HEIGHTS_M), random.uniform(0, math.tau)
+    return np.append(world.source, height_m), np.array([math.cos(turn), math.sin(turn), 0])
 
 
 @lru_cache(maxsize=64)

@@ -1,1 +1,1 @@
-"""The model `best`: a grid filter on bearings."""
+"""The model `best`: a grid of Kalman filters on interaural time differences."""

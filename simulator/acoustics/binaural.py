@@ -7,6 +7,7 @@ diffuse and costly, so they land on whole samples and are rendered again after e
 
 import math
 from functools import cache, lru_cache
+from typing import Protocol
 
 import numpy as np
 from scipy import fft
@@ -15,6 +16,7 @@ from protocol.arrays import Complexes, Floats, Integers
 from protocol.head import EAR_RATE, SPEED_OF_SOUND, TAPS, Head
 from protocol.simulation import Point
 from simulator.acoustics.shoebox import NEAREST_M
+from simulator.signals.noise import Colour, Noise
 
 EARLY_ORDER = 5  # 231 images
 LEAST_GAIN = 1e-3  # of the walls' loss alone: 60 dB
@@ -70,13 +72,27 @@ class BinauralRoom:
 
     def _arrivals(self, images: slice, x: float, y: float, heading: float) -> tuple[Floats, ...]:
         """Delays in samples, gains, and azimuths in degrees."""
-        east, north, up = self._images[:, images] - np.array([[x], [y], [self._height]], "f")
-        ahead = east * math.cos(heading) + north * math.sin(heading)
-        left = north * math.cos(heading) - east * math.sin(heading)
-        distances_m = np.maximum(np.sqrt(ahead**2 + left**2 + up**2), NEAREST_M)
-        # An image above or below takes the level direction that is as far to the side.
-        azimuths = np.degrees(np.arctan2(left, np.copysign(np.sqrt(ahead**2 + up**2), ahead)))
-        return distances_m * SAMPLES_PER_M, self._losses[images] / distances_m, azimuths
+        rays = self._images[:, images] - np.array([[x], [y], [self._height]], "f")
+        distances_m = np.maximum(np.linalg.norm(rays, axis=0), NEAREST_M)
+        gains = self._losses[images] / distances_m
+        return distances_m * SAMPLES_PER_M, gains, level_azimuths(rays, heading)
+
+
+def level_azimuths(rays: Floats, heading: float) -> Floats:
+    """Degrees to the left of the nose, of sound from the directions `(3, rays)`.
+
+    Sound from above or below takes the level direction that is as far to the side.
+    """
+    east, north, up = rays
+    ahead = east * math.cos(heading) + north * math.sin(heading)
+    left = north * math.cos(heading) - east * math.sin(heading)
+    return np.asarray(np.degrees(np.arctan2(left, np.copysign(np.hypot(ahead, up), ahead))))
+
+
+class BinauralResponses(Protocol):
+    length: int
+
+    def response(self, x: float, y: float, heading: float) -> Floats: ...
 
 
 class Ears:
@@ -84,14 +100,15 @@ class Ears:
 
     def __init__(
         self,
-        room: BinauralRoom,
+        room: BinauralResponses,
         sound: Floats,
         samples: int,
         noise_rms: float,
         random: np.random.Generator,
+        colour: Colour = "white",
     ) -> None:
         self._room, self._sound, self._samples = room, sound, samples
-        self._noise_rms, self._random = noise_rms, random
+        self._noise, self._noise_power = Noise(colour, 2, random), noise_rms**2
         self._next = int(random.integers(len(sound)))
 
     def __call__(self, x: float, y: float, heading: float) -> Floats:
@@ -101,8 +118,7 @@ class Ears:
         self._next += self._samples
         spectra = fft.rfft(self._room.response(x, y, heading), size) * fft.rfft(sound, size)
         heard = fft.irfft(spectra, size)[:, past : past + self._samples]
-        noise = self._noise_rms * self._random.standard_normal(heard.shape, np.float32)
-        return np.asarray(heard + noise)
+        return self._noise.added(heard, self._noise_power, snr_db=0)
 
 
 @cache
@@ -113,7 +129,7 @@ def _lattice(order: int) -> Integers:
     return np.asarray(cells[:, orders.argsort(kind="stable")[: np.count_nonzero(orders <= order)]])
 
 
-@cache
+@lru_cache(maxsize=8)
 def _delayed(head: Head) -> Floats:
     """`(360, PHASES, 2, SPREAD_TAPS)`."""
     turns = np.outer(np.arange(PHASES) / PHASES, np.fft.rfftfreq(SPREAD_TAPS))[:, None]

@@ -61,7 +61,8 @@ Sound = Annotated[
     str | None, typer.Option(help="The first source plays this file, or built-in sound (`claps`).")
 ]
 Head = Annotated[
-    Path | None, typer.Option(help="The robot's head, as a SOFA file.", show_default="a sphere")
+    Path | None,
+    typer.Option(help="The head that the robot wears, as a SOFA file.", show_default="a model"),
 ]
 Temperature = Annotated[
     float, typer.Option(metavar="C", help="Of the air, in °C; it sets the speed of sound.")

@@ -26,7 +26,14 @@ def robot(
     rt60_ms: Annotated[int, typer.Option(help="The room: 0, 250, 500 or 750.")] = 500,
     sound: Annotated[str, typer.Option(help="A sound file, or a built-in sound.")] = "voice",
     head: options.Head = None,
-    seed: Annotated[int, typer.Option(min=0, help="Draws the source, start and goal.")] = 0,
+    bare: Annotated[
+        bool,
+        typer.Option(
+            "--bare",
+            help="Bare walls and a head that the robot knows, as `AD` and `A` always have.",
+        ),
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="Draws the room, source, start and goal.")] = 0,
     plot: Annotated[Path, typer.Option(help="Where to draw the trip.")] = Path("robot.png"),
     json: options.Json = False,
 ) -> None:
@@ -41,7 +48,7 @@ def robot(
     from sonomesh.outputs.records import emit
     from sonomesh.plots.maps import save_figure
     from sonomesh.plots.robot import trip_figure
-    from sonomesh.robot_world import REFLECTIONS, ROOM, World, drive, train
+    from sonomesh.robot_world import REFLECTIONS, ROOM, World, drive, train, worn_head
 
     if rt60_ms not in REFLECTIONS:
         raise InputError(f"--rt60-ms is {rt60_ms}: give one of {', '.join(map(str, REFLECTIONS))}.")
@@ -49,7 +56,9 @@ def robot(
         raise InputError(f"There is no model {model!r}: give best, AD or A.")
     options.check_plot_path(plot)
     threadpool_limits(1)
-    world = World.draw(seed, rt60_ms, load_head(head), [sound])
+    bare = bare or model.upper() != "BEST"
+    worn, told = (load_head(head), head) if bare else (worn_head(head, seed), None)
+    world = World.draw(seed, rt60_ms, worn, [sound], furnished=not bare)
     world.ears()  # a bad sound is told before any training
     fitted = {}
     if model.upper() != "BEST":
@@ -57,7 +66,7 @@ def robot(
         fitted = train(rt60_ms, world.head, ["voice"], seed)
     chosen = fitted.get(model.upper(), "best")
     driver = Robot(
-        ROOM, world.goal, trade_off=trade_off, model=chosen, head=head, odometry_error=0, seed=seed
+        ROOM, world.goal, trade_off=trade_off, model=chosen, head=told, odometry_error=0, seed=seed
     )
     trip = drive(driver, world)
     save_figure(trip_figure(trip), plot)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean, median
+from typing import Literal
 
 import numpy as np
 
@@ -14,11 +15,10 @@ from binaural_robot.poster.regression import Regression
 from binaural_robot.robot import Robot
 from fusion_center.stages import Source
 from protocol.errors import InputError
-from protocol.head import SPEED_OF_SOUND, Head, load_head
+from protocol.head import load_head
 from simulator.offline import Simulation, simulate
-from simulator.scene.config import sabine_rt60_s
 from sonomesh.api import locate
-from sonomesh.robot_world import HEIGHT_M, REFLECTIONS, ROOM, Trip, World, drive, train
+from sonomesh.robot_world import REFLECTIONS, ROOM, Trip, World, drive, talker, train, worn_head
 from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.cluster import run_trials
 from sonomesh.studies.harness.figures import robot_figure
@@ -29,8 +29,7 @@ from sonomesh.studies.scenes import clips_in, office_scene
 log = logging.getLogger(__name__)
 
 RUNS = 10
-HEAD_SCALE = 1.08  # the true head's size over the assumed one's, in a `rough` row
-ODOMETRY_ERROR = 0.02  # of each move and turn in such a row
+ODOMETRY_ERROR = 0.02  # of each move and turn in a `rough` row
 FIX_STEPS = (0, 16)  # the network starts the belief, and updates it 4 s later
 FIX_S = 1.0  # of sound behind each
 MOST_NODES = 8
@@ -44,26 +43,35 @@ Models = Mapping[str, Regression]
 
 @dataclass(frozen=True)
 class Case:
-    """`poster` is its error in m, time to goal in s and share that arrived, as far as printed."""
+    """`poster` is its error in m, time to goal in s and share that arrived, as far as printed.
+
+    With `head` "own" the robot is told the head that it wears; otherwise it assumes the default.
+    """
 
     model: str
     trade_off: float
     poster: tuple[float | None, float | None, float | None] = (None, None, None)
-    rough: bool = False  # a head that is larger than assumed, and odometry that errs
+    room: Literal["furnished", "bare"] = "furnished"
+    head: Literal["another", "own"] = "another"
+    rough: bool = False  # odometry that errs
     nodes: int = 0
 
 
+_as_on_poster = partial(Case, room="bare", head="own")
+
 ON_REQUEST = {
+    "best 1": Case("best", 1.0),
     "best 0.5, rough": Case("best", 0.5, rough=True),
     **{f"best 0.5, {nodes} nodes": Case("best", 0.5, nodes=nodes) for nodes in (3, 4, MOST_NODES)},
 }
 CASES = {
-    "AD 0": Case("AD", 0.0, (1.44, None, None)),
-    "AD 0.25": Case("AD", 0.25, (0.65, 38.31, 0.6)),
-    "AD 0.5": Case("AD", 0.5, (0.91, 14.49, 0.98)),
-    "AD 0.75": Case("AD", 0.75, (1.10, 9.94, 1.0)),
-    "AD 1": Case("AD", 1.0, (1.23, 9.44, 1.0)),
-    "A 0.25": Case("A", 0.25, (0.86, None, None)),
+    "AD 0": _as_on_poster("AD", 0.0, (1.44, None, None)),
+    "AD 0.25": _as_on_poster("AD", 0.25, (0.65, 38.31, 0.6)),
+    "AD 0.5": _as_on_poster("AD", 0.5, (0.91, 14.49, 0.98)),
+    "AD 0.75": _as_on_poster("AD", 0.75, (1.10, 9.94, 1.0)),
+    "AD 1": _as_on_poster("AD", 1.0, (1.23, 9.44, 1.0)),
+    "A 0.25": _as_on_poster("A", 0.25, (0.86, None, None)),
+    "best 0.5, bare": _as_on_poster("best", 0.5),
     "best 0.5": Case("best", 0.5),
     **ON_REQUEST,
 }
@@ -102,11 +110,6 @@ def _split_sounds(folder: Path | None) -> tuple[list[str], list[str]]:
     return clips[::2] or ["voice"], clips[1::2] or ["voice"]
 
 
-@cache
-def _head(path: Path | None, rough: bool) -> Head:
-    return load_head(path).scaled(HEAD_SCALE) if rough else load_head(path)
-
-
 def _trial(
     names: Sequence[str],
     head: Path | None,
@@ -121,14 +124,16 @@ def _trial(
     network = cache(lambda: _network(World.draw(seed, rt60_ms, load_head(head), sounds)))
     for name in names:
         case = CASES[name]
-        world = World.draw(seed, rt60_ms, _head(head, case.rough), sounds)
+        own = case.head == "own"
+        worn = load_head(head) if own else worn_head(head, seed)
+        world = World.draw(seed, rt60_ms, worn, sounds, furnished=case.room == "furnished")
         odometry_error = ODOMETRY_ERROR if case.rough else 0.0
         robot = Robot(
             ROOM,
             world.goal,
             trade_off=case.trade_off,
             model=models.get(case.model, case.model),
-            head=head,
+            head=head if own else None,
             odometry_error=odometry_error,
             seed=seed,
         )
@@ -150,19 +155,19 @@ def _outcome(trip: Trip, fixes: Sequence[Source | None]) -> Outcome:
 
 
 def _network(world: World) -> Simulation:
-    """Microphones anywhere in the robot's room, between walls that reflect as much."""
-    absorption = 1 - REFLECTIONS[world.rt60_ms] ** 2
-    rt60_s = sabine_rt60_s(ROOM, absorption, SPEED_OF_SOUND) if world.rt60_ms else 0
-    source = {"sound": world.sound, "at": [*world.source, HEIGHT_M], "offset_s": world.seed % 3}
-    scene = office_scene(world.seed, MOST_NODES, ROOM, rt60_s=rt60_s, sources=[source])
+    """Microphones anywhere in a furnished room like the robot's, with the same talker."""
+    mouth, facing = (each.tolist() for each in talker(world))
+    source = {"sound": world.sound, "at": mouth, "facing": facing, "offset_s": world.seed % 3}
+    keys = {"rt60_s": world.rt60_ms / 1000, "furnishing": {}, "noise": "pink", "height": mouth[2]}
+    scene = office_scene(world.seed, MOST_NODES, ROOM, "spread", sources=[source], **keys)
     return simulate(scene.changed(duration_s=(1 + len(FIX_STEPS)) * FIX_S))
 
 
 def _fixes(network: Simulation, nodes: int) -> Iterator[Source | None]:
     """What the first `nodes` microphones locate in each second after the first."""
-    microphones = network.microphones[:nodes]
+    microphones, height = network.microphones[:nodes], network.scene.height
     for audio in np.split(network.audio[:nodes], 1 + len(FIX_STEPS), axis=1)[1:]:
-        found = locate(audio, network.sample_rate, microphones, room=ROOM, height=HEIGHT_M).sources
+        found = locate(audio, network.sample_rate, microphones, room=ROOM, height=height).sources
         yield found[0] if found else None
 
 
@@ -175,6 +180,8 @@ def _row(name: str, rooms: Sequence[Sequence[Outcome]]) -> Row:
         "row": name,
         "model": case.model,
         "lambda": case.trade_off,
+        "room": case.room,
+        "head": case.head,
         **{f"error_{ms}_ms": round(m, 3) for ms, m in zip(REFLECTIONS, errors_m, strict=True)},
         "mean_error_m": round(fmean(errors_m), 3),
         "final_error_m": round(median(outcome.final_error_m for outcome in runs), 3),

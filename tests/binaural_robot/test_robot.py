@@ -73,6 +73,7 @@ def test_any_rate_gives_the_same_belief():
     [
         ({"goal": (12, 3)}, None, "goal's x"),
         ({"room": (1000, 800)}, None, "in metres"),
+        ({"room": sonomesh.Room([(0, 0), (9, 0), (0, 9)], 3)}, None, "no floor plan"),
         ({"model": "AD"}, None, "fitted Regression"),
         ({"head": __file__}, None, "SOFA"),
         ({}, np.zeros((4000, 2)), r"\(2, samples\)"),
@@ -113,4 +114,5 @@ def test_the_study_gives_a_row_over_the_rooms(tmp_path):
         assert run.wait() == 0, run.errors
     alone, helped = json.loads(run.output)["rows"]
     assert (alone["model"], alone["lambda"], alone["goals_reached"]) == ("best", 0.5, 1)
+    assert (alone["room"], alone["head"]) == ("furnished", "another")
     assert helped["mean_error_m"] < alone["mean_error_m"] < 1.5

@@ -61,7 +61,7 @@ class Surfaces:
         found = model.sources[0]
         channels, seen = np.nonzero(model.visibility[0] & (found.orders > 0))
         ends, images, walls = microphones[channels], found.images.T[seen], found.walls[seen]
-        lengths_m = np.linalg.norm(ends - images, axis=1)
+        lengths_m, arrivals = np.linalg.norm(ends - images, axis=1), unit(images - ends)
 
         ends, images, savings_m, gains = self._last_bounce(ends, images, walls)
         twice = found.orders[seen] == ORDER
@@ -76,9 +76,8 @@ class Surfaces:
         straight_m = np.linalg.norm(microphones - source, axis=1)[channels, None]
         lengths_m = straight_m + abs(lengths_m[:, None] - savings_m - straight_m)
         each = np.arange(len(channels)).repeat(FACETS)
-        return Paths(
-            channels[each], lengths_m.ravel(), unit(ends - source)[each], gains[each] / FACETS
-        )
+        directions = unit(ends - source)[each], arrivals[each]
+        return Paths(channels[each], lengths_m.ravel(), *directions, gains[each] / FACETS)
 
     def _last_bounce(
         self, ends: Floats, images: Floats, walls: Integers

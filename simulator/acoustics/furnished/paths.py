@@ -41,13 +41,15 @@ def filters(gains: Floats, delays: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Paths:
-    """For each path: its microphone's channel, its length, the direction `(paths, 3)` in which it
-    leaves the source, and its gains `(paths, octaves)` apart from the spreading by distance.
+    """For each path: its microphone's channel, its length, the directions `(paths, 3)` in which it
+    leaves the source and from which it arrives, and its gains `(paths, octaves)` apart from the
+    spreading by distance.
     """
 
     channels: Integers
     lengths_m: Floats
     departures: Floats
+    arrivals: Floats
     gains: Floats
 
     @classmethod

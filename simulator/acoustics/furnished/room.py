@@ -93,7 +93,7 @@ class FurnishedRoom:
         rays = self.microphones - position
         lengths_m = self._shortest_m(position[None])[:, 0]
         gains = shadow_gains(lengths_m - np.linalg.norm(rays, axis=1), self._speed_m_s)
-        return Paths(np.arange(len(rays)), lengths_m, unit(rays), gains)
+        return Paths(np.arange(len(rays)), lengths_m, unit(rays), -unit(rays), gains)
 
     def _gains(self, paths: Paths) -> Floats:
         gains = paths.gains * self._capsules[paths.channels]

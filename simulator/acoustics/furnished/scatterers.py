@@ -39,4 +39,5 @@ class Scatterers:
         lengths_m = legs_m.sum(axis=0)
         spreading = lengths_m / np.maximum(legs_m, self._radii_m[things]).prod(axis=0)
         gains = self._strengths_m[things] * spreading[:, None]
-        return Paths(channels, lengths_m, unit(positions - source), gains)
+        arrivals = unit(positions - microphones[channels])
+        return Paths(channels, lengths_m, unit(positions - source), arrivals, gains)
