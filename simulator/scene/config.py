@@ -22,7 +22,7 @@ from simulator.signals.noise import Colour
 
 SCENE_FOLDER = Path(__file__).with_name("built_in")
 BUILT_IN_SCENES = {path.stem: path for path in sorted(SCENE_FOLDER.glob("*.toml"))}
-BUILT_IN_SOUNDS = ("voice", "string", "claps", "noise", "fan", "hum", "beeper")
+BUILT_IN_SOUNDS = ("voice", "string", "claps", "noise", "fan", "hum", "beeper", "beeps", "note")
 MOST_CROSSINGS = 400  # of the room's shortest side within RT60; the images grow as its cube
 CLEARANCE_M = 0.5  # between a drawn microphone and the surfaces
 CANDIDATES = 30  # tried for each drawn microphone: enough to spread them, too few for a lattice

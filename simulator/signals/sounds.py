@@ -31,17 +31,34 @@ LONGEST_FILE_S = 3600
 Random = np.random.Generator
 
 
+def _bowed(random: Random, length: int) -> Floats:
+    """A note with vibrato, from G3 up two octaves: a sawtooth through an uneven body."""
+    pitch_hz = 196 * 2 ** (random.integers(25) / 12)
+    vibrato = 1 + 0.006 * np.sin(2 * np.pi * random.uniform(5, 6.5) * sample_times_s(length))
+    numbers = np.arange(1, 12_000 // pitch_hz)
+    body = random.lognormal(0, 0.5, len(numbers)) / np.hypot(1, numbers * pitch_hz / 3500)
+    note = unit_rms(harmonics(cycles(pitch_hz * vibrato), body / numbers))
+    bow = 0.03 * band_noise(length, (1000, 7000), random)
+    return (note + bow) * envelope(length, attack_s=0.03, release_s=0.06)
+
+
 def _string(random: Random, _length: int) -> Iterator[Floats]:
-    """Bowed notes with vibrato, from G3 up two octaves: a sawtooth through an uneven body."""
     while True:
-        length = samples_in(random.uniform(0.3, 0.8))
-        pitch_hz = 196 * 2 ** (random.integers(25) / 12)
-        vibrato = 1 + 0.006 * np.sin(2 * np.pi * random.uniform(5, 6.5) * sample_times_s(length))
-        numbers = np.arange(1, 12_000 // pitch_hz)
-        body = random.lognormal(0, 0.5, len(numbers)) / np.hypot(1, numbers * pitch_hz / 3500)
-        note = unit_rms(harmonics(cycles(pitch_hz * vibrato), body / numbers))
-        bow = 0.03 * band_noise(length, (1000, 7000), random)
-        yield (note + bow) * envelope(length, attack_s=0.03, release_s=0.06)
+        yield _bowed(random, samples_in(random.uniform(0.3, 0.8)))
+
+
+def _note(random: Random, length: int) -> Iterator[Floats]:
+    yield _bowed(random, length)
+
+
+def _beeps(random: Random, _length: int) -> Iterator[Floats]:
+    """A smoke alarm's chirp, once a second: one frequency of 2 to 4 kHz, for 30 to 300 ms."""
+    length = samples_in(random.uniform(0.03, 0.3))
+    tone = np.sin(2 * np.pi * random.uniform(2000, 4000) * sample_times_s(length))
+    beep = tone * envelope(length, attack_s=0.002, release_s=0.002)
+    before = samples_in(random.uniform(0.45, 0.65))
+    while True:
+        yield np.pad(beep, (before, SAMPLE_RATE - before - length))
 
 
 def _claps(random: Random, _length: int) -> Iterator[Floats]:
@@ -87,6 +104,8 @@ SYNTHESISERS: dict[str, Callable[[Random, int], Iterator[Floats]]] = {
     "fan": _fan,
     "hum": _hum,
     "beeper": _beeper,
+    "beeps": _beeps,
+    "note": _note,
 }
 
 

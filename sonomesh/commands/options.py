@@ -56,7 +56,10 @@ Http = Annotated[
         show_default="127.0.0.1:5558, or a free port",
     ),
 ]
-Scene = Annotated[str, typer.Option(help="A TOML scene file, or `demo`, `office` or `walking`.")]
+Scene = Annotated[
+    str,
+    typer.Option(help="A TOML scene file, or `demo`, `office`, `walking`, `furnished` or `flat`."),
+]
 Sound = Annotated[
     str | None, typer.Option(help="The first source plays this file, or built-in sound (`claps`).")
 ]

@@ -17,7 +17,7 @@ from simulator.scene.config import Scene
 from simulator.scene.furnishing import Furnishing
 from simulator.scene.source import SceneSource
 
-DETOURS_M = (0.05, 0.45)  # round what hides a microphone: from a monitor to a wardrobe
+DETOURS_M = (0.04, 0.5)  # round what hides a microphone: from a monitor to a wardrobe
 LENGTH_IN_RT60 = 1.2  # low frequencies ring for longer than the stated time
 
 
@@ -43,7 +43,10 @@ class FurnishedRoom:
         mismatch_db = scene.microphones.mismatch_db
         self._capsules = transducers.capsule_gains(count, mismatch_db, scene.random("capsules"))
         hidden = np.isin(np.arange(1, count + 1), source.hidden_from)
-        self._detours_m = hidden * scene.random("detours").uniform(*DETOURS_M, count)
+        shortest_m, longest_m = DETOURS_M  # small things are the more common: even in the logarithm
+        self._detours_m = (
+            hidden * shortest_m * (longest_m / shortest_m) ** scene.random("detours").random(count)
+        )
         self._surfaces = Surfaces(room, furnishing, scene.random("surfaces"))
         self._things = Scatterers(room, furnishing.furniture, speed_m_s, scene.random("things"))
         self._rt60s_s = reverberation_times_s(room, furnishing, scene.rt60_s)
@@ -62,8 +65,9 @@ class FurnishedRoom:
         """The first echoes, and the direct sound too unless `first_order` is 1."""
         parts = [] if first_order else [self._direct(position)]
         if self._scene.rt60_s:
-            parts.append(self._surfaces.echoes(position, self.microphones))
-            parts.append(self._things.echoes(position, self.microphones, self._plan))
+            mirrored = self._surfaces.echoes(position, self.microphones)
+            scattered = self._things.echoes(position, self.microphones, self._plan)
+            parts.append(self._things.thinned(Paths.joined(mirrored, scattered)))
         shape = len(self.microphones), self.length
         if not parts:
             return np.zeros(shape, np.float32)

@@ -1,5 +1,7 @@
 """Things that stand about a room, each of which sends some sound on in all directions."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from protocol.arrays import Floats
@@ -7,7 +9,7 @@ from protocol.room import Room
 from simulator.acoustics.furnished.diffraction import FloorPlan
 from simulator.acoustics.furnished.paths import OCTAVES_HZ, Paths, unit
 
-THINGS_PER_M2 = 2.0  # of floor, in a crowded room
+THINGS_PER_M2 = 1.2  # of floor, in a crowded room
 MOST_THINGS = 150  # in a hall, the echoes of any more are lost in the reverberation
 RADII_M = (0.08, 0.45)  # from a lamp to an armchair
 HIGHEST_M = 2.0
@@ -29,6 +31,13 @@ class Scatterers:
         self._radii_m = random.uniform(*RADII_M, len(self._positions))
         ka_squared = np.square(2 * np.pi * np.outer(self._radii_m, OCTAVES_HZ) / speed_m_s)
         self._strengths_m = self._radii_m[:, None] / 2 * ka_squared / (1 + ka_squared)
+        cross_sections_m2 = 4 * np.pi * np.sum(self._strengths_m**2, axis=0)
+        self._scattered_per_m = cross_sections_m2 / (room.region.floor.area * room.ceiling_m)
+
+    def thinned(self, paths: Paths) -> Paths:
+        """Without the energy that, on average, the things scatter out of a path so long."""
+        left = np.exp(-np.outer(paths.lengths_m, self._scattered_per_m) / 2)
+        return replace(paths, gains=paths.gains * left)
 
     def echoes(self, source: Floats, microphones: Floats, plan: FloorPlan) -> Paths:
         """By each thing that both the source and the microphone see."""

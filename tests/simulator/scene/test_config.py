@@ -9,6 +9,8 @@ from protocol.errors import InputError
 from simulator.scene.config import BUILT_IN_SCENES, load_scene
 from simulator.scene.source import SceneSource
 
+L_SHAPE = "room = {outline = [[0,0], [6,0], [6,3], [3,3], [3,6], [0,6]], ceiling_m = 2.5}\n"
+
 
 @pytest.mark.parametrize("name", BUILT_IN_SCENES)
 def test_built_in_scenes_have_spread_microphones(name):
@@ -57,6 +59,17 @@ def test_a_sound_file_is_sought_beside_the_scene(tmp_path):
         ("rt60_s = 9", "use 0.13 to 3.49"),
         ("snr_db = nan", "snr_db"),
         ("room = [700, 600, 300]", "room"),
+        ("room = [7, 6, 0.5]", "at least 1 m"),
+        (L_SHAPE, "needs a `.furnishing.` table"),
+        ("[microphones]\ncount = 8\nmismatch_db = 3", "needs a `.furnishing.` table"),
+        ("[[sources]]\nat = [1, 1, 1]\nhidden_from = [1]", "needs a `.furnishing.` table"),
+        ("[furnishing]\n[[sources]]\nat = [1, 1, 1]\nhidden_from = [9]", "no microphone 9"),
+        ("[furnishing]\nfloor = 'lava'", "no material 'lava'"),
+        (f"{L_SHAPE}[furnishing]\n[[sources]]\nat = [5, 5, 1]", "source 1 .* outside the room"),
+        (
+            f"{L_SHAPE}[furnishing]\n[[sources]]\npath = [[5, 2, 1], [2, 5, 1]]\nspeed_m_s = 1",
+            "walks through a wall",
+        ),
         ("height = 4", "outside the room"),
         ("[microphones]\ncount = 2", "Too few microphones"),
         ("[microphones]\nerror_m = 0.1", "either a `count`"),
@@ -74,5 +87,5 @@ def test_a_faulty_scene_names_the_file_and_the_cause(tmp_path, text, cause):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(InputError, match="demo, office, walking"):
+    with pytest.raises(InputError, match="demo, flat, furnished, office, walking"):
         load_scene("ofice")
