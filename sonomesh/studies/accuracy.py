@@ -1,4 +1,4 @@
-"""Every standard scene beside SRP-PHAT on raw audio, with ablations of each stage."""
+"""Every standard scene beside two kinds of SRP-PHAT on raw audio, with ablations of each stage."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
@@ -13,6 +13,8 @@ from protocol.codec.encoding import SAMPLE_RATE
 from simulator.offline import Simulation
 from sonomesh.offline.pipeline import OfflineRun, locate_blocks
 from sonomesh.presets import PRESETS, Preset, resolve_preset
+from sonomesh.studies.baselines.onset_srp import onset_srp
+from sonomesh.studies.baselines.srp_phat import srp_phat
 from sonomesh.studies.harness.aggregation import aggregate
 from sonomesh.studies.harness.figures import accuracy_figure
 from sonomesh.studies.harness.report import Report, Row
@@ -28,7 +30,8 @@ RUNS = 10
 class Outcome(NamedTuple):
     score: Score
     bytes_per_node_s: float
-    baseline_hit: bool | None
+    onset_srp_hit: bool | None = None
+    plain_srp_hit: bool | None = None
 
 
 def run(plan: Plan) -> Report:
@@ -52,11 +55,11 @@ def _trial(
         given = TrialInput(simulation.audio, simulation.layout)
         if case.perturbation:
             given = case.perturbation(given, np.random.default_rng([seed, *name.encode()]))
-        hit = None
-        if case.baseline:
-            hit = baseline_error_m(given.audio, given.layout, simulation.truth) <= HIT_M
+        error_m = partial(baseline_error_m, given.audio, given.layout, simulation.truth)
+        baselines = (onset_srp, srp_phat) if case.baseline else ()
+        hits = [error_m(baseline, case.across) <= HIT_M for baseline in baselines]
         for method, preset in _methods(case, presets).items():
-            outcomes[name, method] = Outcome(*_solve(case, given, simulation, preset), hit)
+            outcomes[name, method] = Outcome(*_solve(case, given, simulation, preset), *hits)
     return outcomes
 
 
@@ -79,22 +82,28 @@ def _solve(
         estimates = list(tracked.estimates([given.audio], SAMPLE_RATE))
         return score_tracks(simulation, estimates), tracked.result.bytes_per_node_s
     result = locate_blocks([given.audio], SAMPLE_RATE, given.layout, preset)
-    return score_still(result, given, simulation.truth, case.wanted), result.bytes_per_node_s
+    score = score_still(result, given, simulation.truth, case.wanted, case.across)
+    return score, result.bytes_per_node_s
 
 
 def _row(scene: str, method: str, runs: Sequence[Outcome]) -> Row:
     scores = [run.score for run in runs]
     sure_errors_m = [error_m for score in scores for error_m in score.sure_errors_m]
+    sure_hits = sum(error_m <= HIT_M for error_m in sure_errors_m)
+    hits = sum(score.hits for score in scores)
     return {
         "scene": scene,
         "method": method,
         "runs": len(runs),
         "hit_rate": aggregate(fmean, (score.hit for score in scores)),
         "median_m": aggregate(median, (m for score in scores for m in score.errors_m)),
-        "srp_hit_rate": aggregate(fmean, (run.baseline_hit for run in runs)),
+        "srp_hit_rate": aggregate(fmean, (run.onset_srp_hit for run in runs)),
+        "plain_srp_hit_rate": aggregate(fmean, (run.plain_srp_hit for run in runs)),
         "extra_rate": aggregate(fmean, (score.extra for score in scores)),
         "sure": len(sure_errors_m),
-        "sure_hits": sum(error_m <= HIT_M for error_m in sure_errors_m),
+        "sure_hits": sure_hits,
+        "worst_sure_m": aggregate(max, sure_errors_m),
+        "hits_sure_rate": round(sure_hits / hits, 4) if hits else None,
         "named_rate": aggregate(fmean, (score.named for score in scores)),
         "blamed_rate": aggregate(fmean, (score.blamed for score in scores)),
         "inside_rate": aggregate(fmean, (inside for score in scores for inside in score.inside)),

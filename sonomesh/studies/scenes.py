@@ -140,9 +140,9 @@ def furnished(
     duration_s: float = 2.0,
     snr_db: float = 15.0,
     rt60_s: float | None = None,
-    error_m: float = 0.02,
+    error_m: float = homes.TAPE_ERROR_M,
     height: float | None = None,
-    mouth_heights_m: tuple[float, float] = (1.0, 1.8),
+    mouth_heights_m: tuple[float, float] = homes.MOUTH_HEIGHTS_M,
     sound: str = "speech",
     sounds: Path | None = None,
 ) -> Simulation:
@@ -160,15 +160,21 @@ def furnished(
     """
     scene = homes.draw_scene(seed, plan, microphones, talkers, hidden, mouth_heights_m, error_m)
     rt60_s = scene.rt60_s if rt60_s is None else rt60_s
-    start_s = rt60_s / 2  # earlier sound would have fallen by 30 dB
+    scene = scene.changed(rt60_s=rt60_s, snr_db=snr_db, height=height)
+    return played(scene, sound, sounds, duration_s)
+
+
+def played(scene: Scene, sound: str, sounds: Path | None, duration_s: float) -> Simulation:
+    """The scene's sources, each with a clip of this kind, once the room reverberates."""
+    start_s = scene.rt60_s / 2  # earlier sound would have fallen by 30 dB
     random = scene.random("clips")
-    clips = choose_sounds(sound, sounds, talkers, random)
+    clips = choose_sounds(sound, sounds, len(scene.sources), random)
     sources = [
         source.model_dump() | {"sound": clip} | _timing(clip, start_s, duration_s, random)
         for source, clip in zip(scene.sources, clips, strict=True)
     ]
-    keys = {"rt60_s": rt60_s, "snr_db": snr_db, "height": height, "sources": sources}
-    return _heard_from(start_s, scene.changed(duration_s=start_s + duration_s, **keys), duration_s)
+    scene = scene.changed(duration_s=start_s + duration_s, sources=sources)
+    return _heard_from(start_s, scene, duration_s)
 
 
 def _heard_from(start_s: float, scene: Scene, duration_s: float) -> Simulation:

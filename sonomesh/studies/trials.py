@@ -1,7 +1,7 @@
 """One preset on one simulated scene, and the scores of many such attempts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -12,11 +12,13 @@ from protocol.layout import Layout
 from simulator.offline import Simulation
 from sonomesh.offline.pipeline import Result, locate_blocks
 from sonomesh.presets import Preset
-from sonomesh.studies.baselines.srp_phat import srp_phat
+from sonomesh.studies.baselines.onset_srp import onset_srp
 from sonomesh.studies.harness.aggregation import aggregate, hit_rate
 from sonomesh.studies.harness.report import Row
 
 DIGITS = 6  # of a metre: the next point of a 0.2 m grid is a hit, however its distance rounds
+
+Baseline = Callable[[Floats, Layout], Floats]
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,19 @@ def scores(attempts: Sequence[Attempt]) -> Row:
     }
 
 
-def baseline_error_m(audio: Floats, layout: Layout, truth: Floats) -> float:
-    """SRP-PHAT's error in metres, on `(channels, samples)` at 48 kHz, against `truth[0]`."""
-    return round(math.dist(srp_phat(audio, layout), truth[0]), DIGITS)
+def baseline_error_m(
+    audio: Floats,
+    layout: Layout,
+    truth: Floats,
+    baseline: Baseline = onset_srp,
+    across: bool = False,
+) -> float:
+    """A baseline's error in metres, on `(channels, samples)` at 48 kHz, against `truth[0]`.
+
+    With `across`, it counts x and y alone.
+    """
+    compared = slice(2 if across else 3)
+    return round(math.dist(baseline(audio, layout)[compared], truth[0, compared]), DIGITS)
 
 
 def ablations(preset: Preset) -> dict[str, Preset]:

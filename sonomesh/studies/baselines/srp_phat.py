@@ -1,8 +1,9 @@
-"""The baseline for accuracy and speed: SRP-PHAT (DiBiase, 2000) on raw audio, in numpy."""
+"""The baseline for speed: SRP-PHAT (DiBiase, 2000) on raw audio, in numpy."""
 
 from itertools import product
 
 import numpy as np
+import shapely
 from numpy.lib.stride_tricks import sliding_window_view
 
 from protocol.arrays import Floats, running_maximum
@@ -22,23 +23,36 @@ CHUNK_POINTS = 16_384  # steered at a time, to stay in the cache
 
 def srp_phat(audio: Floats, layout: Layout) -> Floats:
     """The point of the highest steered power, for audio `(channels, samples)` at 48 kHz."""
+    return highest_power(_correlations(audio, longest_lag(layout), layout.speed_of_sound), layout)
+
+
+def longest_lag(layout: Layout) -> int:
+    """How far to either side `highest_power` reads a correlation, in samples."""
+    span_m = np.linalg.norm(np.ptp(layout.microphones, axis=0))
+    return int((span_m + GRID_M / 2) * SAMPLE_RATE / layout.speed_of_sound) + 3
+
+
+def highest_power(lags: Floats, layout: Layout) -> Floats:
+    """The point of the layout's region at which the correlations `(pairs, lags)` sum highest."""
     samples_per_m = SAMPLE_RATE / layout.speed_of_sound
     microphones = (layout.microphones * samples_per_m).astype(np.float32)
     # A peak is narrower than a cell, so the grid sees each lag's best within half a cell.
-    slack = round(GRID_M / 2 * samples_per_m)
-    reach = int(np.linalg.norm(np.ptp(microphones, axis=0))) + 2
-    lags = _correlations(audio, reach + slack, layout.speed_of_sound)
-    widened = running_maximum(lags, slack)
+    widened = running_maximum(lags, round(GRID_M / 2 * samples_per_m))
 
-    low, high = layout.bounds
-    axes = [np.arange(a, b + GRID_M / 2, GRID_M) for a, b in zip(low, high, strict=True)]
-    grid = np.array(np.meshgrid(*axes, copy=False), np.float32).reshape(3, -1)
-    power = _steer(widened, microphones, grid * np.float32(samples_per_m))
-    best = grid[:, np.argpartition(-power, min(REFINED_POINTS, len(power) - 1))[:REFINED_POINTS]].T
+    floor, (low, high) = layout.region.floor, layout.bounds
+    axes = [np.arange(a, b + GRID_M / 2, GRID_M).clip(a, b) for a, b in zip(low, high, strict=True)]
+    across = np.array(np.meshgrid(*axes[:2])).reshape(2, -1)
+    across = across[:, shapely.intersects_xy(floor, *across)]
+    grid = np.empty((3, across.shape[1], len(axes[2])), np.float32)
+    grid[:2], grid[2] = across[..., None], axes[2]
+    points = grid.reshape(3, -1)
+    power = _steer(widened, microphones, points * np.float32(samples_per_m))
+    best = points.T[np.argpartition(-power, min(REFINED_POINTS, len(power) - 1))[:REFINED_POINTS]]
+
     steps = list(product(*(FINE_STEPS_M if len(axis) > 1 else [0.0] for axis in axes)))
     fine = np.clip(best[:, None] + steps, low, high).reshape(-1, 3)
     power = _steer(lags, microphones, np.ascontiguousarray(fine.T * samples_per_m, np.float32))
-    return np.asarray(fine[power.argmax()])
+    return np.asarray(layout.region.nearest(fine[[power.argmax()]])[0])
 
 
 def _correlations(audio: Floats, reach: int, speed_of_sound: float) -> Floats:

@@ -13,7 +13,7 @@ from sonomesh.plots.robot import BELIEF_COLOUR
 from sonomesh.robot_world import REFLECTIONS
 from sonomesh.studies.harness.report import Row
 
-MARKERS = "os^Dv<>"
+MARKERS = "os^Dv<>p*"
 HITS = "hits: within 0.2 m"
 
 
@@ -21,7 +21,8 @@ def accuracy_figure(rows: Sequence[Row]) -> Figure:
     """A line for each scene that has a source, and a mark for each method."""
     rows = [row for row in rows if row["hit_rate"] is not None]
     series = _series(rows, "method", "hit_rate")
-    series["SRP-PHAT, raw audio"] = _by_scene(rows, "srp_hit_rate")
+    series["onset SRP-PHAT, raw audio"] = _by_scene(rows, "srp_hit_rate")
+    series["plain SRP-PHAT, raw audio"] = _by_scene(rows, "plain_srp_hit_rate")
     figure = _tall_figure(rows)
     axes = figure.subplots()
     _dots(axes, rows, series)

@@ -31,6 +31,7 @@ class Score:
     extra: bool  # more positions, or track ids, than sources
     blamed: bool  # a healthy microphone was reported as faulty
     _: KW_ONLY
+    hits: int = 0  # how many of the positions are within `HIT_M` of a source
     named: bool | None = None  # every faulty one was
     inside: Sequence[bool] = ()  # for each position, whether its ellipsoid holds the truth
 
@@ -43,11 +44,20 @@ class TrackScore(Score):
 
 
 def score_still(
-    result: Result, given: TrialInput, truth: Floats, wanted: int | None = None
+    result: Result,
+    given: TrialInput,
+    truth: Floats,
+    wanted: int | None = None,
+    across: bool = False,
 ) -> Score:
-    """Of n sources, the strongest n positions must hit them all; of `wanted` ones, any may."""
+    """Of n sources, the strongest n positions must hit them all; of `wanted` ones, any may.
+
+    With `across`, distances count x and y alone.
+    """
     sources = result.sources
-    distances_m = cdist(np.reshape([source.position for source in sources], (-1, 3)), truth)
+    positions = np.reshape([source.position for source in sources], (-1, 3))
+    compared = slice(2 if across else 3)
+    distances_m = cdist(positions[:, compared], truth[:, compared])
     counted = distances_m[:, :wanted] if wanted else distances_m[: len(truth)]
     errors_m = counted.min(axis=0).tolist() if sources else []
     axes = 3 if given.layout.height is None else 2
@@ -58,6 +68,7 @@ def score_still(
         sure_errors_m=distances_m[[s.confidence > SURE for s in sources]].min(axis=1).tolist(),
         extra=len(sources) > len(truth),
         blamed=bool(result.faults.keys() - given.faulty),
+        hits=int(np.sum(distances_m.min(axis=1) <= HIT_M)),
         named=given.faulty <= result.faults.keys() if given.faulty else None,
         inside=[_inside(*pair, axes) for pair in zip(sources, nearest, strict=True)],
     )
@@ -88,7 +99,10 @@ def score_tracks(simulation: Simulation, estimates: Iterable[Estimate]) -> Track
     ids, talkers = len(talker_of), len(simulation.truth)
     hit = ids == talkers and not swaps and median(errors_m) <= HIT_M if talkers else None
     extra, covered = ids > talkers, found / max(sounding, 1)
-    return TrackScore(hit, errors_m, sure_errors_m, extra, faults > 0, covered, ids, swaps)
+    hits = sum(error_m <= HIT_M for error_m in errors_m)
+    return TrackScore(
+        hit, errors_m, sure_errors_m, extra, faults > 0, covered, ids, swaps, hits=hits
+    )
 
 
 def errors_by_second(

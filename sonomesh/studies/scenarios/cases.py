@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import get_args
 
 from simulator.offline import Simulation
-from sonomesh.studies.scenarios import events, faults, moving
+from sonomesh.studies import scenes
+from sonomesh.studies.scenarios import events, faults, furnished, moving
 from sonomesh.studies.scenarios.faults import Perturbation
 from sonomesh.studies.scenes import HALL_ROOM, office
 
 LOW_BUDGET = 300  # B/s
+ROUGH_TAPE_M = 0.03
+FURNISHED_FAULTS = ("inverted", "dead", "0.5 m off", "two swapped", "5 ms late")
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,46 @@ class Case:
     baseline: bool = True  # SRP-PHAT names one source, and takes seconds in a hall
     ablations: bool = False  # also solve it with each ablation of the preset
     tracked: bool = False
+    across: bool = False  # errors count x and y alone, since the stated height is wrong
 
 
 def all_cases(sounds: Path | None) -> dict[str, Case]:
+    return _furnished_cases() | _office_cases(sounds)
+
+
+def _furnished_cases() -> dict[str, Case]:
+    room = scenes.furnished
+    hidden, rough = partial(room, hidden=2), partial(room, error_m=ROUGH_TAPE_M)
+    voices = partial(room, talkers=2, hidden=1, duration_s=4.0)
+    brief = {kind: partial(furnished.brief, kind=kind) for kind in ("clap", "beeps", "speech")}
+    cases = {
+        "in view": Case(room),
+        "two hidden": Case(hidden, ablations=True),
+        "two hidden, 6 s": Case(partial(hidden, duration_s=6.0)),
+        "L-shaped flat": Case(partial(room, plan="L")),
+        "two voices, 4 s": Case(voices, baseline=False),
+        "standing, height 1.2 m given": Case(furnished.standing, across=True),
+        "beeps": Case(furnished.beeps),
+        "held note": Case(furnished.held_note),
+        "tape 3 cm": Case(rough),
+        "tape 3 cm, stated": Case(rough, faults.stated_error(ROUGH_TAPE_M), baseline=False),
+        "4 microphones in 3-D": Case(partial(room, microphones=4)),
+        "no room": Case(room, faults.no_room, baseline=False),
+        "no room, two hidden": Case(hidden, faults.no_room, baseline=False),
+        "no room, clap outside": Case(furnished.outside, faults.no_room, baseline=False),
+        "wired at random": Case(room, faults.rewired, baseline=False),
+    }
+    return {
+        **{f"furnished: {name}": case for name, case in cases.items()},
+        **{f"furnished 0.1 s: {kind}": Case(scene) for kind, scene in brief.items()},
+        **{
+            f"furnished fault: {name}": Case(room, faults.FAULTS[name], baseline=False)
+            for name in FURNISHED_FAULTS
+        },
+    }
+
+
+def _office_cases(sounds: Path | None) -> dict[str, Case]:
     dry_office = partial(office, rt60_s=0.3)
     talk = partial(dry_office, duration_s=2.0)
     no_baseline = partial(Case, baseline=False)

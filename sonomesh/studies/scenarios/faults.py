@@ -57,6 +57,19 @@ def shifted(given: TrialInput, _random: Random) -> TrialInput:
     )
 
 
+def rewired(given: TrialInput, random: Random) -> TrialInput:
+    """The channels in any order but the right one."""
+    order = right = np.arange(len(given.audio))
+    while (order == right).all():
+        order = random.permutation(right)
+    return TrialInput(given.audio[order], given.layout, frozenset(order[order != right].tolist()))
+
+
+def stated_error(error_m: float) -> Perturbation:
+    """No fault: the user says how well the microphones were measured."""
+    return lambda given, _: replace(given, layout=replace(given.layout, position_error_m=error_m))
+
+
 def wrong_temperature(given: TrialInput, random: Random) -> TrialInput:
     stated_c = given.layout.temperature_c + WRONG_DEGREES * random.choice([-1, 1])
     return replace(given, layout=replace(given.layout, temperature_c=stated_c))

@@ -25,6 +25,8 @@ LININGS = {
     "ceiling": ("ceiling_plasterboard", "rough_concrete", "ceiling_fissured_tile"),
 }
 MISMATCH_DB = 3.0
+TAPE_ERROR_M = 0.02
+MOUTH_HEIGHTS_M = (1.0, 1.8)
 SHELF_GAPS_M = (0.1, 0.5)  # from a microphone to its wall
 LOWEST_SHELF_M = 0.5
 HEADROOM_M = 0.3  # above the highest microphone
@@ -35,12 +37,12 @@ MOST_DRAWS = 1000
 
 def draw_scene(
     seed: int,
-    shape: Shape,
-    microphones: int,
-    talkers: int,
-    hidden: int,
-    mouth_heights_m: tuple[float, float],
-    error_m: float,
+    shape: Shape = "box",
+    microphones: int = 8,
+    talkers: int = 1,
+    hidden: int = 0,
+    mouth_heights_m: tuple[float, float] = MOUTH_HEIGHTS_M,
+    error_m: float = TAPE_ERROR_M,
 ) -> Scene:
     """Each part has its own generator, so that one seed's scenes differ only as they are asked."""
     for_room, for_microphones, for_talkers, for_poses = np.random.default_rng([seed, 2]).spawn(4)

@@ -1,17 +1,43 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import soundfile
 
 from protocol.codec.encoding import BLOCK_SAMPLES
+from protocol.room import Room
+from simulator.offline import simulate
+from sonomesh.studies.baselines.onset_srp import onset_srp
 from sonomesh.studies.baselines.opus import packet_sizes, through_opus
-from sonomesh.studies.scenes import office
+from sonomesh.studies.baselines.srp_phat import srp_phat
+from sonomesh.studies.scenes import furnished, office
 from sonomesh.studies.trials import baseline_error_m
 
 
+@pytest.mark.parametrize("baseline", [srp_phat, onset_srp])
 @pytest.mark.parametrize("height_given", [False, True])
-def test_the_baseline_is_no_straw_man(height_given):
+def test_the_baselines_are_no_straw_men(baseline, height_given):
     scenes = [office(seed, rt60_s=0.3, height_given=height_given) for seed in range(4)]
-    assert max(baseline_error_m(s.audio, s.layout, s.truth) for s in scenes) < 0.08
+    assert max(baseline_error_m(s.audio, s.layout, s.truth, baseline) for s in scenes) < 0.08
+
+
+def test_onsets_beat_the_plain_baseline_in_furnished_rooms():
+    scenes = [furnished(seed, microphones=6) for seed in range(12)]
+    plain, weighted = (
+        sum(baseline_error_m(s.audio, s.layout, s.truth, baseline) <= 0.2 for s in scenes)
+        for baseline in (srp_phat, onset_srp)
+    )
+    assert weighted > plain
+
+
+@pytest.mark.parametrize("baseline", [srp_phat, onset_srp])
+def test_the_baselines_keep_to_the_floor_plan(baseline):
+    places = [[0.5, 0.5, 0.5], [6, 0.5, 2], [0.5, 5, 2], [6, 2, 0.5], [2, 5, 1], [2, 2, 2.5]]
+    keys = {"rt60_s": 0, "duration_s": 0.5, "sources": [{"at": [5, 5, 1.5]}]}
+    scene = simulate(keys | {"microphones": {"places": places}})
+    flat = Room([(0, 0), (7, 0), (7, 3), (3, 3), (3, 6), (0, 6)], 3)
+    assert not flat.contains(baseline(scene.audio, scene.layout))
+    assert flat.contains(baseline(scene.audio, replace(scene.layout, room=flat)))
 
 
 def test_opus_keeps_its_rate_and_the_delays():

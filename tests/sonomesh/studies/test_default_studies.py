@@ -13,7 +13,7 @@ from sonomesh.studies.harness.scoring import score_still
 from sonomesh.studies.runner import run_study
 from sonomesh.studies.scenarios import events
 from sonomesh.studies.scenarios.cases import all_cases
-from sonomesh.studies.scenarios.faults import FAULTS, TrialInput
+from sonomesh.studies.scenarios.faults import FAULTS, TrialInput, rewired
 from sonomesh.studies.scenes import office
 
 
@@ -42,12 +42,13 @@ def test_accuracy_rows_do_not_depend_on_their_company(tmp_path):
 
 
 def test_bandwidth_rises_with_the_budget(tmp_path):
-    report = run_study("bandwidth", runs=1, only=["default", "raw*"], out=tmp_path)
-    sent = [row["bytes_per_node_s"] for row in report.rows]
+    report = run_study("bandwidth", runs=1, only=["default", "*raw, SRP*"], out=tmp_path)
+    sent = [row["bytes_per_node_s"] for row in report.rows[1:]]
     assert sent == sorted(sent)
     assert report.summary["bytes_for_90_percent: default"] < 960
     assert report.summary["bytes_for_90_percent: raw, SRP-PHAT"] == 96_000
-    assert (tmp_path / "bandwidth.png").exists()
+    assert report.rows[0]["method"] == "furnished: raw, SRP-PHAT"
+    assert {path.stem for path in tmp_path.glob("*.png")} == {"bandwidth", "bandwidth_furnished"}
 
 
 def test_speed_times_each_way_in_a_process_of_its_own(tmp_path):
@@ -87,9 +88,25 @@ def test_a_score_tells_hits_from_false_alarms(scene):
     assert score_still(result, given, truth).hit is False
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+def test_a_score_across_leaves_out_the_height(scene):
+    result = SimpleNamespace(sources=[Source((1, 1, 1.2), 0.95, np.eye(3))], faults={})
+    given, truth = TrialInput(scene.audio, scene.layout), np.array([[1.0, 1.1, 1.7]])
+    scores = [score_still(result, given, truth, across=across) for across in (False, True)]
+    assert [(score.hit, score.hits) for score in scores] == [(False, 0), (True, 1)]
+
+
+def test_the_furnished_rows_come_first_and_each_scene_draws():
+    cases = all_cases(None)
+    assert next(iter(cases)) == "furnished: in view"
+    for draw in {case.scene for name, case in cases.items() if name.startswith("furnished")}:
+        simulation = draw(0, sounds=None)
+        assert simulation.audio.any(axis=1).all()
+        assert all(map(simulation.layout.floor_plan.contains, simulation.truth))
+
+
+@pytest.mark.parametrize("fault", [*FAULTS.values(), rewired], ids=[*FAULTS, "rewired"])
 def test_a_fault_changes_just_the_channels_that_it_lists(scene, fault):
-    given = FAULTS[fault](TrialInput(scene.audio, scene.layout), np.random.default_rng(0))
+    given = fault(TrialInput(scene.audio, scene.layout), np.random.default_rng(0))
     changed = (given.audio != scene.audio).any(1) | (
         given.layout.microphones != scene.microphones
     ).any(1)

@@ -1,16 +1,20 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 import soundfile
 from scipy import signal
 from scipy.spatial.distance import pdist
 
 from protocol.errors import InputError
-from sonomesh.studies.scenes import office, paper
+from sonomesh.studies.scenarios import homes
+from sonomesh.studies.scenarios.furnished import brief, outside
+from sonomesh.studies.scenes import furnished, office, paper
 
 
-@pytest.mark.parametrize("draw", [paper, office])
+@pytest.mark.parametrize("draw", [paper, office, furnished])
 def test_a_seed_fixes_the_scene_and_another_redraws_it(draw):
     first, again, other = (draw(seed, rt60_s=0.2) for seed in (1, 1, 2))
     assert np.array_equal(first.audio, again.audio)
@@ -18,7 +22,7 @@ def test_a_seed_fixes_the_scene_and_another_redraws_it(draw):
     assert not np.allclose(first.truth, other.truth)
 
 
-@pytest.mark.parametrize("draw", [paper, office])
+@pytest.mark.parametrize("draw", [paper, office, furnished])
 def test_the_snr_holds_for_the_excerpt(draw):
     clean, noisy = (draw(3, rt60_s=0.2, snr_db=snr_db).audio for snr_db in (math.inf, 10))
     assert 10 * np.log10(clean.var() / (noisy - clean).var()) == pytest.approx(10, abs=0.2)
@@ -42,6 +46,39 @@ def test_the_offices_delays_agree_with_its_truth():
         signal.correlate(row, simulation.audio[0]).argmax() - 47_999 for row in simulation.audio
     ]
     np.testing.assert_allclose(lags, (distances - distances[0]) / 343.2 * 48_000, atol=0.6)
+
+
+@pytest.mark.parametrize("plan", ["box", "L"])
+def test_microphones_stand_near_the_walls_and_talkers_clear_of_them(plan):
+    for seed in range(5):
+        scene = homes.draw_scene(seed, plan, talkers=2, hidden=2)
+        walls = scene.floor_plan.region.floor.exterior
+        gaps_m = walls.distance(shapely.points(scene.true_microphones()))
+        assert ((gaps_m >= 0.1) & (gaps_m <= 0.5 * math.sqrt(2))).all()
+        mouths = [source.at for source in scene.sources]
+        assert walls.distance(shapely.points(mouths)).min() > 0.69
+        assert math.dist(*mouths) >= 1
+        assert [len(set(source.hidden_from)) for source in scene.sources] == [2, 2]
+
+
+def test_hiding_microphones_changes_nothing_else():
+    keys = {"snr_db": math.inf, "duration_s": 0.3}
+    in_view, hidden = furnished(7, **keys), furnished(7, hidden=2, **keys)
+    changed = np.flatnonzero((in_view.audio != hidden.audio).any(axis=1)) + 1
+    assert tuple(changed) == hidden.scene.sources[0].hidden_from
+    assert np.array_equal(in_view.microphones, hidden.microphones)
+
+
+@pytest.mark.parametrize("kind", ["clap", "beeps"])
+def test_a_brief_clip_holds_the_onset(kind):
+    power = np.square(brief(1, kind=kind).audio).reshape(8, 20, 240).mean(axis=(0, 2))
+    assert power.max() > 30 * power[0]
+
+
+def test_the_clap_outside_is_a_metre_beyond_the_search():
+    simulation = outside(2)
+    region = replace(simulation.layout, room=None).region
+    assert region.distances_m(simulation.truth) == pytest.approx(1)
 
 
 def test_talkers_stand_apart_and_play_different_clips(tmp_path):

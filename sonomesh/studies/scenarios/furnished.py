@@ -1,0 +1,57 @@
+"""Scenes in the furnished room that need more than `scenes.furnished` offers."""
+
+import math
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from protocol.codec.encoding import SAMPLE_RATE
+from protocol.layout import SEARCH_MARGIN_M
+from simulator.offline import Simulation
+from simulator.signals.waveforms import samples_in
+from sonomesh.studies import scenes
+from sonomesh.studies.scenarios import homes
+
+BRIEF_S = 0.1
+BEFORE_ONSET_S = (0.01, 0.04)  # where in a brief clip its sound begins
+STEP = samples_in(0.005)  # in which the onset is sought
+QUIET = 0.01  # of the loudest step's energy: a rise below this is no onset
+OUTSIDE_M = 1.0  # of the region that is searched when no room is given
+LOUD_SNR_DB = 25.0  # an alarm or a clap stands further over the noise than speech does
+
+standing = partial(scenes.furnished, microphones=5, height=1.2, mouth_heights_m=(1.5, 1.8))
+beeps = partial(scenes.furnished, sound="beeps", duration_s=3.0, snr_db=LOUD_SNR_DB)
+
+
+def brief(seed: int, *, kind: str, sounds: Path | None = None) -> Simulation:
+    """A clip of 0.1 s, cut round the steepest rise in a second of the sound."""
+    sounds = _if_it_has(kind, sounds)
+    whole = scenes.furnished(seed, sound=kind, duration_s=1.0, snr_db=math.inf, sounds=sounds)
+    length, before = samples_in(BRIEF_S), whole.scene.random("cut").uniform(*BEFORE_ONSET_S)
+    energy = np.square(whole.audio).reshape(len(whole.audio), -1, STEP).sum(axis=(0, 2))
+    onset = STEP * np.diff(np.log(energy + QUIET * energy.max())).argmax()
+    first = int(np.clip(onset - samples_in(before), 0, whole.audio.shape[1] - length))
+    scene, start_s = whole.scene.changed(snr_db=LOUD_SNR_DB), whole.start_s + first / SAMPLE_RATE
+    return scenes.with_scene_noise(whole.audio[:, first : first + length], scene, start_s)
+
+
+def held_note(seed: int, *, sounds: Path | None = None) -> Simulation:
+    """A second from the middle of a note: of a clip named `violin*`, if there is one."""
+    kind = "violin" if _if_it_has("violin", sounds) else "note"
+    return scenes.furnished(seed, sound=kind, duration_s=1.0, sounds=sounds)
+
+
+def outside(seed: int, *, sounds: Path | None = None) -> Simulation:
+    """Claps in a longer room, 1 m beyond where a search near the microphones ends."""
+    scene = homes.draw_scene(seed).changed(snr_db=LOUD_SNR_DB)
+    (_, y, z), (_, width, height) = scene.sources[0].waypoints[0], scene.layout().bounds[1]
+    x = scene.layout().microphones[:, 0].max() + SEARCH_MARGIN_M + OUTSIDE_M
+    scene = scene.changed(room=(x + homes.TALKER_TO_WALL_M, width, height))
+    scene = scene.with_source(0, at=(x, y, z), facing=None)
+    return scenes.played(scene, "clap", _if_it_has("clap", sounds), 1.0)
+
+
+def _if_it_has(kind: str, sounds: Path | None) -> Path | None:
+    """A folder of speech alone is enough for the study: other sounds are then synthesised."""
+    return sounds if any(clip.name.startswith(kind) for clip in scenes.clips_in(sounds)) else None
