@@ -17,11 +17,11 @@ from protocol.errors import InputError
 from protocol.simulation import Point
 from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
+from simulator.scene import homes
 from simulator.scene.config import BUILT_IN_SOUNDS, CLEARANCE_M, Scene, load_scene
 from simulator.signals.noise import Noise
 from simulator.signals.sounds import load_sound, read_sound
 from simulator.signals.waveforms import samples_in
-from sonomesh.studies.scenarios import homes
 
 SYNTHETIC_SOUNDS = {"speech": "voice", "violin": "string", "clap": "claps"}
 CLIP_SUFFIXES = {".flac", ".wav", ".ogg", ".mp3", ".aiff"}

@@ -9,9 +9,9 @@ import numpy as np
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import SEARCH_MARGIN_M
 from simulator.offline import Simulation
+from simulator.scene import homes
 from simulator.signals.waveforms import samples_in
 from sonomesh.studies import scenes
-from sonomesh.studies.scenarios import homes
 
 BRIEF_S = 0.1
 BEFORE_ONSET_S = (0.01, 0.04)  # where in a brief clip its sound begins

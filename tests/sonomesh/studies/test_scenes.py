@@ -9,7 +9,7 @@ from scipy import signal
 from scipy.spatial.distance import pdist
 
 from protocol.errors import InputError
-from sonomesh.studies.scenarios import homes
+from simulator.scene import homes
 from sonomesh.studies.scenarios.furnished import brief, outside
 from sonomesh.studies.scenes import furnished, office, paper
 
