@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from protocol.arrays import Floats
 from protocol.simulation import Point, SourceTruth
-
-SWITCH_S = 0.005  # a source fades on and off over this long, so that it does not click
+from simulator.signals.waveforms import SWITCH_S
 
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 

@@ -11,9 +11,9 @@ import soxr
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from simulator.scene.source import SWITCH_S
 from simulator.signals.voice import voice
 from simulator.signals.waveforms import (
+    SWITCH_S,
     band_noise,
     cycles,
     envelope,

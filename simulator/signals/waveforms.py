@@ -6,6 +6,8 @@ from scipy import fft
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 
+SWITCH_S = 0.005  # a source fades on and off over this long, so that it does not click
+
 
 def samples_in(duration_s: float) -> int:
     return round(duration_s * SAMPLE_RATE)
