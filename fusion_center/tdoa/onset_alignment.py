@@ -48,9 +48,15 @@ def rough_starts(window: Window) -> dict[int, float]:
     """By channel, how many seconds after the busiest one its recording began, if it can be told."""
 
     def significant(correlation: Floats, peak: int) -> int | None:
+        # A delay of part of a frame splits a sharp sound's peak between lags. Their sum stays the
+        # same, so that another beat of a rhythm cannot win by falling on a whole frame.
+        sums = np.convolve(correlation, np.ones(INSTANT_FRAMES), "same")
         near_zero = window.frames + np.arange(-PEAK_FRAMES, PEAK_FRAMES + 1)
-        if correlation[near_zero].max() > ZERO_LAG_SHARE * correlation[peak]:
-            peak = near_zero[correlation[near_zero].argmax()]
+        if sums[near_zero].max() > ZERO_LAG_SHARE * sums.max():
+            lags = near_zero
+        else:
+            lags = sums[2:-2].argmax() + 2 + np.arange(-1, 2)
+        peak = lags[correlation[lags].argmax()]
         return peak if correlation[peak] > max(OVERLAP, PEAK_Z * correlation.std()) else None
 
     delays_s = _delays_s(window, window.frames, significant, remove_mean=True)
