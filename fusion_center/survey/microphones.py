@@ -9,20 +9,30 @@ from fusion_center.tdoa.acceptance import (
     MORE,
     RIVAL_COST,
     AcceptanceTest,
-    Criteria,
     NotEnoughError,
     Solution,
 )
+from fusion_center.tdoa.fit import Fit
 from fusion_center.tdoa.least_squares import SOURCE_VALUES, UNKNOWN_M, XYZ, Guesses, Problem
-from fusion_center.tdoa.multistart import STARTS, initial_guesses, local_minima
+from fusion_center.tdoa.multistart import (
+    FROM_NEAR,
+    REFINED,
+    STARTS,
+    initial_guesses,
+    local_minima,
+    ranked,
+    searched_again,
+)
 from fusion_center.tdoa.observations import Arrivals
 from fusion_center.tdoa.procrustes import largest_move_m
 from protocol.arrays import Floats, centring
 
-SURVEY = Criteria(redundancy=30, inlier_share=0.88, node_inlier_share=0.7)
-WORST_ERROR_M = 0.06  # predicted for a microphone
+REDUNDANCY = 30  # equations beyond the unknowns
+WORST_ERROR_M = 0.08  # predicted for a microphone, of the part that more claps would lessen
+WORST_MEDIAN_M = 0.15  # of the microphones' whole errors, with the bias
 RIGID_MOTIONS = 6  # three shifts and three rotations, which no sound tells
 ONE_CLOCK = np.array([0, 0, 0, 1e-4, 1e-6])  # standard deviations that fix an offset and a drift
+ONE_CRYSTAL = np.array([0, 0, 0, 0, 1e-6])  # and a drift alone
 RANGE_STDS = 3.2  # standard deviations in the whole range of a value that is spread evenly
 LEVEL_M = 0.07  # sources that spread less than this across a plane are at one height
 
@@ -40,28 +50,52 @@ def find_microphones(arrivals: Arrivals, speed_m_s: float, rough: Floats | None 
     if count <= SOURCE_VALUES:
         raise NotEnoughError(f"a survey needs five microphones or more, and {count} are heard")
     free = Problem.of(arrivals, speed_m_s, np.zeros((count, 3)), UNKNOWN_M, SOURCE_VALUES)
-    shape_unknowns, offset_unknowns = 3 * count - RIGID_MOTIONS, count - 1
-    test = AcceptanceTest(free, arrivals, SURVEY, shape_unknowns + offset_unknowns, SOURCE_VALUES)
-    starts = _starts(free, rough)
-    found = local_minima(free, starts, mirror_nodes=True)
+    shape_unknowns = 3 * count - RIGID_MOTIONS
+    unknowns = shape_unknowns + count - 1, SOURCE_VALUES
+    test, starts = AcceptanceTest(free, arrivals, REDUNDANCY, unknowns), _starts(free, rough)
+    fit = Fit(free, local_minima(free, starts, mirror_nodes=True), *unknowns).with_fitted_noise()
 
-    # The channels of one recorder have no offsets, and the answer is the better for knowing it.
+    # Channels that share a crystal have no drifts, and those of one recorder no offsets either.
+    # The answer is the better for knowing it. Free values always fit somewhat better, so each must
+    # gain 2: Akaike's criterion.
+    steady, seeds = _tied(free, ONE_CRYSTAL, 0.0, fit.minima.take(list(range(REFINED))))
+    minima = searched_again(steady, ranked(steady, steady.descend(seeds, FROM_NEAR)))
+    fit = _simpler(fit, replace(fit, problem=steady, minima=minima), 2 * count)
     prior = np.outer(arrivals.one_clock_s, [0, 0, 0, speed_m_s, 0])
-    tied = replace(free, prior=prior, prior_stds=np.where(ONE_CLOCK, ONE_CLOCK, free.prior_stds))
-    tied_starts = Guesses(np.where(ONE_CLOCK, prior, starts.nodes), starts.sources)
-    one_clock = local_minima(tied, tied_starts, mirror_nodes=True)
-    # Free offsets always fit somewhat better, so each must gain 2: Akaike's criterion.
-    if tied.costs(one_clock)[0] < free.costs(found)[0] + RIVAL_COST + 2 * count:
-        test, found = replace(test, problem=tied, node_unknowns=shape_unknowns), one_clock
+    tied, seeds = _tied(free, ONE_CLOCK, prior, starts)
+    minima = local_minima(tied, seeds, mirror_nodes=True)
+    fit = _simpler(fit, Fit(tied, minima, shape_unknowns, SOURCE_VALUES), RIVAL_COST + 2 * count)
     try:
-        return _if_precise(test.accept(found, _distance_m, speed_m_s), arrivals.names)
+        return _if_precise(test.accept(fit, _distance_m, speed_m_s), fit, arrivals.names)
     except NotEnoughError:
         # Sources on a line or plane fit many bent shapes too, so only a fit held flat tells.
         for axes, need in DEGENERATE.items():
             flat = replace(free, low=np.multiply(free.low, axes), high=np.multiply(free.high, axes))
-            if replace(test, problem=free).has_enough_inliers(local_minima(flat, starts)):
+            held = Fit(flat, local_minima(flat, starts), *unknowns).under(fit.problem.noise)
+            freed = count + (3 - sum(axes)) * len(free.heard)
+            margin = (RIVAL_COST + 2 * freed) / fit.problem.noise.design_effect
+            if test.beats_chance(held) and held.cost < fit.cost + margin:
                 raise NotEnoughError(need) from None
         raise
+
+
+def _tied(
+    problem: Problem, stds: Floats, values: Floats | float, starts: Guesses
+) -> tuple[Problem, Guesses]:
+    """Both with the nodes held at these values, in the columns where `stds` is not 0."""
+    prior, prior_stds = (
+        np.where(stds, values, problem.prior),
+        np.where(stds, stds, problem.prior_stds),
+    )
+    tied = replace(problem, prior=prior, prior_stds=prior_stds)
+    return tied, Guesses(np.where(stds, prior, starts.nodes), starts.sources)
+
+
+def _simpler(fit: Fit, simple: Fit, margin: float) -> Fit:
+    """The simple one, unless it costs this much more. Unseen bias widens the margin."""
+    margin *= fit.inflation / fit.problem.noise.design_effect
+    is_enough = simple.under(fit.problem.noise).cost < fit.cost + margin
+    return simple.with_fitted_noise() if is_enough else fit
 
 
 def _starts(problem: Problem, rough: Floats | None) -> Guesses:
@@ -91,10 +125,11 @@ def _distance_m(one: Floats, other: Floats) -> float:
     return largest_move_m(other[:, XYZ], one[:, XYZ])
 
 
-def _if_precise(solution: Solution, names: list[str]) -> Solution:
+def _if_precise(solution: Solution, fit: Fit, names: list[str]) -> Solution:
     if spreads_m(solution.sources)[-1] < LEVEL_M:
         raise NotEnoughError(AT_ONE_HEIGHT)
-    if (error_m := solution.errors_m.max()) > WORST_ERROR_M:
-        known = f"{names[solution.errors_m.argmax()]} is known only to {100 * error_m:.0f} cm"
+    errors_m = solution.errors_m
+    if errors_m.max() > WORST_ERROR_M * fit.inflation**0.5 or np.median(errors_m) > WORST_MEDIAN_M:
+        known = f"{names[errors_m.argmax()]} is known only to {100 * errors_m.max():.0f} cm"
         raise NotEnoughError(f"{known}; go on near it, high and low")
     return solution

@@ -1,21 +1,20 @@
 """Blind synchronisation: the clocks by TDOA least squares, from sounds at several positions."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fusion_center.localization.gcc import PLACE_ERROR_M
 from fusion_center.sync.acoustic_update import NOISE_S, UNKNOWN_S
 from fusion_center.sync.clock_model import DRIFT
 from fusion_center.sync.state import SyncState
-from fusion_center.tdoa.acceptance import MORE, AcceptanceTest, Criteria, NotEnoughError, Solution
+from fusion_center.tdoa.acceptance import MORE, AcceptanceTest, NotEnoughError, Solution
+from fusion_center.tdoa.fit import Fit
 from fusion_center.tdoa.least_squares import OFFSET, XYZ, Problem
 from fusion_center.tdoa.multistart import STARTS, initial_guesses, local_minima
 from fusion_center.tdoa.observations import LEAST_DRIFT, Arrivals
 from protocol.layout import Layout
 
-USUAL = Criteria(redundancy=9, inlier_share=0.85, node_inlier_share=0.6)
-STRICT = replace(USUAL, redundancy=30)  # to replace a calibration, or for a walker's noisier TDOAs
+USUAL = 9  # equations beyond the unknowns
+STRICT = 30  # to replace a calibration, or for a walker's noisier TDOAs
 WORST_ERROR_M = 0.1  # a clock's predicted standard deviation, as a distance
 
 
@@ -56,16 +55,17 @@ def from_solution(state: SyncState, arrivals: Arrivals, solution: Solution) -> S
     return state
 
 
-def _solve(arrivals: Arrivals, layout: Layout, criteria: Criteria) -> Solution:
+def _solve(arrivals: Arrivals, layout: Layout, redundancy: int) -> Solution:
     microphones, speed_m_s = layout.positions_of(arrivals.names), layout.speed_of_sound
     low, high = layout.bounds
     problem = Problem.of(arrivals, speed_m_s, microphones, PLACE_ERROR_M, layout.nodes_needed)
     problem, random = problem.within(low, high), np.random.default_rng(0)
-    test = AcceptanceTest(problem, arrivals, criteria, len(microphones) - 1, layout.nodes_needed)
+    unknowns = len(microphones) - 1, layout.nodes_needed
+    test = AcceptanceTest(problem, arrivals, redundancy, unknowns)
     starts = initial_guesses(problem, microphones, random.uniform(low, high, (STARTS, 3)), random)
     starts.sources[..., XYZ] = starts.sources[..., XYZ].clip(low, high)
-    found = local_minima(problem, starts)
-    solution = test.accept(found, lambda a, b: float(np.std((a - b)[:, OFFSET])), speed_m_s)
+    fit = Fit(problem, local_minima(problem, starts), *unknowns).with_fitted_noise()
+    solution = test.accept(fit, lambda a, b: float(np.std((a - b)[:, OFFSET])), speed_m_s)
     worst_s = np.sqrt(solution.clock_covariance.diagonal()[: len(microphones)].max())
     if worst_s * speed_m_s > WORST_ERROR_M:
         raise NotEnoughError(f"the positions so far are too alike to fix the clocks; {MORE}")

@@ -3,39 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from fusion_center.tdoa.least_squares import (
-    FINAL_SCALE_M,
-    OFFSET,
-    XYZ,
-    Guesses,
-    NormalEquations,
-    Problem,
-)
-from fusion_center.tdoa.observations import SAME_SHARE, Arrivals
+from fusion_center.tdoa.fit import Fit
+from fusion_center.tdoa.least_squares import OFFSET, XYZ, Problem
+from fusion_center.tdoa.observations import Arrivals, fewest_agreeing
 from fusion_center.tdoa.procrustes import without_rigid_motion
 from protocol.arrays import Flags, Floats, centring
 
-INLIER_M = 0.03  # the largest residual of an inlier
-REAL_SOURCES = 0.75  # of the sources must have more inliers than unknowns
-OUTLIER_COST = 13.0  # in χ², of one outlier
+EQUATION_EVIDENCE = 3.3  # in nats: what each equation beyond the unknowns usually gives
+NODE_SHARE = 0.6  # of a node's arrivals must be inliers, or it may fit some sources by chance
 RIVAL_COST = 15.0  # in χ²: any other solution must be this much worse
+RIVAL_STDS = 3.0  # unless it lies within so many standard deviations, as those cover it
 DIFFERENT_M = 0.1  # two sources or solutions nearer than this are one
-LEAST_NOISE_M = 0.004  # however small the residuals
 
 MORE = "go on at other positions, all over the room"
-
-
-@dataclass(frozen=True)
-class Criteria:
-    """What a solution must reach. Its redundancy is its equations less its unknowns."""
-
-    redundancy: int
-    inlier_share: float
-    node_inlier_share: float  # at the worst node
 
 
 class NotEnoughError(ValueError):
@@ -58,90 +41,72 @@ class Solution:
     sources: Floats  # (sources, 3), of those that fitted
 
 
-@dataclass(frozen=True, eq=False)
 class AcceptanceTest:
-    """Raises `NotEnoughError`: when it is made, if no solution could pass, and in `accept`."""
+    """Raises `NotEnoughError`: when it is made, if no solution could pass, and in `accept`.
 
-    problem: Problem
-    arrivals: Arrivals
-    criteria: Criteria
-    node_unknowns: int  # in all
-    source_unknowns: int  # of each
+    A solution needs `redundancy` more equations than unknowns, and the evidence that these give.
+    """
 
-    def __post_init__(self) -> None:
-        if (lacking := self.criteria.redundancy - self._redundancy(self.problem.heard)) > 0:
-            more = math.ceil(lacking / max(len(self.arrivals.names) - self.source_unknowns, 1))
+    def __init__(
+        self, problem: Problem, arrivals: Arrivals, redundancy: int, unknowns: tuple[int, int]
+    ) -> None:
+        """`unknowns` are those of all the nodes, and those of each source."""
+        self._arrivals, self._distinct = arrivals, _distinct(problem)
+        self._least_evidence = redundancy * EQUATION_EVIDENCE
+        of_nodes, of_source = unknowns
+        spare = (problem.heard.sum(axis=1) - of_source) @ self._distinct - of_nodes
+        if spare < redundancy:
+            more = math.ceil((redundancy - spare) / max(len(arrivals.names) - of_source, 1))
             raise NotEnoughError(
                 f"too few positions have been heard ({self._distinct.sum()}); speak or clap at "
                 f"{more} more at least"
             )
 
-    def has_enough_inliers(self, found: Guesses) -> bool:
-        least = self.criteria.inlier_share * self.problem.heard.sum()
-        return bool(self._inliers(found.take([0])).sum() >= least)
+    def beats_chance(self, fit: Fit) -> bool:
+        return fit.evidence(self._distinct) >= self._least_evidence
 
     def accept(
-        self, found: Guesses, distance_m: Callable[[Floats, Floats], float], speed_m_s: float
+        self, fit: Fit, distance_m: Callable[[Floats, Floats], float], speed_m_s: float
     ) -> Solution:
-        """The first of the ranked minima, unless it fits badly or a different one fits too.
+        """The best minimum, unless it may be chance or a different one fits too.
 
         `distance_m` tells how far apart two values of the nodes are.
         """
-        best, costs = found.take([0]), self.problem.costs(found)
-        inliers = self._checked_inliers(best, costs[0])
-        rivals = found.nodes[costs < costs[0] + RIVAL_COST][1:]
-        if any(distance_m(best.nodes[0], rival) > DIFFERENT_M for rival in rivals):
-            raise NotEnoughError(f"two solutions fit the sounds; {MORE}, high and low")
-        return self._solution(best, inliers, speed_m_s)
-
-    def _checked_inliers(self, best: Guesses, cost: float) -> Flags:
-        criteria, inliers = self.criteria, self._inliers(best)
-        # A source with no redundancy fits whatever the nodes are; it may be two sounds mixed.
-        real = inliers.sum(axis=1, keepdims=True) > self.source_unknowns
-        inliers, heard = inliers & real, self.problem.heard & real
-        shares = inliers.sum(axis=0) / np.maximum(heard.sum(axis=0), self.source_unknowns + 1)
-        poor = shares.min() < criteria.node_inlier_share
-        worst = self.arrivals.names[shares.argmin()] if poor else None
-        fits = real.mean() >= REAL_SOURCES and inliers.sum() >= criteria.inlier_share * heard.sum()
-        # Each outlier that is rejected is a choice, which may have made a wrong solution fit.
-        if not fits or self._redundancy(inliers) < criteria.redundancy + int(cost / OUTLIER_COST):
+        heard = fit.problem.heard[fit.real].sum(axis=0)
+        shares = fit.inliers.sum(axis=0) / np.maximum(heard, fit.source_unknowns + 1)
+        worst = self._arrivals.names[shares.argmin()] if shares.min() < NODE_SHARE else None
+        if not self.beats_chance(fit):
             raise NotEnoughError(f"the sounds so far fit no one solution; {MORE}", worst)
         if worst is not None:
             raise NotEnoughError(f"{worst} has heard too little that fits; go on near it", worst)
-        return np.asarray(inliers)
+        solution = _solution(fit, self._arrivals, speed_m_s)
+        best, *rivals = fit.minima.nodes[fit.problem.costs(fit.minima) < fit.cost + RIVAL_COST]
+        covered_m = max(DIFFERENT_M, RIVAL_STDS * solution.errors_m.max())
+        if any(distance_m(best, rival) > covered_m for rival in rivals):
+            raise NotEnoughError(f"two solutions fit the sounds; {MORE}, high and low")
+        return solution
 
-    def _solution(self, best: Guesses, inliers: Flags, speed_m_s: float) -> Solution:
-        problem, arrivals, nodes = self.problem, self.arrivals, best.nodes[0]
-        information = NormalEquations(problem, best, FINAL_SCALE_M).information()[0]
-        covariance = np.linalg.inv(information).reshape(nodes.shape * 2)
-        shape = without_rigid_motion(covariance[:, XYZ, :, XYZ], nodes[:, XYZ])
-        # The weights assumed noise of half the scale; the residuals tell the true noise.
-        variance = np.sum(problem.residuals_m(best)[0, inliers] ** 2) / self._redundancy(inliers)
-        noise_ratio = max(np.sqrt(variance), LEAST_NOISE_M) / (FINAL_SCALE_M / 2)
-        errors_m = noise_ratio * np.sqrt(np.einsum("nini->n", shape))
 
-        # From metres at the middle of the sounds, to seconds at the arrivals' own time.
-        onward = np.array([[1, arrivals.time_s - arrivals.middle_s], [0, 1]]) / speed_m_s
-        centred = np.kron(onward, centring(len(nodes)))
-        clocks = covariance[:, OFFSET:, :, OFFSET:].transpose(1, 0, 3, 2).reshape(centred.shape)
-        offsets_s, drifts = (centred @ nodes[:, OFFSET:].T.ravel()).reshape(2, -1)
-        sources, clocks = best.sources[0, inliers.any(axis=1), XYZ], centred @ clocks @ centred.T
-        return Solution(nodes[:, XYZ], errors_m, offsets_s, drifts, clocks, sources)
+def _solution(fit: Fit, arrivals: Arrivals, speed_m_s: float) -> Solution:
+    nodes, covariance = fit.best.nodes[0], fit.covariance()
+    shape = without_rigid_motion(covariance[:, XYZ, :, XYZ], nodes[:, XYZ])
+    errors_m = np.sqrt(np.einsum("nini->n", shape))
 
-    def _inliers(self, best: Guesses) -> Flags:
-        return np.asarray((abs(self.problem.residuals_m(best)[0]) < INLIER_M) & self.problem.heard)
+    # From metres at the middle of the sounds, to seconds at the arrivals' own time.
+    onward = np.array([[1, arrivals.time_s - arrivals.middle_s], [0, 1]]) / speed_m_s
+    centred = np.kron(onward, centring(len(nodes)))
+    clocks = covariance[:, OFFSET:, :, OFFSET:].transpose(1, 0, 3, 2).reshape(centred.shape)
+    offsets_s, drifts = (centred @ nodes[:, OFFSET:].T.ravel()).reshape(2, -1)
+    sources, clocks = fit.best.sources[0, fit.real, XYZ], centred @ clocks @ centred.T
+    return Solution(nodes[:, XYZ], errors_m, offsets_s, drifts, clocks, sources)
 
-    @cached_property
-    def _distinct(self) -> Flags:
-        """A source at a position that was heard before adds no equation."""
-        ranges_m = self.problem.ranges_without_drift_m()
-        distinct = np.ones(len(ranges_m), bool)
-        for row in range(1, len(ranges_m)):
-            gaps_m = ranges_m[:row][distinct[:row]] - ranges_m[row]
-            agreeing = (np.abs(gaps_m[:, None] - gaps_m[..., None]) < DIFFERENT_M).sum(axis=2)
-            distinct[row] = all(agreeing.max(axis=1) <= SAME_SHARE * np.isfinite(gaps_m).sum(1))
-        return distinct
 
-    def _redundancy(self, used: Flags) -> int:
-        by_source = np.maximum(used.sum(axis=1) - self.source_unknowns, 0)
-        return int(by_source @ self._distinct) - self.node_unknowns
+def _distinct(problem: Problem) -> Flags:
+    """A source at a position that was heard before adds no equation."""
+    ranges_m = problem.ranges_without_drift_m()
+    distinct = np.ones(len(ranges_m), bool)
+    for row in range(1, len(ranges_m)):
+        gaps_m = ranges_m[:row][distinct[:row]] - ranges_m[row]
+        agreeing = (np.abs(gaps_m[:, None] - gaps_m[..., None]) < DIFFERENT_M).sum(axis=2)
+        distinct[row] = all(agreeing.max(axis=1) < fewest_agreeing(np.isfinite(gaps_m).sum(1)))
+    return distinct

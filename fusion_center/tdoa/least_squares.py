@@ -9,19 +9,20 @@ The loss is minimised by iteratively reweighted least squares. As in bundle adju
 eliminates the sources by the Schur complement (Triggs et al. 2000, section 6.1).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from fusion_center.tdoa.noise import DEGREES, Noise
 from fusion_center.tdoa.observations import Arrivals
 from protocol.arrays import Flags, Floats, Integers
 from protocol.room import MAX_SIDE_M
 
-FINAL_SCALE_M = 0.02  # of the Cauchy loss: twice an arrival's standard deviation
-WORST_SCALES = 5.0  # a larger residual costs no more when solutions are compared
-CAUCHY_WEIGHT = 4  # makes the loss a χ² for small residuals
+CAUCHY_WEIGHT = DEGREES + 1  # makes the loss −2 ln p of Student's t
+LATE_NARROWING = 3.0  # of a wide loss for late arrivals, as an echo is never early
+LEAST_LATE_SCALE_M = 0.05  # a narrower loss ignores echoes as it is
 DAMPING = 1e-4  # Levenberg's, as a share of an inlier's weight: keeps every step finite
 SOURCE_DAMPING = 10  # times as much, as few arrivals constrain a source
 LONGEST_STEP_M = 1.5  # the linearisation holds no further
@@ -67,6 +68,7 @@ class Problem:
     leads_m: Floats | float = 0.0  # a range may as well be this much shorter
     low: Floats | float = -MAX_SIDE_M
     high: Floats | float = MAX_SIDE_M
+    noise: Noise = field(default_factory=Noise)
 
     @classmethod
     def of(
@@ -107,10 +109,9 @@ class Problem:
         """`(guesses, sources, nodes)`, and 0 where nothing was heard."""
         return self.linearised(guesses)[0]
 
-    def source_costs(self, guesses: Guesses, scale_m: float = FINAL_SCALE_M) -> Floats:
-        """The truncated Cauchy loss, `(guesses, sources)`, on the scale of a χ²."""
-        squares = np.minimum((self.residuals_m(guesses) / scale_m) ** 2, WORST_SCALES**2)
-        return np.asarray(CAUCHY_WEIGHT * np.log1p(squares).sum(axis=2))
+    def source_costs(self, guesses: Guesses) -> Floats:
+        """`(guesses, sources)`, on the scale of a χ²."""
+        return np.asarray(self.noise.costs(self.residuals_m(guesses)).sum(axis=2))
 
     def costs(self, guesses: Guesses) -> Floats:
         """Each guess's loss plus the χ² of its prior."""
@@ -123,12 +124,16 @@ class Problem:
         sources[..., EMISSION] += self.residuals_m(guesses).sum(axis=2) / counts
         guesses = Guesses(guesses.nodes, sources)
         for scale_m in scales_m:
-            guesses = self.step(guesses, scale_m, fix_nodes=fix_nodes)
+            late = min(max(scale_m / LEAST_LATE_SCALE_M, 1), LATE_NARROWING)
+            normal = NormalEquations(self, guesses, scale_m, late_narrowing=late)
+            guesses = self._stepped(guesses, normal, fix_nodes=fix_nodes)
         return guesses
 
     def step(self, guesses: Guesses, scale_m: Floats | float, *, fix_nodes: bool) -> Guesses:
         """One Gauss–Newton step, with the loss at one scale or at one for each guess."""
-        normal = NormalEquations(self, guesses, scale_m)
+        return self._stepped(guesses, NormalEquations(self, guesses, scale_m), fix_nodes=fix_nodes)
+
+    def _stepped(self, guesses: Guesses, normal: "NormalEquations", *, fix_nodes: bool) -> Guesses:
         node_steps = np.zeros_like(guesses.nodes) if fix_nodes else normal.node_steps()
         node_steps *= _shortening(node_steps[..., :DRIFT], (1, 2))
         steps = normal.source_steps(node_steps)
@@ -145,49 +150,77 @@ def _shortening(steps_m: Floats, axes: tuple[int, ...]) -> Floats:
 class NormalEquations:
     """JᵀWJ δ = JᵀW r at one scale. Its block for the sources is diagonal, and is eliminated."""
 
-    def __init__(self, problem: Problem, guesses: Guesses, scale_m: Floats | float) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        guesses: Guesses,
+        scale_m: Floats | float,
+        *,
+        worth: float = 1.0,
+        late_narrowing: float = 1.0,
+    ) -> None:
+        """`worth` multiplies all weights, and `late_narrowing` divides late arrivals' scale."""
         self._problem, self._nodes = problem, guesses.nodes
         self._residuals, self._rays = problem.linearised(guesses)
         squares_m2 = np.reshape(scale_m, (-1, 1, 1)) ** 2
-        self._weights = CAUCHY_WEIGHT * problem.heard / (squares_m2 + self._residuals**2)
-        self._damping = DAMPING * CAUCHY_WEIGHT / squares_m2
+        narrowing = np.where(self._residuals > 0, late_narrowing, 1)
+        spreads_m2 = squares_m2 + (narrowing * self._residuals) ** 2
+        self.weights = worth * CAUCHY_WEIGHT * problem.heard / spreads_m2
+        self._damping = worth * DAMPING * CAUCHY_WEIGHT / squares_m2
         free_rays = self._rays * (problem.high > problem.low)
-        jacobian = np.concatenate([free_rays, np.ones((*self._weights.shape, 1))], axis=3)
-        self._weighted = jacobian * self._weights[..., None]
+        jacobian = np.concatenate([free_rays, np.ones((*self.weights.shape, 1))], axis=3)
+        self._weighted = jacobian * self.weights[..., None]
         damping = SOURCE_DAMPING * self._damping[..., None] * np.eye(SOURCE_VALUES)
         self._inverses = np.linalg.inv(self._weighted.mT @ jacobian + damping)
-        self._gradients = np.einsum("gsnk,gsn->gsk", self._weighted, self._residuals)
 
     @cached_property
     def _jacobian(self) -> Floats:
         """Of the predicted range by each node's values, `(guesses, sources, nodes, 5)`."""
-        jacobian = np.ones((*self._weights.shape, NODE_VALUES))
+        jacobian = np.ones((*self.weights.shape, NODE_VALUES))
         jacobian[..., XYZ], jacobian[..., DRIFT] = self._rays, self._problem.times_s[:, None]
         return -jacobian
 
     def information(self) -> Floats:
         """The Schur complement: the nodes' inverse covariance, `(guesses, 5 nodes, 5 nodes)`."""
-        jacobian, (guesses, _, nodes) = self._jacobian, self._weights.shape
+        jacobian, (guesses, _, nodes) = self._jacobian, self.weights.shape
         size = NODE_VALUES * nodes
         reduced = -self._weighted @ self._inverses @ self._weighted.mT
-        reduced[..., range(nodes), range(nodes)] += self._weights
+        reduced[..., range(nodes), range(nodes)] += self.weights
         right = reduced.repeat(NODE_VALUES, axis=3) * jacobian.reshape(guesses, -1, 1, size)
         matrix = (jacobian.transpose(0, 2, 3, 1) @ right.swapaxes(1, 2)).reshape(-1, size, size)
         return np.asarray(matrix + np.eye(size) / np.ravel(self._problem.prior_stds) ** 2)
 
     def node_steps(self) -> Floats:
-        absorbed = (self._weighted @ (self._inverses @ self._gradients[..., None]))[..., 0]
-        left = self._weights * self._residuals - absorbed
-        gradients = np.einsum("gsnk,gsn->gnk", self._jacobian, left)
-        gradients -= (self._nodes - self._problem.prior) / self._problem.prior_stds**2
+        pull = (self._problem.prior - self._nodes) / self._problem.prior_stds**2
+        return self._node_steps(self._residuals, pull)
+
+    def source_steps(self, node_steps: Floats) -> Floats:
+        """By back-substitution."""
+        return self._source_steps(self._less_nodes(self._residuals, node_steps))
+
+    def response(self, errors_m: Floats) -> tuple[Floats, Floats]:
+        """How errors `(draws, sources, nodes)` would move one guess's nodes, and what is left."""
+        steps = self._node_steps(errors_m, 0.0)
+        left = self._weighted_left(self._less_nodes(errors_m, steps))
+        return steps, np.divide(left, self.weights, np.zeros_like(left), where=self.weights > 0)
+
+    def _node_steps(self, residuals_m: Floats, pull: Floats | float) -> Floats:
+        left = self._weighted_left(residuals_m)
+        gradients = np.einsum("gsnk,gsn->gnk", self._jacobian, left) + pull
         matrix = self.information() + self._damping * np.eye(gradients[0].size)
         steps = np.linalg.solve(matrix, gradients.reshape(len(gradients), -1, 1))
         return np.asarray(steps.reshape(gradients.shape))
 
-    def source_steps(self, node_steps: Floats) -> Floats:
-        """By back-substitution."""
-        gradients = self._gradients
-        if node_steps.any():
-            moved = np.einsum("gsnk,gnk->gsn", self._jacobian, node_steps)
-            gradients = gradients - np.einsum("gsnk,gsn->gsk", self._weighted, moved)
+    def _source_steps(self, residuals_m: Floats) -> Floats:
+        gradients = np.einsum("gsnk,gsn->gsk", self._weighted, residuals_m)
         return np.asarray((self._inverses @ gradients[..., None])[..., 0])
+
+    def _less_nodes(self, residuals_m: Floats, node_steps: Floats) -> Floats:
+        if not node_steps.any():
+            return residuals_m
+        return np.asarray(residuals_m - np.einsum("gsnk,gnk->gsn", self._jacobian, node_steps))
+
+    def _weighted_left(self, residuals_m: Floats) -> Floats:
+        """What the sources' own steps cannot absorb, times its weight."""
+        absorbed = (self._weighted @ self._source_steps(residuals_m)[..., None])[..., 0]
+        return np.asarray(self.weights * residuals_m - absorbed)

@@ -5,10 +5,12 @@ from itertools import product
 import numpy as np
 
 from fusion_center.tdoa.least_squares import EMISSION, XYZ, Guesses, Problem
+from fusion_center.tdoa.noise import Noise
 from protocol.arrays import Floats
 from protocol.layout import Layout
 
 SCALES_M = (1.0, 1.0, 0.5, 0.5, 0.25, 0.12, 0.06, 0.04, 0.04)  # of the Cauchy loss, step by step
+NOISE = Noise(0.023, 0.065)  # wider than an arrival's own, as the clocks are in doubt too
 HINT_SCALE_M = 0.06  # the widest for a hint: a good start must not be led away
 START_SHARES = np.array([*product((0.2, 0.8), (0.2, 0.8), (0.25, 0.75)), (0.5, 0.5, 0.5)])
 
@@ -26,8 +28,8 @@ def multilaterate(
         starts = np.vstack([np.where(high > low, hint, low), starts])
         widest_m = np.append(HINT_SCALE_M, widest_m)
     nodes = np.pad(microphones, ((0, 0), (0, 2)))  # with no offset or drift
-    problem = Problem(ranges_m[None], np.ones((1, len(nodes)), bool), np.zeros(1), nodes)
-    problem = problem.within(low, high)
+    heard = np.ones((1, len(nodes)), bool)
+    problem = Problem(ranges_m[None], heard, np.zeros(1), nodes, noise=NOISE).within(low, high)
     guesses = Guesses(nodes[None], np.pad(starts, ((0, 0), (0, 1)))[:, None])
     for scale_m in SCALES_M:
         # With few arrivals one outlier would lead the emission time astray, but not its median.
@@ -35,4 +37,4 @@ def multilaterate(
             ..., len(nodes) // 2
         ]
         guesses = problem.step(guesses, np.minimum(scale_m, widest_m), fix_nodes=True)
-    return np.asarray(guesses.sources[problem.source_costs(guesses, scale_m).argmin(), 0, XYZ])
+    return np.asarray(guesses.sources[problem.source_costs(guesses).argmin(), 0, XYZ])

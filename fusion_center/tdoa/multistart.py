@@ -9,15 +9,19 @@ from itertools import product
 import numpy as np
 
 from fusion_center.localization.array_geometry import Plane
-from fusion_center.tdoa.least_squares import FINAL_SCALE_M, OFFSET, XYZ, Guesses, Problem
+from fusion_center.tdoa.least_squares import OFFSET, XYZ, Guesses, Problem
+from fusion_center.tdoa.noise import Noise
 from protocol.arrays import Floats
 
 # Schedules of the loss's scale, one for each step.
+FINAL_SCALE_M = Noise().scale_m  # the usual, as the search comes before any residuals
 WIDEST_SCALE_M = 1.5  # as wide as a wrong start's residuals, so that none counts as an echo
 SPREADING = np.full(4, WIDEST_SCALE_M)
 NARROWING = np.geomspace(WIDEST_SCALE_M, FINAL_SCALE_M, 24)
 FROM_AFAR = np.concatenate([np.full(8, WIDEST_SCALE_M), NARROWING])
 FROM_NEAR = np.concatenate([np.geomspace(0.25, FINAL_SCALE_M, 9), np.full(3, FINAL_SCALE_M)])
+AGAIN = np.geomspace(0.4, FINAL_SCALE_M, 20)
+AGAIN_ROUNDS = 4
 SETTLING = np.full(6, FINAL_SCALE_M)
 
 STARTS = 24  # as many of them end in a poor minimum
@@ -49,32 +53,48 @@ def initial_guesses(
 
 def local_minima(problem: Problem, starts: Guesses, *, mirror_nodes: bool = False) -> Guesses:
     """The best first. With `mirror_nodes`, each node's mirror image is tried too."""
-    found = _with_refined(problem, _descended(problem, starts), REFINED)
+    descended = _descended(problem, starts, FROM_AFAR, np.random.default_rng(0))
+    found = searched_again(problem, _with_refined(problem, descended, REFINED))
     for _ in range(MIRROR_ROUNDS if mirror_nodes else 0):
         best = found.take([0])
         tried = problem.descend(_mirrored(best), FROM_NEAR)
-        found = _ranked(problem, found.join(_with_refined(problem, tried, REFINED_MIRRORS)))
+        found = ranked(problem, found.join(_with_refined(problem, tried, REFINED_MIRRORS)))
         if problem.costs(found.take([0])) > problem.costs(best) - LEAST_GAIN:
             break
     return found
 
 
-def _descended(problem: Problem, starts: Guesses) -> Guesses:
+def searched_again(problem: Problem, found: Guesses) -> Guesses:
+    """Iterated local search: the best may be bent by a few sources that have absorbed an echo."""
+    random = np.random.default_rng(0)
+    for _ in range(AGAIN_ROUNDS):
+        starts = found.take([0] * (STARTS // 2))
+        starts.nodes[..., XYZ] += random.normal(0, SCATTER_M, starts.nodes[..., XYZ].shape)
+        tried = _with_refined(problem, _descended(problem, starts, AGAIN, random), REFINED_MIRRORS)
+        before, found = found.take([0]), ranked(problem, found.join(tried))
+        if problem.costs(found.take([0])) > problem.costs(before) - LEAST_GAIN:
+            break
+    return found
+
+
+def _descended(
+    problem: Problem, starts: Guesses, scales_m: Floats, random: np.random.Generator
+) -> Guesses:
     """Each start at first lacks some sources, as a few wrong ones would lead them all astray."""
     count, sources = starts.sources.shape[:2]
-    order = np.random.default_rng(0).permuted(np.tile(np.arange(sources), (count, 1)), axis=1)
+    order = random.permuted(np.tile(np.arange(sources), (count, 1)), axis=1)
     used = order >= np.arange(count)[:, None] % LEFT_OUT_STEPS * LEFT_OUT * sources
-    some = replace(problem, heard=problem.heard & used[..., None]).descend(starts, FROM_AFAR)
+    some = replace(problem, heard=problem.heard & used[..., None]).descend(starts, scales_m)
     return problem.descend(problem.descend(some, NARROWING[::2], fix_nodes=True), SETTLING)
 
 
-def _ranked(problem: Problem, guesses: Guesses) -> Guesses:
+def ranked(problem: Problem, guesses: Guesses) -> Guesses:
     return guesses.take(problem.costs(guesses).argsort())
 
 
 def _with_refined(problem: Problem, guesses: Guesses, count: int) -> Guesses:
-    found = _ranked(problem, guesses)
-    return _ranked(problem, found.join(*(_refined(problem, found.take([n])) for n in range(count))))
+    found = ranked(problem, guesses)
+    return ranked(problem, found.join(*(_refined(problem, found.take([n])) for n in range(count))))
 
 
 def _refined(problem: Problem, guess: Guesses) -> Guesses:
@@ -90,7 +110,7 @@ def _refined(problem: Problem, guess: Guesses) -> Guesses:
         best = problem.source_costs(tried).argmin(axis=0)
         chosen = Guesses(guess.nodes, tried.sources[best, np.arange(len(best))][None])
         settled = (problem.descend(chosen, scales) for scales in (SETTLING, FROM_NEAR))
-        guess = _ranked(problem, guess.join(*settled)).take([0])
+        guess = ranked(problem, guess.join(*settled)).take([0])
     return guess
 
 

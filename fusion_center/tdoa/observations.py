@@ -10,13 +10,14 @@ from typing import Protocol, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from protocol.arrays import Floats
+from protocol.arrays import Floats, Integers
 
 MOST_CLUSTERS = 100  # bounds the memory, and the solver's time
 MOST_SOUNDS = 16  # of a cluster: its first, and its latest
 OLDEST_S = 480.0  # in longer, the crystals wander by centimetres
 SAME_POSITION_S = 0.25e-3  # between two sounds' TDOAs: a head's sway, and not a step
 SAME_SHARE = 0.7  # of the nodes; the rest may have picked an echo
+TELLING_NODES = 5  # but if fewer than so many agree, that is often so for two seats
 SAME_CLAP_S = 0.05e-3  # for two claps: under 2 cm
 FEWEST_STILL = 4  # sounds, before a cluster tells the drifts: fewer may be neighbours by chance
 MOST_SLACK_S = 2 * SAME_POSITION_S  # however long the clocks had to drift between the two
@@ -29,6 +30,8 @@ WALK_SHARE = 0.4  # of the clusters have a clap or several sounds; with fewer, i
 LEAD_SHARE = 0.2  # of a cluster's sounds show a true faint peak; a chance one does not come again
 LOOK_BACK = 3  # clusters: a cough from elsewhere does not end one
 SWAY_S = 60e-6  # the standard deviation of one sound's arrivals about its cluster's
+MAD_STDS = 1.48  # a Gaussian's standard deviation, over its median absolute deviation
+MEDIAN_EFFICIENCY = 2 / np.pi  # against the mean
 LEAST_DRIFT = 0.3e-6  # the standard deviation of a drift that is taken to be constant
 
 
@@ -191,7 +194,15 @@ def _is_same_position(sound: Observation, earlier: Observation, model: Clocks) -
     slack_s = np.minimum(SAME_POSITION_S + drifted_s, MOST_SLACK_S)
     if sound.is_clap or earlier.is_clap:  # it is exact, and its neighbour may be a step away
         slack_s[:] = SAME_CLAP_S
-    return bool(np.mean(np.abs(gaps_s - np.nanmedian(gaps_s)) < slack_s) > SAME_SHARE)
+    agreeing = np.sum(np.abs(gaps_s - np.nanmedian(gaps_s)) < slack_s)
+    return bool(agreeing >= fewest_agreeing(len(names)))
+
+
+def fewest_agreeing(nodes: Integers | int) -> Integers:
+    """Of these nodes, for two sounds to be from one position."""
+    return np.asarray(
+        np.maximum(SAME_SHARE * nodes // 1 + 1, np.minimum(nodes, TELLING_NODES)), int
+    )
 
 
 def _median(table: Floats, axis: int) -> Floats:
@@ -202,17 +213,23 @@ def _median(table: Floats, axis: int) -> Floats:
 def _drifts(tables: Sequence[tuple[Floats, Floats]], stds: Floats) -> tuple[Floats, Floats]:
     """The drifts that make still sources stand still, and their standard deviations.
 
-    The Theil–Sen slope, as a cluster may hold a neighbour or an echo, shrunk to a prior of 0.
+    The median of the clusters' Theil–Sen slopes, shrunk to a prior of 0. Each cluster has one vote,
+    as a long one may be two neighbouring seats, whose step would pass for a precise drift.
     """
-    slopes, weights = [np.full((1, len(stds)), np.nan)], np.zeros(len(stds))
+    slopes, errors = ([np.full((1, len(stds)), np.nan)] for _ in range(2))
     for times_s, table in tables:
-        if len(times_s) >= FEWEST_STILL:
-            level_s, (first, second) = _polished(times_s, table), np.triu_indices(len(table), 1)
-            spans_s = times_s[second] - times_s[first]
-            apart = spans_s >= SHORTEST_SPAN_S
-            slopes.append((level_s[second] - level_s[first])[apart] / spans_s[apart, None])
+        first, second = np.triu_indices(len(table), 1)
+        spans_s = times_s[second] - times_s[first]
+        if len(table) >= FEWEST_STILL and (apart := spans_s >= SHORTEST_SPAN_S).any():
+            level_s = _polished(times_s, table)
+            slopes.append(_median(((level_s[second] - level_s[first]).T / spans_s).T[apart], 0))
             # By the usual span, so that one late sound lends no false precision.
-            weights += np.isfinite(level_s).sum(axis=0) * (np.median(spans_s) / 2 / SWAY_S) ** 2
-    drifts = -_median(np.vstack(slopes), axis=0)[0]
-    weights *= np.isfinite(drifts)
-    return np.nan_to_num(drifts) * weights / (weights + stds**-2), (weights + stds**-2) ** -0.5
+            counts = np.maximum(np.isfinite(level_s).sum(axis=0, keepdims=True), 1)
+            errors.append(2 * SWAY_S / np.median(spans_s) / np.sqrt(counts))
+    votes = np.vstack(slopes)
+    slope = _median(votes, axis=0)[0]
+    scatter = np.maximum(
+        MAD_STDS * _median(np.abs(votes - slope), 0), _median(np.vstack(errors), 0)
+    )
+    weights = np.nan_to_num(np.isfinite(votes).sum(axis=0) * MEDIAN_EFFICIENCY / scatter[0] ** 2)
+    return -np.nan_to_num(slope) * weights / (weights + stds**-2), (weights + stds**-2) ** -0.5

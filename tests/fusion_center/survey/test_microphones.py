@@ -18,6 +18,13 @@ def test_forty_positions_give_the_microphones_within_their_stated_errors(drift):
     assert (errors_m < 3 * found.errors_m).all()
 
 
+def test_noisy_arrivals_with_many_echoes_are_accepted_with_wider_errors():
+    found = find_microphones(arrivals_of(positions_of(70, 3), echoes=0.12, noise_m=0.01), SPEED)
+    errors_m = np.linalg.norm(fitted(found.microphones, MICROPHONES) - MICROPHONES, axis=1)
+    assert errors_m.max() < 0.15
+    assert (errors_m < 3 * found.errors_m).all()
+
+
 @pytest.mark.parametrize(
     ("positions", "cause"),
     [
@@ -32,6 +39,7 @@ def test_a_survey_refuses_and_says_why(positions, cause):
         find_microphones(arrivals_of(positions), SPEED)
 
 
-def test_arrivals_that_fit_no_positions_are_refused():
+@pytest.mark.parametrize("fault", [{"echoes": 0.9}, {"noise_m": 0.2}], ids=["echoes", "noise"])
+def test_arrivals_that_fit_no_positions_are_refused(fault):
     with pytest.raises(NotEnoughError):
-        find_microphones(arrivals_of(positions_of(30, 0), echoes=0.9), SPEED)
+        find_microphones(arrivals_of(positions_of(30, 0), **fault), SPEED)
