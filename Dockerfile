@@ -14,7 +14,8 @@ COPY --from=build /opt/sonomesh /opt/sonomesh
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home sonomesh \
     && install -d -o sonomesh -m 700 /site /site/tokens
-ENV PATH=/opt/sonomesh/bin:$PATH OMP_NUM_THREADS=1
+# The fusion center keeps its compiled loops in the site's volume, as the rest is read-only.
+ENV PATH=/opt/sonomesh/bin:$PATH OMP_NUM_THREADS=1 NUMBA_CACHE_DIR=/site/.cache
 USER 10001
 ENTRYPOINT ["sonomesh"]
 CMD ["--help"]

@@ -107,13 +107,17 @@ class Layout:
         return None if self.room is None else Room.of(self.room)
 
     @cached_property
-    def region(self) -> Region:
-        """Where a source may be: in the room, or else near the microphones; at any given height."""
+    def space(self) -> Region:
+        """Where a source may be at any height: in the room, or else near the microphones."""
+        if self.floor_plan:
+            return self.floor_plan.region
         positions = self.known_positions if self._placed else np.zeros((1, 3))
-        whole = (
-            self.floor_plan.region if self.floor_plan else Region.around(positions, SEARCH_MARGIN_M)
-        )
-        return whole if self.height is None else whole.at_height(self.height)
+        return Region.around(positions, SEARCH_MARGIN_M)
+
+    @cached_property
+    def region(self) -> Region:
+        """Where a source is expected: the part of `space` at the height, if one is given."""
+        return self.space if self.height is None else self.space.at_height(self.height)
 
     @cached_property
     def propagation(self) -> Propagation:

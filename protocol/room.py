@@ -27,12 +27,13 @@ class Region:
     floor: shapely.Polygon
     bottom_m: float
     top_m: float
+    slack_m: float = 0.3  # how far outside one may still be found: a wall may be mismeasured
 
     @classmethod
     def around(cls, positions: Floats, margin_m: float) -> Self:
         """The box of these `(points, 3)`, with a margin on all sides."""
         low, high = positions.min(axis=0) - margin_m, positions.max(axis=0) + margin_m
-        return cls(shapely.box(*low[:2], *high[:2]), float(low[2]), float(high[2]))
+        return cls(shapely.box(*low[:2], *high[:2]), float(low[2]), float(high[2]), 2 * margin_m)
 
     def at_height(self, height_m: float) -> Self:
         return replace(self, bottom_m=height_m, top_m=height_m)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fusion_center.localization.localizer import warm_up
 from fusion_center.stages import Estimate
 from protocol.arrays import Floats
 from protocol.errors import InputError
@@ -19,6 +20,8 @@ from sonomesh.offline.surveying import Survey, check_survey, survey_channels
 from sonomesh.presets import Preset, resolve_preset
 
 CHUNK_SAMPLES = 98_304  # converted at a time, so that no copy of a long recording is made
+
+warm_up()  # a part of loading, so that a first call is as quick as the next
 
 
 def locate(

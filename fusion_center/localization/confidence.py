@@ -1,55 +1,38 @@
-"""How sure a position is: its covariance, the odds that it is the right peak, and any doubt."""
+"""How sure a position is: the probability that it is right, its covariance, and any doubt."""
 
+import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 
-from fusion_center.localization.array_geometry import FLAT_M, shape_fault, spreads_m
-from fusion_center.localization.gcc import PLACE_ERROR_M, TINY
-from fusion_center.localization.grid_search import Peak
-from fusion_center.localization.propagation import gains
-from fusion_center.localization.srp import SteeredResponse
+from fusion_center.localization.array_geometry import shape_fault
+from fusion_center.localization.position_fit import XYZ
+from fusion_center.localization.search import Search
 from fusion_center.stages import Source
-from protocol.arrays import Floats
+from protocol.arrays import Flags, Floats
 
+WEIGHTS_FILE = Path(__file__).with_name("confidence.json")  # written by `study confidence`
 HIT_M = 0.2  # a confidence is the probability of being this near
 SURE = 0.9  # under this, a source says why
 LIKELY = 0.5  # a source that is less sure may be the ghost of a stronger one
-LOOSEST_M = 2.0  # the deviation along a direction that the microphones cannot tell at all
-PATH_ERROR_M = 1.2 * PLACE_ERROR_M  # and a little for echoes that lean on a peak
-SIDE_GAIN = 1.05  # over its mirror image: echoes that are not there give a peak less by chance
-FEW_LOOKS = 25.0  # independent frequencies: a held note has fewer, and speech several times more
-AMPLE_LOOKS = 40.0  # with fewer, a room's colouring fits a wrong place more often than chance would
-TIED_LEAD = 0.05  # nepers over a rival for each unit of log odds: a real room bends scores so much
+TEMPERATURE = 2.0  # divides the scores: each pair's evidence is counted at both its channels
+MOST_LEAD = 30.0  # in score; a rival further behind tells no more
+AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # two voices reach this by sharing tiles; a sound and its echo reach 0.3
-# The log odds that a peak is a source, by logistic regression on some 10,000 peaks from simulated
-# rooms of every kind, with too few microphones, too few bytes and wrong sites among them; then
-# rounded towards doubt. `sonomesh study accuracy` checks them on other rooms.
-ODDS = {
-    "base": -12.0,
-    "evidence": 4.1,
-    "narrowness": -2.7,
-    "lead": 6.2,
-    "weakness": -4.9,
-    "independence": 10.0,
-    "fit": 4.9,
-    "echoes": 4.7,
-    "mended": -2.0,
-    "later": -2.0,
-    "crowd": -5.0,
-    "likeness": -25.0,  # set by measured rooms, whose echoes are no mirror images
-}
+AT_HEIGHT_M = 0.12  # a source this near to a given height is reported at it
+ERROR_SCALE = 1.3  # on the standard deviations of least squares, as echoes bias the arrivals
+PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
+LOST_M = 0.6  # how far off a position usually is, when none of the hypotheses is right
+LEAST_EXPLAINED = 0.35  # of the pairs' peaks; a source with two hidden microphones has more
 
 
 def nearness(covariance: Floats) -> float:
     """The probability that an error of this covariance is a hit, along its loosest direction."""
     return math.erf(HIT_M / math.sqrt(2 * np.linalg.eigvalsh(covariance)[-1] + 1e-12))
-
-
-def _probability(log_odds: float) -> float:
-    return (1 + math.tanh(log_odds / 2)) / 2
 
 
 def credible(ranked: list[Source]) -> list[Source]:
@@ -58,115 +41,140 @@ def credible(ranked: list[Source]) -> list[Source]:
     return [replace(source, id=number) for number, source in enumerate(kept, start=1)]
 
 
+@cache
+def weights() -> Mapping[str, float]:
+    """Of `Candidate.features`, in the log odds that the likelihood is to be believed."""
+    return dict(json.loads(WEIGHTS_FILE.read_text(encoding="utf-8")))
+
+
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A peak, the looks without and with the other sources, and its best rival's score."""
+    """The best hypothesis of a search in which the other sources were taken out.
 
-    peak: Peak
-    hearing: SteeredResponse
-    whole: SteeredResponse
-    rival_score: float
-    mended: bool
-    sources: int  # in the model, with this one
-    stronger: tuple[Peak, ...]
+    Attributes:
+        activity: Each frame's part of its steered response power.
+        likeness: How far that power lies in the very tiles of a stronger source's, as an echo's.
+        weakness: The log of how many times the strongest source's z-score is its own.
+        stronger: How many sources are stronger.
+        tile_powers: `(tiles,)`, where its power lies in all the sound, as a unit vector.
+    """
 
-    @property
+    search: Search
+    activity: Floats
+    likeness: float
+    weakness: float
+    stronger: int
+    tile_powers: Floats
+
+    @cached_property
     def features(self) -> dict[str, float]:
-        score = max(self.peak.score, 1)
-        crowded = self.whole.score_of(self.peak)
+        search, best = self.search, self.search.best
+        arrivals, channels = best.arrivals, len(search.microphones)
+        seen = float(arrivals.probabilities[0, :, 0].sum())
         return {
             "base": 1,
-            "evidence": math.log(max(self.hearing.correlations.evidence(score), 1)),
-            "narrowness": max(AMPLE_LOOKS / self.hearing.correlations.looks - 1, 0),
-            "lead": math.log(score / max(self.rival_score, score / 2)),
-            "weakness": math.log(max(self.whole.score / score, 1)),
-            # Taking the others out uncovers a source, but weakens their ghost.
-            "independence": math.log(score / max(crowded, score / 2)),
-            "fit": self.hearing.fit_of(self.peak),
-            "echoes": self.peak.paths.count > 1,
-            "mended": self.mended,
-            "later": not self.peak.is_near(self.whole.peaks[0]),
-            "crowd": math.log(self.sources),  # each source leaves echoes that may add up to a ghost
-            "likeness": max(self._likeness() - CHANCE_LIKENESS, 0),
+            "lead": math.log1p(self._lead),
+            "evidence": math.log1p(max(arrivals.evidence.sum(), 0)),
+            "z": math.log1p(max(search.evidence, 0)),
+            "spare": math.log1p(max(seen - search.layout.nodes_needed, 0)),
+            "seen": seen / channels,
+            "echoes": math.log1p(arrivals.probabilities[0, :, 1:].sum()),
+            "explained": self._explained,
+            "early": math.log1p(best.early_costs.sum() / math.sqrt(channels)),
+            "narrowness": math.log(max(AMPLE_FREQUENCIES / search.correlations.frequencies, 1)),
+            "vagueness": math.log1p(np.trace(self._local_covariance) / HIT_M**2 * 16),
+            "likeness": max(self.likeness - CHANCE_LIKENESS, 0),
+            "weakness": self.weakness,
+            "later": self.stronger > 0,
+            "crowd": math.log1p(self.stronger),  # each leaves echoes that may add up to a ghost
         }
 
+    @cached_property
+    def posterior(self) -> float:
+        """That it is a hit, were the likelihood exact and the search complete."""
+        return float(self._masses[~self._is_rival].sum()) * nearness(self._local_covariance)
+
+    @cached_property
+    def believed(self) -> float:
+        """That the likelihood can be trusted here: no ghost, and no better position missed."""
+        log_odds = sum(weights()[name] * value for name, value in self.features.items())
+        return (1 + math.tanh(log_odds / 2)) / 2
+
     def source(self) -> Source:
-        covariance = self._covariance()
-        near = nearness(covariance)
-        features = self.features
-        right = _probability(sum(ODDS[name] * value for name, value in features.items()))
-        # However strong a peak is, a rival that ties with it is as likely.
-        unrivalled = 0.5 if self._has_twin() else _probability(features["lead"] / TIED_LEAD)
-        confidence = near * right * unrivalled
-        x, y, z = self.peak.point.tolist()
-        doubt = self._doubt(near) if confidence < SURE else None
+        believed = self.believed
+        confidence, offsets = believed * self.posterior, self._positions - self._positions[0]
+        covariance = self._local_covariance + (offsets.T * self._masses) @ offsets
+        covariance += ((1 - believed) * LOST_M) ** 2 * np.eye(3)
+        x, y, z = self.position.tolist()
         return Source(
             (x, y, z),
             confidence,
             covariance,
-            doubt=doubt,
-            score=self.peak.score,
-            activity=self._activity(),
+            doubt=self._doubt() if confidence < SURE else None,
+            score=self.search.z,
+            activity=self.activity,
+        )
+
+    @property
+    def position(self) -> Floats:
+        return np.asarray(self._positions[0])
+
+    @cached_property
+    def _positions(self) -> Floats:
+        layout, positions = self.search.layout, self.search.hypotheses.positions.copy()
+        if layout.height is not None:
+            positions[np.abs(positions[:, 2] - layout.height) < AT_HEIGHT_M, 2] = layout.height
+        return positions
+
+    @cached_property
+    def _is_rival(self) -> Flags:
+        return np.asarray(np.linalg.norm(self._positions - self._positions[0], axis=1) > HIT_M)
+
+    @cached_property
+    def _masses(self) -> Floats:
+        scores = self.search.hypotheses.scores
+        masses = np.exp((scores - scores[0]) / TEMPERATURE)
+        return np.asarray(masses / masses.sum())
+
+    @property
+    def _lead(self) -> float:
+        scores = self.search.hypotheses.scores
+        return float(scores[0] - scores[self._is_rival].max(initial=scores[0] - MOST_LEAD))
+
+    @cached_property
+    def _local_covariance(self) -> Floats:
+        """Of least squares, scaled by how well the arrivals fit."""
+        best = self.search.best
+        spare = max(best.degrees[0] - self.search.layout.nodes_needed, 0)
+        scale = ERROR_SCALE**2 * (PRIOR_DOF + best.misfits[0]) / (PRIOR_DOF + spare)
+        snapped = self._positions[0] - best.positions[0]
+        return np.asarray(
+            scale * np.linalg.inv(best.information[0])[XYZ, XYZ] + np.diag(snapped**2)
         )
 
     @cached_property
-    def _tile_powers(self) -> Floats:
-        return self.hearing.tile_powers(self.peak)
+    def _explained(self) -> float:
+        """The share of the pairs' own highest peaks that its direct paths give."""
+        gcc, direct = (
+            self.search.correlations,
+            np.abs(self.search.best.arrivals.amplitudes[0, :, 0]),
+        )
+        modelled = (direct[gcc.first] * direct[gcc.second]) @ gcc.variances
+        return min(float(modelled / gcc.values.max(axis=1).sum()), 1.0)
 
-    def _likeness(self) -> float:
-        """How far its power lies in the very tiles of a stronger source's, as an echo's does."""
-        if not self.stronger:
-            return 0.0
-        powers = np.array([self._tile_powers, *map(self.whole.tile_powers, self.stronger)])
-        sent = self.whole.tile_deviations > 0
-        shapes = powers[:, sent] / self.whole.tile_deviations[sent]
-        own, *others = shapes / (np.linalg.norm(shapes, axis=1, keepdims=True) + TINY)
-        return max(float(own @ other) for other in others)
-
-    def _has_twin(self) -> bool:
-        """Whether the microphones are flat, and the point's image in them fits about as well."""
-        layout, point = self.hearing.layout, self.peak.point
-        axes = 3 if layout.height is None else 2
-        places = self.hearing.places[:, :axes]
-        if spreads_m(places)[-1] > FLAT_M / 2:
-            return False
-        normal = np.linalg.svd(places - places.mean(axis=0))[2][-1]
-        step = 2 * (point[:axes] - places.mean(axis=0)) @ normal * normal
-        twin, (low, high) = point - np.pad(step, (0, 3 - axes)), layout.bounds
-        if np.linalg.norm(step) <= HIT_M or np.any((twin < low) | (high < twin)):
-            return False
-        ways = (self.peak.paths, self.hearing.search.direct)
-        twin_score = max(self.hearing.score_of(Peak(twin, paths, 0)) for paths in ways)
-        return self.peak.paths.count == 1 or self.peak.score < SIDE_GAIN * twin_score
-
-    def _activity(self) -> Floats:
-        power = self._tile_powers.sum(axis=1)
-        return np.asarray(power * self.peak.score / max(power.sum(), np.abs(power).max(), 1e-20))
-
-    def _covariance(self) -> Floats:
-        """From each path's direction and timing error; the time of emission is unknown."""
-        correlations, peak = self.hearing.correlations, self.peak
-        lengths_m = peak.lengths_m[..., 0]
-        directions = (peak.point - peak.paths.ends) / np.maximum(lengths_m, 1e-3)[..., None]
-        directions, weights = directions.reshape(-1, 3), gains(lengths_m).ravel() ** 2
-        weights *= len(lengths_m) / weights.sum()
-        directions = directions - weights @ directions / weights.sum()
-        noise_m = math.sqrt(len(lengths_m)) / (correlations.bandwidth * max(peak.score, 1))
-        information = (directions.T * weights) @ directions / (PATH_ERROR_M**2 + noise_m**2)
-        free = 3 if self.hearing.layout.height is None else 2
-        covariance = np.zeros((3, 3))
-        prior = np.eye(free) / LOOSEST_M**2
-        covariance[:free, :free] = np.linalg.inv(information[:free, :free] + prior)
-        return covariance
-
-    def _doubt(self, near: float) -> str:
-        layout, places = self.hearing.layout, self.hearing.places
-        if fault := shape_fault(places, layout.height):
+    def _doubt(self) -> str:
+        layout, microphones = self.search.layout, self.search.microphones
+        if fault := shape_fault(microphones, layout.height):
             return fault
-        if near < SURE:
-            return "the microphones all lie in much the same direction from here: surround it"
-        if self.hearing.correlations.looks < FEW_LOOKS:
-            return "the sound has few frequencies, like a held note, so other places fit it too"
-        if len(places) == layout.nodes_needed:
-            return f"{len(places)} microphones leave no spare equation to check it: add one"
-        return "among the noise and echoes, another place fits nearly as well"
+        if self.search.correlations.frequencies < AMPLE_FREQUENCIES / 2:
+            return "the sound has few frequencies, like a held note, so other positions fit it too"
+        if self._explained < LEAST_EXPLAINED:
+            return (
+                "no position explains most of the sound: it may be faint or out of view, or the "
+                "channels may not match the microphones' rows"
+            )
+        if nearness(self._local_covariance) < SURE:
+            return "the microphones that hear it lie in much the same direction: surround it"
+        if len(microphones) == layout.nodes_needed:
+            return f"{len(microphones)} microphones leave no spare equation to check it: add one"
+        return "among the noise and echoes, another position fits nearly as well"

@@ -1,44 +1,44 @@
-"""Generalised cross-correlation (GCC) of each pair. A point's SRP is a sum of look-ups in it."""
+"""Generalised cross-correlation (GCC) of each pair of channels, as z-scores against chance."""
 
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
 
-from fusion_center.localization.propagation import gains
-from protocol.arrays import Complexes, Floats, Integers, running_maximum
+from protocol.arrays import Complexes, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 
-PLACE_ERROR_M = 0.01  # of a microphone placed with a tape measure, on each axis
+PLACE_ERROR_M = 0.01  # of a path's length: frequencies whose phase that spoils count for less
 SPARSE_BIN = 0.08  # a bin with this share of a well-filled bin's data counts for about half
 # A room colours each bin in its own lasting way, so many frames of one bin tell less than one
 # frame each of many. Dividing by the data to this power gives every bin about the same say.
 LEVELLING = 0.4
 SURROUND_M = 1.0  # lags past a pair's spacing that count towards its noise, for close pairs' sake
-BINS_PER_LOOK = 2.0  # neighbouring bins of a Hann frame are not independent
-LONG_ROW = 1500  # points: with more, a loop over the pairs beats one large index
-ECHO_PRICE = 3.5  # deviations that echoes must give before they count: more than chance does
+CLUSTER_M = 0.2  # microphones this close hear much the same echoes, so they repeat each other
+WITHIN_CLUSTER = 0.2  # the weight of a pair inside a cluster, whose reverberation is coherent
+PEAK_LAGS = 256  # on each side of a peak, that its side lobes are followed
 TINY = 1e-20
-
-
-def coherence(wavenumbers: Floats) -> Floats:
-    """What is left of a channel's phase, on average, when its place is a little wrong."""
-    return np.exp(-((wavenumbers * PLACE_ERROR_M) ** 2) / 2).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Correlations:
-    """`values[p, centre + n]`: how well channel `first[p]` matches `second[p]`, n samples late."""
+    """`values[p, centre + n]`: how well channel `first[p]` matches `second[p]`, n samples late.
+
+    Attributes:
+        values: `(pairs, lags)`. Each is a z-score, times its pair's weight and the frames' overlap.
+        weights: `(pairs,)`, near 1 for a pair with as much independent data as most.
+        lag_m: How far sound goes in one sample.
+        spectrum: `(bins,)`, each frequency's share of a peak.
+    """
 
     first: Integers
     second: Integers
     values: Floats
-    variances: Floats  # of each pair's values, over the lags that a source could have
-    lag_m: float  # how far sound goes in one sample
-    looks: float  # how many independent frequencies stand behind the values
-    bandwidth: float  # their deviation, in rad/m
-    _widened: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
+    weights: Floats
+    lag_m: float
+    spectrum: Floats
+    encoding: Encoding
 
     @classmethod
     def of(
@@ -52,107 +52,63 @@ class Correlations:
         data = (power @ power.mT.copy())[:, first, second].T
         wavenumbers = 2 * np.pi * encoding.frequencies_hz / speed_of_sound
         filled = np.einsum("pf,pf", data, data) / (data.sum() + TINY)
-        cross *= coherence(wavenumbers) ** 2 * (data + (SPARSE_BIN * filled + TINY)) ** -LEVELLING
-        spectra = np.zeros((len(first), encoding.frame_samples // 2 + 1), np.complex64)
-        spectra[:, encoding.bins] = cross
-        spectra[:, 1::2] *= -1  # half a frame's delay, which puts lag 0 in the centre
-        lags = np.fft.irfft(spectra)
+        cross *= np.exp(-((wavenumbers * PLACE_ERROR_M) ** 2)).astype(np.float32)
+        cross *= (data + (SPARSE_BIN * filled + TINY)) ** -LEVELLING
+        lags = _centred_lags(cross, encoding)
 
-        lag_m = speed_of_sound / SAMPLE_RATE
-        spacing_m = np.linalg.norm(microphones[first] - microphones[second], axis=1)
-        centre = encoding.frame_samples // 2
-        reaches = np.minimum((spacing_m + SURROUND_M) / lag_m, centre).astype(int)
+        lag_m, centre = speed_of_sound / SAMPLE_RATE, encoding.frame_samples // 2
+        spacings_m = np.linalg.norm(microphones[:, None] - microphones, axis=2)
+        reaches = np.minimum((spacings_m[first, second] + SURROUND_M) / lag_m, centre).astype(int)
         possible = (row[centre - n : centre + n] for row, n in zip(lags, reaches, strict=True))
-        variances = np.array([row @ row / len(row) for row in possible], np.float32) + TINY
-        # Pairs that share much, such as two microphones side by side, must not drown the rest.
-        scales = (variances + variances.mean()) ** -0.5
+        variances = np.array([row @ row / len(row) for row in possible]) + TINY
+        closeness = np.exp(-((spacings_m / CLUSTER_M) ** 2))
+        cluster_sizes = closeness.sum(axis=1)
+        weights = np.sqrt(2 * variances / (variances + variances.mean()))
+        weights *= 1 - (1 - WITHIN_CLUSTER) * closeness[first, second]
+        weights *= (cluster_sizes[first] * cluster_sizes[second]) ** -0.25
+        scales = (weights / np.sqrt(variances)).astype(np.float32)
         lags *= scales[:, None]
-        lags *= _overlap(encoding.frame_samples)
-        shares = scales**2 @ (cross.real**2 + cross.imag**2) + TINY
-        shares = shares / shares.sum()
-        looks = 1 / float(shares @ shares) / BINS_PER_LOOK
-        bandwidth = float(np.sqrt(shares @ (wavenumbers - shares @ wavenumbers) ** 2)) + TINY
-        return cls(first, second, lags, variances * scales**2, lag_m, looks, bandwidth)
+        lags *= overlap(encoding.frame_samples)
+        spectrum = scales @ np.abs(cross) + TINY
+        return cls(first, second, lags, weights, lag_m, spectrum / spectrum.sum(), encoding)
 
-    def widened(self, width_m: float) -> Self:
-        """Each lag replaced by the largest within this width, so that a coarse scan sees it."""
-        reach = round(width_m / 2 / self.lag_m)
-        if reach not in self._widened:
-            self._widened[reach] = replace(self, values=running_maximum(self.values, reach))
-        return self._widened[reach]
+    @property
+    def variances(self) -> Floats:
+        """Of each pair's values by chance."""
+        return self.weights**2
 
-    def rectified(self) -> Self:
-        return replace(self, values=np.abs(self.values))
+    @cached_property
+    def wavenumbers(self) -> Floats:
+        """Of the bins, in rad/m."""
+        return np.asarray(2 * np.pi * self.encoding.frequencies_hz / (self.lag_m * SAMPLE_RATE))
 
-    def positions(self, lengths_m: Floats) -> Integers:
-        """Where each two paths meet in `values`, `(pairs, paths, paths, points)`."""
-        pairs, size = self.values.shape
-        delays = self._delays(lengths_m)
-        centres = np.arange(size // 2, pairs * size, size)[:, None, None]
-        if delays.max() - delays.min() < size // 2:
-            return np.asarray(
-                (delays[self.first] + centres)[:, :, None] - delays[self.second, None]
-            )
-        lags = delays[self.first, :, None] - delays[self.second, None]
-        lags.clip(-size // 2, size // 2 - 1, out=lags)
-        lags += centres[..., None]
-        return np.asarray(lags)
+    @cached_property
+    def rms_wavenumber(self) -> float:
+        """In rad/m: the larger, the sharper a peak."""
+        return float(np.sqrt(self.spectrum @ self.wavenumbers**2))
 
-    def at(self, positions: Integers) -> Floats:
-        return self.values.ravel().take(positions, mode="wrap")
+    @property
+    def frequencies(self) -> float:
+        """How many bins the values rest on, in effect."""
+        return float(1 / (self.spectrum @ self.spectrum))
 
-    def summed(self, lengths_m: Floats) -> Floats:
-        """The plain sum over the pairs at each point, for one path each, `(channels, points)`."""
-        if lengths_m.shape[1] < LONG_ROW:
-            return np.asarray(self.at(self.positions(lengths_m[:, None])).sum(axis=0).ravel())
-        delays = self._delays(lengths_m)
-        centred = delays + self.values.shape[1] // 2
-        total = np.zeros(lengths_m.shape[1], np.float32)
-        for row, first, second in zip(self.values, self.first, self.second, strict=True):
-            total += row.take(centred[first] - delays[second], mode="clip")
-        return total
+    @cached_property
+    def peak(self) -> Floats:
+        """The shape that one path leaves, `(2 · PEAK_LAGS,)`, with 1 at its centre."""
+        [lags] = _centred_lags(self.spectrum[None], self.encoding)
+        near = np.arange(-PEAK_LAGS, PEAK_LAGS) + len(lags) // 2
+        return np.asarray(lags.take(near, mode="clip") / lags.max())
 
-    def _delays(self, lengths_m: Floats) -> Integers:
-        return (lengths_m * np.float32(1 / self.lag_m) + np.float32(0.5)).astype(np.intp)
 
-    def pair_terms(self, lengths_m: Floats) -> tuple[Floats, Floats]:
-        """Each pair's part of the steered power, and its variance by chance, `(pairs, points)`."""
-        return self._terms(self.at(self.positions(lengths_m)), gains(lengths_m))
-
-    def steered(self, lengths_m: Floats) -> Floats:
-        """Each point's steered power, in deviations of what chance gives.
-
-        The echoes have a variance of their own, as walls differ, and pay for that freedom.
-        """
-        found, weights = self.at(self.positions(lengths_m)), gains(lengths_m)
-        direct, direct_chance = (
-            t.sum(axis=0) for t in self._terms(found[:, :1, :1], weights[:, :1])
-        )
-        if lengths_m.shape[1] == 1:
-            return np.asarray(direct / np.sqrt(direct_chance))
-        total, chance = (t.sum(axis=0) for t in self._terms(found, weights))
-        squares = np.maximum(direct, 0) ** 2 / direct_chance
-        squares += np.maximum(total - direct, 0) ** 2 / (chance - direct_chance + TINY)
-        return np.asarray(np.sqrt(np.maximum(squares - ECHO_PRICE**2, 0)))
-
-    def _terms(self, found: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        heard = np.einsum("pkln,pln->pkn", found, weights[self.second])
-        energy = np.einsum("mkn,mkn->mn", weights, weights)
-        chance = self.variances[:, None] * energy[self.first] * energy[self.second]
-        return np.einsum("pkn,pkn->pn", heard, weights[self.first]), chance
-
-    def evidence(self, score: float) -> float:
-        """A steered power as the Gaussian deviations that are as rare by chance.
-
-        With few frequencies, chance has a long tail. An atom that raises the power by the share x
-        gains looks·(x − ln(1 + x)) in SBL's log evidence (8), and this is √(2·gain).
-        """
-        excess = max(score, 0) / self.looks**0.5
-        return float(np.sqrt(2 * self.looks * (excess - np.log1p(excess))))
+def _centred_lags(cross: Complexes | Floats, encoding: Encoding) -> Floats:
+    spectra = np.zeros((len(cross), encoding.frame_samples // 2 + 1), np.complex64)
+    spectra[:, encoding.bins] = cross
+    spectra[:, 1::2] *= -1  # half a frame's delay, which puts lag 0 in the centre
+    return np.fft.irfft(spectra)
 
 
 @cache
-def _overlap(frame_samples: int) -> Floats:
+def overlap(frame_samples: int) -> Floats:
     """How much two Hann frames share at each lag: far lags hold less signal, and as much noise."""
     shift = np.abs(np.arange(frame_samples) / frame_samples - 0.5)
     turn = 2 * np.pi * shift

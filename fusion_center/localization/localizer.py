@@ -1,122 +1,167 @@
 """The default spatial stage: sources enter an SBL model one by one, while evidence remains.
 
-Each new atom is the place with the most steered power in what the model so far leaves
-unexplained. The atoms hold a place's first wall echoes beside its direct sound.
+Each new atom is the likeliest source in what the model so far leaves unexplained.
 """
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from fusion_center.localization.confidence import Candidate, credible
-from fusion_center.localization.grid_search import Peak
-from fusion_center.localization.impostors import is_electrical, is_out_of_step
-from fusion_center.localization.mending import Faults, mend
-from fusion_center.localization.spatial_sbl import Separation
-from fusion_center.localization.srp import SteeredResponse
+from fusion_center.localization.confidence import LIKELY, Candidate, credible
+from fusion_center.localization.faults import diagnose
+from fusion_center.localization.gcc import TINY, Correlations
+from fusion_center.localization.search import Search
+from fusion_center.localization.spatial_sbl import SentTiles, Separation
 from fusion_center.stages import Finding, PowerMap, Source, Spectra
-from protocol.arrays import Floats
-from protocol.codec.encoding import SAMPLE_RATE
+from protocol.arrays import Complexes, Floats
+from protocol.codec.encoding import DEFAULT_ENCODING, SAMPLE_RATE
+from protocol.codec.tiling import CLEAR_RISE
 from protocol.layout import Layout
 
-FIRST_EVIDENCE = 6.0  # deviations: above the best that noise finds in a whole room
-LATER_EVIDENCE = 5.5  # enough to be judged: a later source is reported only if it is likely
-DEEP_EVIDENCE = 11.0  # under this, a first look may have missed a better place
-DEEP_SHARE = 0.15  # of the data must be unexplained for a later source to be worth a deep search
-LEAST_UNEXPLAINED_S = 0.05  # that share, times the window's length: less holds no further source
+LEAST_BELIEF = 0.1  # for a later source to enter; it is reported only if it then proves likely
+LEAST_EVIDENCE = 2.3  # see `Search.evidence`: above the best that noise finds in a whole room
+LEAST_UNEXPLAINED_S = 0.05  # the unclaimed share times the window's length: less holds no source
+SHIFTED_COST = 15.0  # in score, of all channels being one row off in the list
+ELECTRICAL_SHARE = (
+    0.7  # of the direct paths' z-score, which the channels reach with no delay at all
+)
 
 
 @dataclass(frozen=True)
 class SpatialSbl:
-    """With no rounds, each source is taken out of all tiles alike: plain steered power."""
+    """The default spatial solver.
+
+    Attributes:
+        rounds: Of the SBL update. With none, each source is taken out of all tiles alike.
+        echoes: Whether to model the first echo from each plane of the room.
+        most_sources: In one window.
+    """
 
     rounds: Annotated[int, Field(ge=0, le=100)] = 3
     echoes: bool = True
     most_sources: Annotated[int, Field(ge=1, le=16)] = 8
 
     def __call__(self, spectra: Spectra, layout: Layout) -> Finding:
+        """The sources in one window, a map of the SRP, and the faults that the strongest shows."""
         if len(spectra.channels) < layout.nodes_needed or not spectra.values.any():
             return Finding((), PowerMap.empty(layout))
-        whole = SteeredResponse.of(spectra, layout, echoes=self.echoes)
-        if whole.evidence < DEEP_EVIDENCE:
-            whole.deepen()
-        faults: Faults = {}
-        if not is_electrical(whole):
-            whole, faults = mend(whole)
-        if is_out_of_step(whole):
-            return Finding((), whole.cells.map)
-        sources = credible([verdict.source() for verdict in self._verdicts(whole, bool(faults))])
-        return Finding(tuple(sources), _marked(whole.cells.map, sources), faults)
+        whole, faults = self.first_search(spectra, layout)
+        candidates, _ = self.candidates(spectra, whole)
+        sources = credible([candidate.source() for candidate in candidates])
+        if not sources or sources[0].confidence < LIKELY:
+            return Finding(tuple(sources), _marked(whole.map, sources))
+        strongest = candidates[0].search
+        faults = faults or diagnose(strongest.fit, strongest.best, spectra.channels)
+        return Finding(tuple(sources), _marked(whole.map, sources), faults)
 
-    def _verdicts(self, whole: SteeredResponse, mended: bool) -> Iterator[Candidate]:
-        """Each source, looked at again with the others taken out; the strongest first."""
-        looks, separation = self._enter(whole)
-        settled = []
-        for index, look in enumerate(looks):
-            if is_electrical(look):
-                continue
-            others = [other for other in range(len(looks)) if other != index]
-            alone = whole.again(separation.without(others)) if separation and others else whole
-            peak, rival_score = _settle(alone, look.peaks, [looks[n].peaks[0] for n in others])
-            settled.append((peak, alone, rival_score))
-        stronger: tuple[Peak, ...] = ()
-        for peak, alone, rival_score in sorted(settled, key=lambda found: -found[0].score):
-            yield Candidate(peak, alone, whole, rival_score, mended, len(looks), stronger)
-            stronger += (peak,)
+    def first_search(self, spectra: Spectra, layout: Layout) -> tuple[Search, dict[int, str]]:
+        """Of all the sound. If it shows that the channels are one row off, with that corrected."""
+        channels, microphones = spectra.channels, layout.microphones[spectra.channels]
+        gcc = Correlations.of(spectra.values, spectra.encoding, microphones, layout.speed_of_sound)
+        stated = Search(gcc, layout, microphones, self.echoes)
+        for shift in (1, -1):
+            rows = (channels + shift) % len(layout.names)
+            shifted = stated.at(layout.microphones[rows])
+            if (
+                shifted.power.max() > stated.power.max()
+                and shifted.best.scores[0] > stated.best.scores[0] + SHIFTED_COST
+            ):
+                fault = "shifted by one in the list: it carries {}"
+                carried = zip(channels.tolist(), rows, strict=True)
+                return shifted, {c: fault.format(layout.names[row]) for c, row in carried}
+        return stated, {}
 
-    def _enter(self, whole: SteeredResponse) -> tuple[list[SteeredResponse], Separation | None]:
-        """The look in which each source was the highest peak, and the model of them all."""
-        encoding = whole.spectra.encoding
-        window_s = whole.values.shape[1] * encoding.hop_samples / SAMPLE_RATE
-        looks: list[SteeredResponse] = []
-        look, separation, least_evidence = whole, None, FIRST_EVIDENCE
-        while look.evidence >= least_evidence:
-            if any(look.peaks[0].is_near(earlier.peaks[0]) for earlier in looks):
+    def candidates(
+        self, spectra: Spectra, whole: Search
+    ) -> tuple[list[Candidate], list[Candidate]]:
+        """Each source, sought again with the others taken out; the strongest first.
+
+        Also the candidate that was rejected and so ended the search, if one was.
+        """
+        tiles = SentTiles.of(spectra.values, spectra.encoding.tile_bins)
+        window_s = tiles.shape[1] * spectra.encoding.hop_samples / SAMPLE_RATE
+        found: list[Candidate] = []
+        rejected: list[Candidate] = []
+        hum = [np.ones_like(whole.atom)] if _is_electrical(whole, tiles) else []
+
+        def search_beside(others: list[Candidate], model: Separation) -> tuple[Search, Complexes]:
+            data = model.without([*range(len(hum)), *(len(hum) + found.index(c) for c in others)])
+            return whole.of(tiles.dense(data), (c.search.best.positions[0] for c in others)), data
+
+        # Hum enters the model too, so that it hides no source.
+        model = Separation.of(tiles, hum or [whole.atom], self.rounds)
+        search, data = search_beside([], model) if hum else (whole, tiles.data)
+        while search.evidence > LEAST_EVIDENCE and not (hum and _is_electrical(search, tiles)):
+            candidate = _candidate(search, tiles, data, found)
+            if found and candidate.believed < LEAST_BELIEF:
+                rejected.append(candidate)
                 break
-            looks.append(look)
-            if not is_electrical(look):
-                least_evidence = LATER_EVIDENCE
-            separation = Separation.of(
-                whole.values,
-                [_atom_lengths_m(found) for found in looks],
-                whole.wavenumbers,
-                tile_bins=encoding.tile_bins,
-                rounds=self.rounds,
-            )
+            found.append(candidate)
+            if len(atoms := hum + [each.search.atom for each in found]) > 1:
+                model = Separation.of(tiles, atoms, self.rounds)
             # Each atom claims some tiles by chance, so only a lone source's share tells anything.
-            unexplained = separation.unexplained if self.rounds and len(looks) == 1 else 1.0
-            if len(looks) == self.most_sources or unexplained * window_s < LEAST_UNEXPLAINED_S:
+            elif self.rounds and model.unexplained * window_s < LEAST_UNEXPLAINED_S:
                 break
-            look = whole.again(separation.without(range(len(looks))))
-            if unexplained > DEEP_SHARE and look.evidence < DEEP_EVIDENCE:
-                look.deepen()
-        return looks, separation
+            if len(found) == self.most_sources:
+                break
+            search, data = search_beside(found, model)
+        if len(found) < 2:
+            return found, rejected
+        alone = [search_beside([c for c in found if c is not own], model) for own in found]
+        ranked: list[Candidate] = []
+        for search, data in sorted(alone, key=lambda each: -each[0].z):
+            if not any(search.is_near(stronger.search) for stronger in ranked):
+                ranked.append(_candidate(search, tiles, data, ranked))
+        return ranked, rejected
 
 
-def _atom_lengths_m(look: SteeredResponse) -> Floats:
-    """Hum enters the model too, with no delays, so that it hides no source."""
-    lengths_m = look.peaks[0].lengths_m[..., 0]
-    return np.zeros_like(lengths_m[:, :1]) if is_electrical(look) else lengths_m
+def _is_electrical(search: Search, tiles: SentTiles) -> bool:
+    """Whether the channels agree with no delay at all, as when they pick up the mains.
+
+    So does a real source at one distance from them all. It counts if it has onsets.
+    """
+    gcc, direct = search.correlations, np.abs(search.best.arrivals.amplitudes[0, :, 0])
+    undelayed = np.abs(gcc.values[:, gcc.values.shape[1] // 2]).sum()
+    share = undelayed / ((direct[gcc.first] * direct[gcc.second]) @ gcc.variances + TINY)
+    steady = tiles.levels.max() < 0.9 * CLEAR_RISE
+    return bool(share > (ELECTRICAL_SHARE if steady else 1 / ELECTRICAL_SHARE))
 
 
-def _settle(alone: SteeredResponse, peaks: list[Peak], others: list[Peak]) -> tuple[Peak, float]:
-    """A source's peak once the others are taken out, and the score of its best rival."""
-    peak, *rivals = peaks
-    rivals = [rival for rival in rivals if not any(map(rival.is_near, (peak, *others)))]
-    if not others:
-        return peak, max((rival.score for rival in rivals), default=0)
-    [peak] = alone.search.climb(alone.correlations, peak.paths, peak.point[None])
-    return peak, max((alone.score_of(rival) for rival in rivals), default=0)
+def _candidate(
+    search: Search, tiles: SentTiles, data: Complexes, stronger: list[Candidate]
+) -> Candidate:
+    """From a search in this `data`, which is the tiles' less the other sources."""
+    powers = tiles.powers(search.atom, data)
+    by_frame = np.bincount(tiles.numbers // tiles.bands, powers, tiles.shape[1])
+    activity = by_frame * search.z / max(by_frame.sum(), np.abs(by_frame).max(), TINY)
+    if data is not tiles.data:
+        powers = tiles.powers(search.atom, tiles.data)
+    powers = _unit(powers / np.sqrt(tiles.pair_weights + TINY))
+    likeness = max((float(powers @ other.tile_powers) for other in stronger), default=0)
+    weakness = math.log((stronger[0].search.z + 1) / (search.z + 1)) if stronger else 0
+    return Candidate(search, activity, likeness, weakness, len(stronger), powers)
+
+
+def _unit(vector: Floats) -> Floats:
+    return np.asarray(vector / (np.linalg.norm(vector) + TINY))
 
 
 def _marked(scan: PowerMap, sources: list[Source]) -> PowerMap:
-    """The coarse scan, with each source's cell at the power that the model found for it."""
+    """The coarse scan, in which each source's cell stands out by its strength."""
     power = scan.power.copy()
     for source in sources:
         offsets = zip((scan.x, scan.y, scan.z), source.position, strict=True)
         cell = tuple(np.abs(axis - value).argmin() for axis, value in offsets)
-        power[cell] = max(power[cell], source.score**2)
+        power[cell] += scan.power.max() * (source.score / sources[0].score) ** 2
     return replace(scan, power=power)
+
+
+def warm_up() -> None:
+    """Load the compiled kernels, or on the first run compile them, so that no window waits."""
+    layout, encoding = Layout(tuple("abcd"), np.eye(4, 3), (1, 1, 1)), DEFAULT_ENCODING
+    values = np.ones((4, 1, len(encoding.frequencies_hz)), np.complex64)
+    gcc = Correlations.of(values, encoding, layout.microphones, layout.speed_of_sound)
+    _ = Search(gcc, layout, layout.microphones, echoes=True).best

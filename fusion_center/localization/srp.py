@@ -1,123 +1,122 @@
-"""One look at the room: coefficients and the places of their microphones in, peaks out."""
+"""Steered response power (SRP), summed over likelihood ratios.
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+Plain SRP sums the pairs' GCC at a point's TDOAs. Here each z-score is first turned into the
+likelihood ratio of a peak against none, so that a pair which heard nothing costs little.
+"""
+
+import math
+from functools import cache
 
 import numpy as np
 
-from fusion_center.localization.array_geometry import CLOSE_M, FLAT_M, spreads_m
-from fusion_center.localization.gcc import TINY, Correlations, coherence
-from fusion_center.localization.grid_search import Cells, Peak, Search
-from fusion_center.localization.propagation import Paths, steering
-from fusion_center.stages import Spectra
-from protocol.arrays import Complexes, Floats, Integers
-from protocol.layout import Layout
+from fusion_center.localization.compiled import inlined, kernel
+from fusion_center.localization.gcc import Correlations
+from protocol.arrays import Floats, Integers
 
-ECHO_MICROPHONES = 16  # with more, the direct sound is enough, and echoes only cost time
+PEAK_HEIGHTS = np.array([0, 1, 1.5, 2, 3])  # z-scores that a pair's peak has, equally often
+MOST_Z = 5.0  # higher peaks are no likelier to be direct: strong echoes make them too
+NEGATIVE = 0.03  # the probability that one channel of a pair is inverted
+TEMPERING = 0.6  # the pairs share their channels' echoes, so they are not independent
+SLACK_M = 0.07  # the width of a peak, and the errors of the microphones' positions
+ECHO_WEIGHT = 0.4  # of a term with one echo in it, as that may be absent
+TWO_ECHOES_WEIGHT = 0.3
+LEAST_DETOUR_M = 0.2
+HALF = np.float32(0.5)
+STRIDE = 2  # lags: the sound ends at 8 kHz, so every other one will do
+STEPS = 256  # of the table of ratios
+CHUNK_POINTS = 512  # at a time, so that the work stays in the processor's cache
 
 
-@dataclass(frozen=True, eq=False)
 class SteeredResponse:
-    """Row i of `values` was heard by microphone `microphones[i]` of the layout."""
+    """The SRP of one window, for cells of any size."""
 
-    spectra: Spectra
-    layout: Layout
-    microphones: Integers
-    values: Complexes
-    search: Search
+    def __init__(self, correlations: Correlations) -> None:
+        self._first, self._second = correlations.first, correlations.second
+        self._lag_m = STRIDE * correlations.lag_m
+        steps = (correlations.values[:, ::STRIDE] + MOST_Z) * np.float32((STEPS - 1) / 2 / MOST_Z)
+        self._ratios = _ratio_table().take((steps + 0.5).clip(0, STEPS - 1).astype(np.uint8))
+        self._tables: dict[float, Floats] = {}
 
-    @classmethod
-    def of(cls, spectra: Spectra, layout: Layout, *, echoes: bool) -> Self:
-        places = layout.microphones[spectra.channels]
-        widest_m, second_m, _ = spreads_m(places)
-        echoes &= len(places) <= ECHO_MICROPHONES and widest_m > CLOSE_M and second_m > FLAT_M
-        search = _search(layout, spectra.channels, echoes)
-        return cls(spectra, layout, spectra.channels, spectra.values, search)
+    def at(self, points: Floats, cell_m: float, ends: Floats) -> Floats:
+        """The log likelihood ratio of a source in the cell round each of `(3, points)`.
 
-    def again(self, values: Complexes, microphones: Integers | None = None) -> Self:
-        """A look at other coefficients, from the same microphones or from these."""
-        if microphones is None:
-            return replace(self, values=values)
-        search = _search(self.layout, microphones, self.search.echoes is not None)
-        return replace(self, values=values, microphones=microphones, search=search)
-
-    @property
-    def places(self) -> Floats:
-        return self.layout.microphones[self.microphones]
-
-    @property
-    def wavenumbers(self) -> Floats:
-        return np.asarray(2 * np.pi * self.spectra.frequencies_hz / self.layout.speed_of_sound)
-
-    @cached_property
-    def correlations(self) -> Correlations:
-        encoding, speed = self.spectra.encoding, self.layout.speed_of_sound
-        return Correlations.of(self.values, encoding, self.places, speed)
-
-    @cached_property
-    def cells(self) -> Cells:
-        return self.search.scan(self.correlations, self.search.direct)
-
-    @cached_property
-    def peaks(self) -> list[Peak]:
-        return self.search.peaks(self.correlations, self.cells)
-
-    def deepen(self) -> None:
-        """Add the peaks of a deeper search."""
-        self.peaks.extend(self.search.deep_peaks(self.correlations))
-        self.peaks.sort(key=lambda peak: -peak.score)
-
-    def without(self, rows: list[int]) -> Self:
-        kept = np.delete(np.arange(len(self.values)), rows)
-        return self.again(self.values[kept], self.microphones[kept])
-
-    @property
-    def score(self) -> float:
-        """Of the highest peak."""
-        return self.peaks[0].score
-
-    @property
-    def evidence(self) -> float:
-        """For the highest peak."""
-        return self.correlations.evidence(self.score)
-
-    @property
-    def fit(self) -> float:
-        return self.fit_of(self.peaks[0])
-
-    def score_of(self, peak: Peak) -> float:
-        """The score here of a peak from another look."""
-        return float(self.correlations.steered(peak.lengths_m).item())
-
-    def tile_powers(self, peak: Peak) -> Floats:
-        """What the pairs of each tile `(frames, bands)` add to a peak's steered power."""
-        atom = steering(peak.lengths_m[..., 0], self.wavenumbers).T[:, None]
-        aligned = self.values * (atom.conj() * coherence(self.wavenumbers))
-        [together] = self._by_tile(aligned.sum(axis=0, keepdims=True))
-        return np.asarray(together - self._by_tile(aligned).sum(axis=0))
-
-    @cached_property
-    def tile_deviations(self) -> Floats:
-        """Of those powers by chance, up to a common factor."""
-        powers = self._by_tile(self.values)
-        return np.asarray(np.sqrt(abs(powers.sum(axis=0) ** 2 - np.sum(powers**2, axis=0))))
-
-    def _by_tile(self, values: Complexes) -> Floats:
-        parts = np.ascontiguousarray(values).view(np.float32)
-        parts = parts.reshape(*values.shape[:2], -1, self.spectra.encoding.columns)
-        return np.asarray(np.einsum("mtbc,mtbc->mtb", parts, parts))
-
-    def fit_of(self, peak: Peak) -> float:
-        """The share of the pairs' own highest peaks that a point's direct paths reach."""
-        correlations = self.correlations
-        reached = correlations.summed(peak.lengths_m[:, 0])
-        return float(reached.item() / (correlations.values.max(axis=1).sum() + TINY))
+        `ends` is `(channels, paths, 3)`: the microphones, and then any of their images.
+        """
+        if cell_m not in self._tables:
+            reach = int(math.hypot(cell_m, SLACK_M) / self._lag_m / 3)
+            self._tables[cell_m] = np.log(_running_mean(_running_mean(self._ratios, reach), reach))
+        origin = ends[0, 0]  # so that single precision keeps the millimetres
+        return _summed(
+            self._tables[cell_m],
+            self._first,
+            self._second,
+            ((ends - origin) / self._lag_m).astype(np.float32),
+            ((points - origin[:, None]) / self._lag_m).astype(np.float32, order="C"),
+            np.array([1, ECHO_WEIGHT, TWO_ECHOES_WEIGHT], np.float32),
+            round((LEAST_DETOUR_M + cell_m) / self._lag_m),
+        )
 
 
-def _search(layout: Layout, microphones: Integers, echoes: bool) -> Search:
-    places = layout.microphones[microphones]
-    mirrored = (
-        Paths.of(places, layout.propagation) if echoes and len(layout.propagation.planes) else None
-    )
-    return Search(layout.bounds, Paths.of(places), mirrored)
+@cache
+def _ratio_table() -> Floats:
+    z, heights = np.linspace(-MOST_Z, MOST_Z, STEPS), PEAK_HEIGHTS[:, None]
+    ratios = np.exp(heights * z - heights**2 / 2).mean(axis=0)
+    return np.asarray(((1 - NEGATIVE) * ratios + NEGATIVE * ratios[::-1]) ** TEMPERING, np.float32)
+
+
+@kernel
+def _running_mean(rows: Floats, reach: int) -> Floats:
+    """Over `reach` values to each side. The rows' ends stay as they are."""
+    means, width = rows.copy(), 2 * reach + 1
+    for row in range(len(rows)):
+        values, out, total = rows[row], means[row], 0.0
+        for lag in range(len(values)):
+            total += values[lag]
+            if lag >= width - 1:
+                out[lag - reach] = total / width
+                total -= values[lag - width + 1]
+    return means
+
+
+@kernel
+def _summed(
+    table: Floats,
+    first: Integers,
+    second: Integers,
+    ends: Floats,
+    points: Floats,
+    weights: Floats,
+    detour: int,
+) -> Floats:
+    """Each point's sum of the pairs' rows at its TDOAs. All lengths are in lags.
+
+    An echo meets the other channel's direct path, and its echo from the same plane.
+    """
+    (channels, paths, _), total = ends.shape, np.zeros(points.shape[1], np.float32)
+    delays = np.empty((channels, paths, CHUNK_POINTS), np.int32)
+    for start in range(0, len(total), CHUNK_POINTS):
+        chunk = slice(start, start + CHUNK_POINTS)
+        x, y, z, sums = points[0][chunk], points[1][chunk], points[2][chunk], total[chunk]
+        for channel, path in np.ndindex(channels, paths):
+            (a, b, c), own = ends[channel, path], delays[channel, path]
+            for n in range(len(sums)):
+                own[n] = np.sqrt((x[n] - a) ** 2 + (y[n] - b) ** 2 + (z[n] - c) ** 2) + HALF
+            direct, nowhere = delays[channel, 0], (1 + channel * paths + path) << 14
+            for n in range(len(sums) if path else 0):  # else the direct peak would count twice
+                own[n] = own[n] if own[n] - direct[n] > detour else nowhere
+        for pair in range(len(table)):
+            row, one, other = table[pair], delays[first[pair]], delays[second[pair]]
+            _add(sums, weights[0], row, one[0], other[0])
+            for path in range(1, paths):
+                _add(sums, weights[1], row, one[path], other[0])
+                _add(sums, weights[1], row, one[0], other[path])
+                _add(sums, weights[2], row, one[path], other[path])
+    return total
+
+
+@inlined
+def _add(sums: Floats, weight: float, row: Floats, later: Integers, earlier: Integers) -> None:
+    centre, last = np.int32(len(row) // 2), np.int32(len(row) - 1)
+    for n in range(len(sums)):
+        lag = min(max(np.int32(later[n] - earlier[n] + centre), np.int32(0)), last)
+        sums[n] += weight * row[np.uint32(lag)]

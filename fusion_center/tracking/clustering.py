@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from fusion_center.localization.confidence import credible
-from fusion_center.localization.grid_search import APART_M
+from fusion_center.localization.position_fit import APART_M
 from fusion_center.stages import Source
 
 MOST_CLUSTERS = 1000  # past this, the least heard is left out

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from fusion_center.center import FusionCenter
 from fusion_center.localization.array_geometry import appraise
+from fusion_center.localization.localizer import warm_up
 from fusion_center.network.service import FusionService
 from fusion_center.stages import Estimate
 from protocol.errors import InputError
@@ -49,6 +50,7 @@ class LiveCenter:
         settings = load_site(self._site.path)
         self._file = CalibrationFile(self._site.path.with_name(CALIBRATION_FILE))
         preset = resolve_preset(settings.preset, settings.budget)
+        warm_up()
         self.center = FusionCenter(settings.layout(), preset, self._file.calibration)
         self.service = FusionService(settings, load_fusion_key(site), self.center, bind)
         self.handler = RequestHandler(self.service, self._save)

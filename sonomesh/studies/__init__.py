@@ -4,6 +4,7 @@
 STUDIES = {
     "paper": "sonomesh.studies.paper",
     "accuracy": "sonomesh.studies.accuracy",
+    "confidence": "sonomesh.studies.confidence",
     "bandwidth": "sonomesh.studies.bandwidth",
     "speed": "sonomesh.studies.speed",
     "clocks": "sonomesh.studies.clocks",

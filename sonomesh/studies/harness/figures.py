@@ -44,6 +44,21 @@ def bandwidth_figure(curves: Mapping[str, Sequence[tuple[float, float]]], target
     return _with_legend(figure, axes)
 
 
+def reliability_figure(rows: Sequence[Row]) -> Figure:
+    """The share of hits against the mean confidence, in each bin that holds a position."""
+    figure = Figure(figsize=(5, 4.6), dpi=110, layout="constrained")
+    axes, keys = figure.subplots(), ("mean_confidence", "hit_rate", "positions")
+    filled = np.array([[row[key] for key in keys] for row in rows if row["positions"]], float)
+    confidences, hits, counts = filled.reshape(-1, 3).T
+    axes.plot([0, 1], [0, 1], ":", color="grey", label="exact")
+    errors = np.sqrt(hits * (1 - hits) / counts)
+    axes.errorbar(confidences, hits, errors, marker="o", label="measured, ± 1 standard error")
+    axes.set(xlabel="confidence", ylabel=HITS)
+    axes.grid(visible=True, alpha=0.25)
+    axes.legend()
+    return figure
+
+
 def speed_figure(rows: Sequence[Row]) -> Figure:
     """CPU and memory as ratios to the baseline's."""
     figure = _tall_figure(rows)

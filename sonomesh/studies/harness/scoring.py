@@ -70,7 +70,7 @@ def score_still(
         blamed=bool(result.faults.keys() - given.faulty),
         hits=int(np.sum(distances_m.min(axis=1) <= HIT_M)),
         named=given.faulty <= result.faults.keys() if given.faulty else None,
-        inside=[_inside(*pair, axes) for pair in zip(sources, nearest, strict=True)],
+        inside=[is_inside(*pair, axes) for pair in zip(sources, nearest, strict=True)],
     )
 
 
@@ -123,7 +123,7 @@ def errors_by_second(
     return [error_m for _, error_m in best], sure_errors_m
 
 
-def _inside(source: Source, truth: Floats, axes: int) -> bool:
+def is_inside(source: Source, truth: Floats, axes: int) -> bool:
     """Whether the truth lies in the ellipsoid that should hold it with probability `COVERAGE`."""
     error = (truth - source.position)[:axes]
     distance = error @ np.linalg.solve(source.covariance[:axes, :axes], error)

@@ -1,0 +1,24 @@
+"""Compiles the inner loops with numba. The first run does so, and later ones load the result."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A cached kernel is renewed only when its own file changes. So kernels that call each other share
+# a file, and take what other modules define as arguments.
+OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": True}
+
+
+def kernel(function: Function) -> Function:
+    try:
+        return cast(Function, njit(cache=True, **OPTIONS)(function))
+    except RuntimeError:  # no folder is writable, as in a locked-down service
+        return cast(Function, njit(**OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel."""
+    return cast(Function, njit(inline="always", **OPTIONS)(function))

@@ -1,0 +1,115 @@
+"""One search for the strongest source in some coefficients: GCC, SRP scan, then the fits."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fusion_center.localization.gcc import Correlations
+from fusion_center.localization.grid_search import Grid, grid_over
+from fusion_center.localization.position_fit import APART_M, Hypotheses, PositionFit
+from fusion_center.localization.spatial_sbl import atom
+from fusion_center.localization.srp import SteeredResponse
+from fusion_center.stages import PowerMap
+from protocol.arrays import Complexes, Floats
+from protocol.layout import Layout
+from protocol.room import Region
+
+STARTS = 512  # over the channels: more of them cost more for each start, and leave less doubt
+MOST_STARTS, FEWEST_STARTS = 96, 12
+# The squared z-score that a fit to noise gains at each channel, by its choice of an arrival.
+DIRECT_CHANCE, ECHO_CHANCE = 5.8, 0.45
+AT_HEIGHT_SHARE = 0.35  # as many more, at the height that is given
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Row i of the correlations' channels was heard at `microphones[i]`.
+
+    No hypothesis is near the positions in `taken`, which other sources have.
+    """
+
+    correlations: Correlations
+    layout: Layout
+    microphones: Floats
+    echoes: bool
+    taken: tuple[Floats, ...] = ()
+
+    def at(self, microphones: Floats) -> Self:
+        """The same search, had the channels been heard at these positions."""
+        other = replace(self, microphones=microphones)
+        vars(other)["srp"] = self.srp
+        return other
+
+    def of(self, values: Complexes, taken: Iterable[Floats] = ()) -> Self:
+        """The same search in other coefficients `(channels, frames, bins)`."""
+        encoding, speed = self.correlations.encoding, self.layout.speed_of_sound
+        correlations = Correlations.of(values, encoding, self.microphones, speed)
+        return replace(self, correlations=correlations, taken=tuple(taken))
+
+    @cached_property
+    def srp(self) -> SteeredResponse:
+        return SteeredResponse(self.correlations)
+
+    @cached_property
+    def fit(self) -> PositionFit:
+        return PositionFit(
+            self.correlations, self.layout, self.microphones, self.echoes, self.taken
+        )
+
+    @cached_property
+    def power(self) -> Floats:
+        """The coarse scan of the layout's region."""
+        return self._scan(self._grid(self.layout.region))
+
+    @property
+    def map(self) -> PowerMap:
+        return self._grid(self.layout.region).map(self.power)
+
+    @cached_property
+    def hypotheses(self) -> Hypotheses:
+        """The best first."""
+        layout, ends = self.layout, self.fit.ends
+        count = min(max(STARTS // len(ends), FEWEST_STARTS), MOST_STARTS)
+        grid = self._grid(layout.region)
+        if layout.height is None:
+            return self.fit.search(grid.starts(self.srp, ends, self.power, count))
+        level = grid.starts(self.srp, ends, self.power, round(AT_HEIGHT_SHARE * count))
+        grid = self._grid(layout.space)
+        anywhere = grid.starts(self.srp, ends, self._scan(grid), count)
+        return self.fit.search(np.vstack([level, anywhere]))
+
+    @cached_property
+    def best(self) -> Hypotheses:
+        return self.hypotheses.take([0])
+
+    def is_near(self, other: Self) -> bool:
+        """Whether both found the same source."""
+        return math.dist(self.best.positions[0], other.best.positions[0]) < APART_M
+
+    @property
+    def z(self) -> float:
+        """The steered response power of all the best hypothesis's paths, as a z-score."""
+        return math.sqrt(self.best.arrivals.powers[0])
+
+    @property
+    def evidence(self) -> float:
+        """For there being any source: that z-score, less what a fit to noise reaches."""
+        channels, paths, _ = self.fit.ends.shape
+        return self.z - math.sqrt(channels * (DIRECT_CHANCE + ECHO_CHANCE * (paths - 1)))
+
+    @cached_property
+    def atom(self) -> Complexes:
+        """The best hypothesis's frequency response, `(bins, channels)`."""
+        arrivals, correlations = self.best.arrivals, self.correlations
+        ranges_m = (arrivals.lags[0] - arrivals.lags[0, 0, 0]) * correlations.lag_m
+        return atom(ranges_m, arrivals.amplitudes[0], correlations.wavenumbers)
+
+    def _grid(self, region: Region) -> Grid:
+        return grid_over(region, len(self.correlations.first))
+
+    def _scan(self, grid: Grid) -> Floats:
+        return self.srp.at(grid.points, grid.cell_m, self.microphones[:, None])

@@ -1,0 +1,101 @@
+"""Rooms, arrays, sounds and users' mistakes of every kind, drawn at random."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from protocol.arrays import Floats
+from simulator.scene import homes
+from simulator.scene.config import Scene
+from sonomesh.studies import scenes
+from sonomesh.studies.scenarios import faults
+from sonomesh.studies.scenarios.faults import Random, TrialInput
+
+Choice = TypeVar("Choice")
+
+# Each table gives the choices and their weights.
+MICROPHONES = {4: 2, 5: 3, 6: 4, 8: 10, 12: 2, 16: 1}
+TALKERS = {1: 14, 2: 5, 3: 1}
+HIDDEN_SHARES = {0: 5, 0.13: 2, 0.25: 3}
+DURATIONS_S = {0.5: 3, 1.0: 3, 2.0: 3, 4.0: 1}
+SOUNDS = {"speech": 14, "clap": 1, "noise": 1, "beeps": 2, "note": 1, "other": 3}
+ARRAYS = {"round the walls": 8, "in clusters": 2, "at one height": 1}
+HEIGHTS = {"unknown": 6, "given": 3, "wrong": 1}
+MISTAKES = {
+    None: 12,
+    faults.no_room: 4,
+    faults.wrong_room: 1,
+    faults.wrong_temperature: 0.5,
+    faults.rewired: 1.5,
+    faults.FAULTS["two swapped"]: 0.5,
+    faults.FAULTS["0.5 m off"]: 0.5,
+}
+SNRS_DB = (5.0, 30.0)
+TAPE_ERRORS_M = (0.01, 0.03)
+BARE_SHARE = 0.15  # of the rooms have mirror walls and no furniture
+CLUSTER_M = 0.06  # the standard deviation of a cluster's microphones about its centre
+FLAT_M = 0.15  # and of the heights of an array on tables
+WRONG_HEIGHTS_M = (0.3, 0.6)
+
+
+def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
+    """What the estimator is given, and the true positions `(sources, 3)`."""
+    random = np.random.default_rng([seed, 5])
+    count, talkers = _choose(MICROPHONES, random), _choose(TALKERS, random)
+    mistake, height = _choose(MISTAKES, random), _choose(HEIGHTS, random)
+    sound = _choose(SOUNDS, random) if talkers == 1 else "speech"
+    if sound == "other":
+        kinds = sorted({clip.stem.split("_")[0] for clip in scenes.clips_in(sounds)})
+        sound = str(random.choice(kinds or ["string"]))
+    has_clip = any(clip.name.startswith(sound) for clip in scenes.clips_in(sounds))
+    duration_s = _choose(DURATIONS_S, random) * (2 if talkers > 1 or sound == "beeps" else 1)
+    scene = homes.draw_scene(
+        seed,
+        "L" if random.random() < 0.15 and mistake is not faults.wrong_room else "box",
+        count,
+        talkers,
+        round(count * _choose(HIDDEN_SHARES, random)),
+        error_m=random.uniform(*TAPE_ERRORS_M),
+    )
+    scene = _arranged(scene, _choose(ARRAYS, random), random).changed(
+        snr_db=random.uniform(*SNRS_DB)
+    )
+    if random.random() < BARE_SHARE and isinstance(scene.room, tuple):
+        sources = [{"at": source.waypoints[0].tolist()} for source in scene.sources]
+        microphones = scene.microphones.model_dump() | {"mismatch_db": 0}
+        scene = scene.changed(furnishing=None, sources=sources, microphones=microphones)
+    heard = scenes.played(scene, sound, sounds if has_clip else None, duration_s)
+    layout = heard.layout
+    if height != "unknown":
+        error_m = random.uniform(*WRONG_HEIGHTS_M) if height == "wrong" else random.normal(0, 0.04)
+        layout = replace(layout, height=float(heard.truth[0, 2] - error_m))
+    given = TrialInput(heard.audio, layout)
+    try:
+        return mistake(given, random) if mistake else given, heard.truth
+    except ValueError:  # the mistake put a microphone outside the room, which is refused
+        return given, heard.truth
+
+
+def _arranged(scene: Scene, array: str, random: Random) -> Scene:
+    if array == "round the walls":
+        return scene
+    positions = scene.true_microphones().copy()
+    if array == "in clusters":
+        centres = positions[random.permutation(len(positions))[: random.integers(3, 5)]]
+        positions = np.resize(centres, positions.shape) + random.normal(
+            0, CLUSTER_M, positions.shape
+        )
+    if array == "at one height" or random.random() < 0.5:
+        positions[:, 2] = 1.2 + FLAT_M / positions[:, 2].std() * (positions[:, 2] - 1.4)
+    positions = scene.layout().space.nearest(positions)
+    return scene.changed(
+        microphones=scene.microphones.model_dump() | {"places": positions.tolist()}
+    )
+
+
+def _choose(weights: Mapping[Choice, float], random: Random) -> Choice:
+    shares = np.array([*weights.values()], float)
+    return [*weights][random.choice(len(shares), p=shares / shares.sum())]
