@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft, interpolate
 
 from binaural_robot.geometry import STEP_S
-from binaural_robot.onsets import BINS_HZ, WINDOW, is_steady, onsets, spectra_of, stokes
+from binaural_robot.onsets import BINS_HZ, WINDOW, cues, is_steady, onsets, spectra_of, stokes
 from protocol.arrays import Complexes, Floats
 from protocol.head import EAR_RATE, FFT_SIZE, Head
 
@@ -19,7 +19,7 @@ ITDS_US = ITD_STEP_US * np.arange(-250, 251)  # positive where the left ear lead
 MATCHED_US = ITDS_US[::5]  # the match is smooth enough to interpolate
 AZIMUTHS = np.radians(np.arange(0, 360, 2))
 SINES = 6  # in the curve of ITD over azimuth
-OWN_NOISE = 0.1  # of a diffuse field's power, taken to differ between the ears
+OWN_NOISE = 0.4  # of a diffuse field's power, taken to differ between the ears
 LEAST_MISMATCH = 0.025  # the mismatch, from 0 to 1, that even direct sound has
 CHANCE_LEVEL = 0.04  # the mean probability that echoes or vibrato reach with no onset at all
 
@@ -84,7 +84,7 @@ def itd_curve(head: Head) -> Floats:
 
 @lru_cache(maxsize=8)
 def _templates(head: Head) -> tuple[Complexes, Floats]:
-    """The whitener of a diffuse field, and after it each ITD's unit Stokes vectors.
+    """The whitener of a diffuse field, and after it each ITD's `cues`.
 
     They are those of the direction with the nearest ITD in each half, delayed by the rest.
     """
@@ -102,9 +102,8 @@ def _templates(head: Head) -> tuple[Complexes, Floats]:
     each[..., 1, 0] *= advances.conj()
     each = whitener[:, None] @ each @ whitener.conj().mT[:, None]
     cross = np.asarray(each[..., 0, 1], complex)
-    vectors = stokes(each[..., 0, 0].real, each[..., 1, 1].real, cross)[1:]
-    vectors /= np.linalg.norm(vectors, axis=0)
-    return whitener.astype(np.complex64), np.ascontiguousarray(vectors.swapaxes(0, 1), np.float32)
+    vectors = cues(stokes(each[..., 0, 0].real, each[..., 1, 1].real, cross))
+    return whitener.astype(np.complex64), np.ascontiguousarray(vectors.mT, np.float32)
 
 
 def _covariances(head: Head) -> Complexes:

@@ -20,6 +20,7 @@ BROAD_BINS = 11  # 1.8 kHz: a true onset is wide
 ONE_IN = 12  # of each frequency's frames is kept
 BLOCK_FRAMES = 16  # 24 ms, longer than a pitch period
 STEADY_DB = 6.0  # noise wanders by up to 5 dB from block to block
+LEVEL_WEIGHT = 0.25  # of level differences against phases: unlike ears and heads spoil them more
 TINY = 1e-12  # of power, with the peak sample at 1
 
 # A bin's log-odds of being direct sound. Fitted to make the true ITD likeliest, on speech,
@@ -48,8 +49,14 @@ def stokes(left: Floats, right: Floats, cross: Complexes) -> Floats:
     return np.stack([left + right, left - right, 2 * cross.real, 2 * cross.imag])
 
 
+def cues(parameters: Floats) -> Floats:
+    """Unit vectors `(..., 3)` to compare sounds by, from their `stokes` parameters `(4, ...)`."""
+    vectors = np.moveaxis(parameters[1:], 0, -1) * np.array([LEVEL_WEIGHT, 1, 1], np.float32)
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), TINY))
+
+
 def onsets(spectra: Complexes) -> tuple[Floats, Floats]:
-    """Unit Stokes vectors `(bins, kept, 3)`, and each one's probability of being direct sound."""
+    """`cues` `(bins, kept, 3)`, and each one's probability of being direct sound."""
     left, right = _without_echoes(spectra).transpose(1, 0, 2)
     heard = stokes(np.abs(left) ** 2 + TINY, np.abs(right) ** 2 + TINY, left * right.conj())
     smooth = ndimage.uniform_filter1d(heard[0], 3, axis=0)
@@ -64,7 +71,7 @@ def onsets(spectra: Complexes) -> tuple[Floats, Floats]:
     odds -= ODDS_COHERENCE * np.log(1.01 - coherence)
     kept = odds.shape[1] // ONE_IN
     best = np.arange(len(BINS))[:, None], np.argpartition(-odds, kept, axis=1)[:, :kept]
-    return (heard[1:] / heard[0]).transpose(1, 2, 0)[best], special.expit(odds[best])
+    return cues(heard[:, *best]), special.expit(odds[best])
 
 
 def _broad_rise(power: Floats, past: Floats, smoothing: float) -> Floats:
