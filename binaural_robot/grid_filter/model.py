@@ -16,8 +16,8 @@ from protocol.arrays import Floats
 from protocol.head import Head
 
 # The likelihood is a mixture of a sharp, a broad and a flat one: (weight, nats per unit of match).
-TEMPERINGS = ((0.7, 0.28), (0.24, 0.09), (0.06, 0.0))
-BLUR_US = 5.0  # the least width of its peaks
+TEMPERINGS = ((0.7, 0.33), (0.24, 0.11), (0.06, 0.0))
+BLUR_US = 3.0  # the least width of its peaks
 HORIZON = 14  # steps along a move, as a single one gives next to no parallax
 LOOKAHEAD_POSES = 4  # stand for those steps
 LOOKAHEAD_STATES = 48

@@ -18,11 +18,11 @@ SIZE = CURVE.stop
 
 HEIGHT_M2, HEIGHT_SIGMA_M2 = 0.05, 0.15
 NEAR_M2 = 0.3  # keeps the height's effect finite at the head
-ECHOES_SIGMA_US = 8.0
+ECHOES_SIGMA_US = 5.0
 ECHOES_REACH_M = 0.7  # of travel, over which that bias changes
 # How heads differ: unlike microphones, a nose that points aside, size, ears further back, detail.
 CURVE_SIGMAS_US = np.array([6.0, 22.0, 45.0, 24.0, 16.0, 12.0, 8.0, 6.0])
-AHEAD_SIGMA_US, ASIDE_SIGMA_US = 6.0, 25.0  # of a step's ITD, however sharp its match
+AHEAD_SIGMA_US, ASIDE_SIGMA_US = 3.0, 20.0  # of a step's ITD, however sharp its match
 
 
 def prior(curve: Floats) -> tuple[Floats, Floats]:
