@@ -30,6 +30,7 @@ WALK_SHARE = 0.4  # of the clusters have a clap or several sounds; with fewer, i
 LEAD_SHARE = 0.2  # of a cluster's sounds show a true faint peak; a chance one does not come again
 LOOK_BACK = 3  # clusters: a cough from elsewhere does not end one
 SWAY_S = 60e-6  # the standard deviation of one sound's arrivals about its cluster's
+STEP_Z = 4.0  # a slope this unlikely for a drift is a step, to an echo or to another seat
 MAD_STDS = 1.48  # a Gaussian's standard deviation, over its median absolute deviation
 MEDIAN_EFFICIENCY = 2 / np.pi  # against the mean
 LEAST_DRIFT = 0.3e-6  # the standard deviation of a drift that is taken to be constant
@@ -226,10 +227,9 @@ def _drifts(tables: Sequence[tuple[Floats, Floats]], stds: Floats) -> tuple[Floa
             # By the usual span, so that one late sound lends no false precision.
             counts = np.maximum(np.isfinite(level_s).sum(axis=0, keepdims=True), 1)
             errors.append(2 * SWAY_S / np.median(spans_s) / np.sqrt(counts))
-    votes = np.vstack(slopes)
+    votes, vote_stds = np.vstack(slopes), np.vstack(errors)
+    votes[np.abs(votes) > STEP_Z * np.hypot(stds, vote_stds)] = np.nan
     slope = _median(votes, axis=0)[0]
-    scatter = np.maximum(
-        MAD_STDS * _median(np.abs(votes - slope), 0), _median(np.vstack(errors), 0)
-    )
+    scatter = np.maximum(MAD_STDS * _median(np.abs(votes - slope), 0), _median(vote_stds, 0))
     weights = np.nan_to_num(np.isfinite(votes).sum(axis=0) * MEDIAN_EFFICIENCY / scatter[0] ** 2)
     return -np.nan_to_num(slope) * weights / (weights + stds**-2), (weights + stds**-2) ** -0.5
