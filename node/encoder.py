@@ -44,6 +44,7 @@ class Encoder:
         self._budget = Budget(encoding.budget or math.inf, encoding.block_s)
         self._lead = encoding.frame_samples - encoding.hop_samples
         self._number = 0
+        self._earned_s = 0.0
         self._unsent_s = math.inf
         self.restart(first_sample, cut)
 
@@ -89,8 +90,13 @@ class Encoder:
         return packets
 
     def finish(self) -> list[bytes]:
-        """End the stream, and give the packet of its last part."""
-        return self._close_block() if self.next_sample > self._start + self._lead else []
+        """End the stream, and give the packet of its last part.
+
+        A stream shorter than a block may take a whole block's bytes, as its sound would live.
+        """
+        if self.next_sample <= self._start + self._lead:
+            return []
+        return self._close_block(least_stream_s=self._encoding.block_s)
 
     def _open_block_at(self, sample: int) -> None:
         """Begin the block that holds this sample, with what the last one shares of it."""
@@ -101,11 +107,13 @@ class Encoder:
         self._start, self._buffer = start, np.full(self._lead + size, np.nan, np.float32)
         self._buffer[: len(shared)] = shared
 
-    def _close_block(self) -> list[bytes]:
+    def _close_block(self, least_stream_s: float = 0.0) -> list[bytes]:
         filled = self._buffer[self._lead : self.next_sample - self._start]
         finite = np.isfinite(filled)
         heard = filled if finite.all() else filled[finite]
-        allowance = self._budget.allow(len(heard) / SAMPLE_RATE)
+        earning_s = max(len(heard) / SAMPLE_RATE, least_stream_s - self._earned_s)
+        self._earned_s += earning_s
+        allowance = self._budget.allow(earning_s)
         header = self._stream, self._number, self.block, self._start + self._lead, self._epoch
         empty = Packet(*header, b"", *_meter(heard))
         payload = self._payload(empty, allowance) if len(heard) else b""
@@ -122,6 +130,8 @@ class Encoder:
     def _payload(self, empty: Packet, allowance: float) -> bytes:
         encoding = self._encoding
         tiles = self._analyse(self._buffer, self.block)
+        if not len(tiles):
+            return b""
         tiles = tiles.take(slice(self._fitting(tiles.numbers, empty, allowance)))
         blocks = matrix_numbers(encoding, self.block * encoding.block_frames, tiles.numbers)
         values = (self._matrices.take(blocks, axis=0) @ tiles.values[..., None])[..., 0]
@@ -147,7 +157,7 @@ def _meter(samples: Floats) -> tuple[int, int]:
     if not len(samples):
         return SILENCE_DB, 0
     swing = samples - samples[0]  # so that a constant gives exact zeros
-    swing -= swing.mean()
+    swing -= np.einsum("i->", swing) / len(swing)  # thrice as quick as mean()
     np.abs(swing, out=swing)
     level_db = 10 * math.log10(float(swing @ swing) / len(swing) + 10 ** (SILENCE_DB / 10))
     peak = swing.max()

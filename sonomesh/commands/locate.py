@@ -151,7 +151,7 @@ def _summary(
         "faults": {names[channel]: fault for channel, fault in result.faults.items()},
         "duration_s": round(traffic.duration_s, 6),
         "bytes_per_node_s": result.bytes_per_node_s,
-        "payload_bytes_per_node_s": fmean(traffic.payload_bytes) / traffic.duration_s,
+        "payload_bytes_per_node_s": fmean(traffic.payload_bytes) / traffic.counted_s,
         "share_of_raw_audio": result.bytes_per_node_s / RAW_BYTES_PER_S,
         "nodes": [
             {"name": name, "bytes": wire, "payload_bytes": payload}

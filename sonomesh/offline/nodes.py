@@ -24,16 +24,24 @@ class SentBytes:
         wire_bytes: By channel, with framing and encryption.
         payload_bytes: The part of that which is the compressed sound.
         duration_s: The length of the audio.
+        least_s: The shortest time that the bytes are counted over. With a budget it is one block,
+            because a shorter clip gets the bytes of the block that would hold it live.
     """
 
     wire_bytes: list[int]
     payload_bytes: list[int]
     duration_s: float = 0.0
+    least_s: float = 0.0
+
+    @property
+    def counted_s(self) -> float:
+        """The time that the bytes are counted over."""
+        return max(self.duration_s, self.least_s)
 
     @property
     def bytes_per_node_s(self) -> float:
         """The mean over the nodes of the bytes a second on the wire."""
-        return float(np.mean(self.wire_bytes)) / self.duration_s
+        return float(np.mean(self.wire_bytes)) / self.counted_s
 
 
 class SentBlock(NamedTuple):
@@ -50,7 +58,8 @@ class OfflineNodes:
     def __init__(self, names: Sequence[str], preset: Preset) -> None:
         self._names, self._encoding = names, preset.encoding
         self._encoders = [preset.encoder(preset.encoding, stream=c) for c in range(len(names))]
-        self.sent = SentBytes([0] * len(names), [0] * len(names))
+        least_s = preset.encoding.block_s if preset.encoding.budget else 0.0
+        self.sent = SentBytes([0] * len(names), [0] * len(names), least_s=least_s)
 
     def on_one_clock(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[SentBlock]:
         """From chunks `(channels, samples)`, of which it reads no more than it needs."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import signal
 
 from fusion_center.tdoa.least_squares import directions
-from node.selection.onsets import FADE
+from node.selection.stft import FADE
 from protocol.arrays import Floats
 from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE
 from simulator.acoustics.shoebox import Shoebox

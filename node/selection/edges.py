@@ -1,0 +1,89 @@
+"""Sharp edges out of quiet, as of a clap or a beep. Only their first moments are free of echoes."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from node.selection.stft import bin_power, hann, smoothed, tile_means, transform
+from protocol.arrays import Complexes, Flags, Floats
+from protocol.codec.encoding import SAMPLE_RATE, Encoding
+
+MS = SAMPLE_RATE // 1000  # samples
+BAND_PASS = np.repeat(np.float32([1, -1]), 4)  # 2 to 7 kHz: above most of a room's noise
+PAST_MS = 30  # longer than a voice's pitch period, so that its pulses are no edges
+AHEAD_MS = 8
+FIRST_RISE = 6.0  # of a millisecond's energy over the past's mean: noise seldom does so
+LASTING_RISE = 10.0  # the same, of the mean ahead: noise never does
+ECHOES_MS = 64  # after an edge, what rises is its echoes
+GATE_MS = (-8, -3, 5, 10)  # from an edge: where the gate starts to open, is open, shuts, is shut
+LEAST_SHARE = 1e-6  # of a frame's energy: with less, the gate lies at the very end of the frame
+
+PAST = np.concatenate([[0.0, 0.0], np.ones(PAST_MS)])  # the last millisecond may hold the foot
+AHEAD = np.full(AHEAD_MS, 1 / AHEAD_MS)
+
+
+class GatedFrame(NamedTuple):
+    """A frame's bins with only the sound about an edge, and each band's power had none come."""
+
+    number: int
+    spectrum: Complexes
+    background: Floats
+
+
+def find_edges(samples: Floats) -> list[int]:
+    """The samples, to a millisecond, at which the energy leaps and stays up. NaN is a gap."""
+    count = len(samples) // MS
+    passed = (samples[: count * MS].reshape(-1, len(BAND_PASS)) @ BAND_PASS).reshape(count, -1)
+    energy = np.vecdot(passed, passed).astype(float)
+    known = np.isfinite(energy)
+    energy[~known] = 0
+    past_ms = _past_ms(known.tobytes())
+    past = np.convolve(energy, PAST)[:count]
+    ahead = np.convolve(energy, AHEAD)[AHEAD_MS - 1 :]
+    [lasting] = np.nonzero(ahead * past_ms > LASTING_RISE * past)
+    edges: list[int] = []
+    for at in lasting.tolist():
+        doubt = 1 + 2 / past_ms[at]  # a short past may be quiet by chance
+        leaps = energy[at] * past_ms[at] > FIRST_RISE * doubt * past[at]
+        if leaps and (not edges or at * MS > edges[-1] + ECHOES_MS * MS):
+            edges.append(at * MS)
+    return edges
+
+
+@lru_cache(maxsize=2)  # nearly all blocks have no gap
+def _past_ms(known: bytes) -> Floats:
+    return np.convolve(np.frombuffer(known, bool), PAST)[: len(known)]
+
+
+def heard_about(samples: Floats, heard: Flags, edge: int) -> tuple[int, Floats]:
+    """The run of samples without a gap that holds an edge, and the index of its first."""
+    gaps = np.flatnonzero(~heard)
+    start = int(gaps[gaps < edge].max(initial=-1)) + 1
+    return start, samples[start : gaps[gaps > edge].min(initial=len(samples))]
+
+
+def gated_frames(run: Floats, start: int, edge: int, encoding: Encoding) -> list[GatedFrame]:
+    """The frames that hold an edge. `run` holds the block's samples from `start` on."""
+    size, hop = encoding.frame_samples, encoding.hop_samples
+    quiet = run[: max(edge - start - MS, 0)][-size:]
+    if len(quiet) < MS:
+        return []
+    offset = quiet.mean()
+    density = bin_power(transform((quiet - offset) * hann(len(quiet)), encoding)) / len(quiet)
+    density = smoothed(smoothed(tile_means(density, encoding.tile_bins)))
+    first = max(edge + GATE_MS[0] * MS, start)
+    near = run[first - start : edge + GATE_MS[-1] * MS - start] - offset
+    times = np.arange(first, first + len(near))
+    ramp = np.interp((times - edge) / MS, GATE_MS, [0, 1, 1, 0])
+    gate = ramp * ramp * (3 - 2 * ramp)
+    frames = []
+    for number in range(max(edge // hop - 1, 0), min(edge // hop + 1, encoding.block_frames)):
+        within = times - number * hop
+        inside = (within >= 0) & (within < size)
+        window = gate[inside] * hann(size)[within[inside]]
+        if (energy := float(window @ window) / 2) > LEAST_SHARE * size:
+            frame = np.zeros(size, np.float32)
+            frame[within[inside]] = near[inside] * window
+            frames.append(GatedFrame(number, transform(frame, encoding), density * energy))
+    return frames
