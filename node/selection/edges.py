@@ -10,7 +10,7 @@ from protocol.arrays import Complexes, Flags, Floats
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 
 MS = SAMPLE_RATE // 1000  # samples
-BAND_PASS = np.repeat(np.float32([1, -1]), 4)  # 2 to 7 kHz: above most of a room's noise
+BAND_PASS = np.array([1, -1], np.float32).repeat(4)  # 2 to 7 kHz: above most of a room's noise
 PAST_MS = 30  # longer than a voice's pitch period, so that its pulses are no edges
 AHEAD_MS = 8
 FIRST_RISE = 6.0  # of a millisecond's energy over the past's mean: noise seldom does so
@@ -70,8 +70,8 @@ def gated_frames(run: Floats, start: int, edge: int, encoding: Encoding) -> list
     if len(quiet) < MS:
         return []
     offset = quiet.mean()
-    density = bin_power(transform((quiet - offset) * hann(len(quiet)), encoding)) / len(quiet)
-    density = smoothed(smoothed(tile_means(density, encoding.tile_bins)))
+    power = bin_power(transform((quiet - offset) * hann(len(quiet)), encoding)) / len(quiet)
+    density = smoothed(smoothed(tile_means(power, encoding.tile_bins)))
     first = max(edge + GATE_MS[0] * MS, start)
     near = run[first - start : edge + GATE_MS[-1] * MS - start] - offset
     times = np.arange(first, first + len(near))

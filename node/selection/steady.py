@@ -82,11 +82,11 @@ def _innovations(spectra: Complexes, noise: Floats) -> Complexes:
     What cannot be predicted has only just left the source, as at an onset. The `noise`
     power `(bins,)` regularises the fit.
     """
-    scaled = spectra * noise**-0.5
-    now, last, older = scaled[2:], scaled[1:-1], scaled[:-2]
-    a, d = (LOADING * np.vecdot(past, past, axis=0).real + len(now) for past in (last, older))
-    b = np.vecdot(last, older, axis=0)
-    p, q = np.vecdot(last, now, axis=0), np.vecdot(older, now, axis=0)
+    scaled = (spectra * noise**-0.5).T
+    now, last, older = scaled[:, 2:], scaled[:, 1:-1], scaled[:, :-2]
+    a, d = (LOADING * np.vecdot(past, past).real + now.shape[1] for past in (last, older))
+    b = np.vecdot(last, older)
+    p, q = np.vecdot(last, now), np.vecdot(older, now)
     scale = 1 / (a * d - np.abs(b) ** 2)
     first, second = (d * p - b * q) * scale, (a * q - b.conj() * p) * scale
     return np.asarray(spectra[2:] - first * spectra[1:-1] - second * spectra[:-2])
