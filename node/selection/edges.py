@@ -1,4 +1,4 @@
-"""Sharp edges out of quiet, as of a clap or a beep. Only their first moments are free of echoes."""
+"""Sharp edges out of quiet, as of a clap or a beep."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,7 +16,8 @@ AHEAD_MS = 8
 FIRST_RISE = 6.0  # of a millisecond's energy over the past's mean: noise seldom does so
 LASTING_RISE = 10.0  # the same, of the mean ahead: noise never does
 ECHOES_MS = 64  # after an edge, what rises is its echoes
-GATE_MS = (-8, -3, 5, 10)  # from an edge: where the gate starts to open, is open, shuts, is shut
+FOOT_MS = 3  # of a sound may come before its edge
+SLOPE_MS = 5  # of the gate, at either end
 LEAST_SHARE = 1e-6  # of a frame's energy: with less, the gate lies at the very end of the frame
 
 PAST = np.concatenate([[0.0, 0.0], np.ones(PAST_MS)])  # the last millisecond may hold the foot
@@ -24,7 +25,7 @@ AHEAD = np.full(AHEAD_MS, 1 / AHEAD_MS)
 
 
 class GatedFrame(NamedTuple):
-    """A frame's bins with only the sound about an edge, and each band's power had none come."""
+    """A frame's bins with only the sound from an edge on, and each band's power had none come."""
 
     number: int
     spectrum: Complexes
@@ -63,8 +64,16 @@ def heard_about(samples: Floats, heard: Flags, edge: int) -> tuple[int, Floats]:
     return start, samples[start : gaps[gaps > edge].min(initial=len(samples))]
 
 
+def frames_holding(edge: int, encoding: Encoding) -> range:
+    later = edge // encoding.hop_samples
+    return range(max(later - 1, 0), min(later + 1, encoding.block_frames))
+
+
 def gated_frames(run: Floats, start: int, edge: int, encoding: Encoding) -> list[GatedFrame]:
-    """The frames that hold an edge. `run` holds the block's samples from `start` on."""
+    """The frames that hold an edge near a gap. `run` holds the block's samples from `start` on.
+
+    The usual fade would dull the direct sound there, and no quiet frame shows what came before.
+    """
     size, hop = encoding.frame_samples, encoding.hop_samples
     quiet = run[: max(edge - start - MS, 0)][-size:]
     if len(quiet) < MS:
@@ -72,18 +81,13 @@ def gated_frames(run: Floats, start: int, edge: int, encoding: Encoding) -> list
     offset = quiet.mean()
     power = bin_power(transform((quiet - offset) * hann(len(quiet)), encoding)) / len(quiet)
     density = smoothed(smoothed(tile_means(power, encoding.tile_bins)))
-    first = max(edge + GATE_MS[0] * MS, start)
-    near = run[first - start : edge + GATE_MS[-1] * MS - start] - offset
-    times = np.arange(first, first + len(near))
-    ramp = np.interp((times - edge) / MS, GATE_MS, [0, 1, 1, 0])
-    gate = ramp * ramp * (3 - 2 * ramp)
     frames = []
-    for number in range(max(edge // hop - 1, 0), min(edge // hop + 1, encoding.block_frames)):
-        within = times - number * hop
-        inside = (within >= 0) & (within < size)
-        window = gate[inside] * hann(size)[within[inside]]
+    for number in frames_holding(edge, encoding):
+        times = np.arange(number * hop, number * hop + size) - start
+        inward = np.minimum(times - (edge - start) + (FOOT_MS + SLOPE_MS) * MS, len(run) - times)
+        ramp = np.clip(inward / (SLOPE_MS * MS), 0, 1) * (times >= 0)
+        window = ramp * ramp * (3 - 2 * ramp) * hann(size)
         if (energy := float(window @ window) / 2) > LEAST_SHARE * size:
-            frame = np.zeros(size, np.float32)
-            frame[within[inside]] = near[inside] * window
+            frame = ((run.take(times, mode="clip") - offset) * window).astype(np.float32)
             frames.append(GatedFrame(number, transform(frame, encoding), density * energy))
     return frames

@@ -7,7 +7,7 @@ import numpy as np
 
 from node.rate_limit import SAVINGS_S
 from node.selection.beeps import tone_arrival
-from node.selection.edges import find_edges, gated_frames, heard_about
+from node.selection.edges import find_edges, frames_holding, gated_frames, heard_about
 from node.selection.steady import (
     LEAST_FRAMES,
     MERIT_POWER,
@@ -92,7 +92,7 @@ class Onsets:
         # A stuck converter's rounding errors have structure too.
         steady = has_structure(settled_power) and bool((samples != samples[0]).any())
         shares, penalties = self._predict(sound, whole) if steady else (PLAIN_SHARE, 0)
-        scores, merits = self._score(sound, self._gate(sound, samples, heard))
+        scores, merits = self._score(sound, self._follow_edges(sound, samples, heard))
         if steady or (is_first and len(settled_power) < LEAST_FRAMES):  # too brief to tell
             wanted, count = None, scores.size
         else:
@@ -136,20 +136,22 @@ class Onsets:
             sound.usable[: first + PREDICTED_FROM] = False
         return np.maximum(partials.shares, PLAIN_SHARE), np.float32(WAVER_PENALTY) * partials.bands
 
-    def _gate(self, sound: _Block, samples: Floats, heard: Flags) -> dict[int, Complexes]:
-        """Gate the frames that hold an edge. Gives the pulses of beeps, by frame."""
-        encoding, pulses = self._encoding, {}
+    def _follow_edges(self, sound: _Block, samples: Floats, heard: Flags) -> dict[int, Complexes]:
+        """Gate the frames of an edge near a gap. Gives the pulses of beeps, by frame."""
+        encoding, pulses, reach = self._encoding, {}, 2 * self._encoding.frame_samples
         for edge in find_edges(samples):
             start, run = heard_about(samples, heard, edge)
-            arrival = tone_arrival(run, edge - start)
+            if arrival := tone_arrival(run, edge - start):
+                for frame in frames_holding(edge, encoding):
+                    origin = frame * encoding.hop_samples - start
+                    pulses[frame] = arrival.pulse(encoding.frequencies_hz, origin)
+            if heard[max(edge - reach, 0) : edge + reach].all():
+                continue
             for frame, spectrum, background in gated_frames(run, start, edge, encoding):
                 sound.spectra[frame], sound.power[frame] = spectrum, bin_power(spectrum)
                 before = ((1 + FLOOR_SHARE) * background).repeat(self._bins)
                 sound.rise[frame] = sound.power[frame] / before
                 sound.snr[frame] = tile_means(sound.power[frame], self._bins) / background
-                if arrival:
-                    origin = frame * encoding.hop_samples - start
-                    pulses[frame] = arrival.pulse(encoding.frequencies_hz, origin)
         return pulses
 
     def _score(self, sound: _Block, pulses: dict[int, Complexes]) -> tuple[Floats, Floats]:
