@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from fusion_center.localization.confidence import LIKELY, Candidate, credible
-from fusion_center.localization.faults import diagnose
+from fusion_center.localization.faults import diagnose, reordered
 from fusion_center.localization.gcc import TINY, Correlations
 from fusion_center.localization.search import Search
 from fusion_center.localization.spatial_sbl import SentTiles, Separation
@@ -24,7 +24,6 @@ from protocol.layout import Layout
 LEAST_BELIEF = 0.1  # for a later source to enter; it is reported only if it then proves likely
 LEAST_EVIDENCE = 2.3  # see `Search.evidence`: above the best that noise finds in a whole room
 LEAST_UNEXPLAINED_S = 0.05  # the unclaimed share times the window's length: less holds no source
-SHIFTED_COST = 15.0  # in score, of all channels being one row off in the list
 ELECTRICAL_SHARE = (
     0.7  # of the direct paths' z-score, which the channels reach with no delay at all
 )
@@ -58,21 +57,10 @@ class SpatialSbl:
         return Finding(tuple(sources), _marked(whole.map, sources), faults)
 
     def first_search(self, spectra: Spectra, layout: Layout) -> tuple[Search, dict[int, str]]:
-        """Of all the sound. If it shows that the channels are one row off, with that corrected."""
+        """Of all the sound; with the channels reordered, if it shows that the rows are wrong."""
         channels, microphones = spectra.channels, layout.microphones[spectra.channels]
         gcc = Correlations.of(spectra.values, spectra.encoding, microphones, layout.speed_of_sound)
-        stated = Search(gcc, layout, microphones, self.echoes)
-        for shift in (1, -1):
-            rows = (channels + shift) % len(layout.names)
-            shifted = stated.at(layout.microphones[rows])
-            if (
-                shifted.power.max() > stated.power.max()
-                and shifted.best.scores[0] > stated.best.scores[0] + SHIFTED_COST
-            ):
-                fault = "shifted by one in the list: it carries {}"
-                carried = zip(channels.tolist(), rows, strict=True)
-                return shifted, {c: fault.format(layout.names[row]) for c, row in carried}
-        return stated, {}
+        return reordered(Search(gcc, layout, microphones, self.echoes), channels)
 
     def candidates(
         self, spectra: Spectra, whole: Search

@@ -24,13 +24,13 @@ EXPECTED_STEPS, MOST_EXPECTED = 4, 8
 class Priors(NamedTuple):
     """Probabilities, unless a unit is given."""
 
-    visible: float = 0.8  # that the direct path is free
+    visible: float = 0.7  # that the direct path is free
     hidden: float = 0.15  # that it bends round something, by up to 0.5 m; else it is not heard
     hidden_gain: float = 0.35  # of such a path, against a free one
     inverted: float = 0.05
     plane_log_odds: float = -1.5  # that a plane is where it was stated, and bare enough to echo
-    echo: float = 0.8  # that such a plane's echo reaches a given microphone
-    clutter: float = 0.015  # the variance that its echoes add to a response, per direct peak²
+    echo: float = 0.6  # that such a plane's echo reaches a given microphone
+    clutter: float = 0.008  # the variance that its echoes add to a response, per direct peak²
     least_z: float = 2.5  # that a direct peak is expected to have: no fainter source is found
 
 

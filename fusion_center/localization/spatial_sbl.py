@@ -18,10 +18,9 @@ FIRST_VARIANCE = 0.3  # of a source in a tile whose power is 1
 CLAIMED = 0.08  # a tile with more γ than this belongs to the sources found
 # An atom is a small part of what a source leaves in a tile; the rest is its reverberation. So the
 # search for others does without the tiles in which it sounds.
-MASKED = 0.8  # times its mean γ, at which a tile's weight is halved
+MASKED = 0.8  # times its mean γ, at which a tile's weight is halved; more beside other sources
 MASK_ORDER = 4  # how sharply
 SYLLABLE_FRAMES, FORMANT_BANDS = 1.2, 5.0  # standard deviations, over which one voice prevails
-SUBTRACTED = 0.5  # of its posterior mean, as that holds some of the others' sound too
 
 
 def atom(ranges_m: Floats, amplitudes: Floats, wavenumbers: Floats) -> Complexes:
@@ -124,9 +123,13 @@ class Separation:
         """The tiles' data less these sources, and weighted down where they sound."""
         left, weights = self.tiles.data.copy(), np.ones(len(self.variances), np.float32)
         for source in sources:
-            left -= self.atoms[..., source] * (SUBTRACTED * self.amplitudes[..., source, None])
+            left -= self.atoms[..., source] * self.amplitudes[..., source, None]
             variances = self.tiles.pooled(self.variances[:, source])
-            weights /= 1 + (variances / (MASKED * variances.mean() + 1e-12)) ** MASK_ORDER
+            weights /= (
+                1
+                + (variances / (MASKED * len(sources) ** 0.5 * variances.mean() + 1e-12))
+                ** MASK_ORDER
+            )
         left *= weights[:, None, None] / weights.max()
         return left
 
