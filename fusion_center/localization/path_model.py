@@ -12,8 +12,8 @@ import numpy as np
 
 from protocol.arrays import Floats
 
-DIFFUSE_M = 1.5  # further from the source, reverberation is most of what a microphone hears
-REFLECTION = 0.6  # of a plane, in amplitude: between plaster and carpet
+DIFFUSE_M = 1.0  # further from the source, reverberation is most of what a microphone hears
+REFLECTION = 0.5  # of a plane, in amplitude: between plaster and carpet
 MERGED_M = 0.12  # an echo with less detour than this is one with the direct sound
 CLUTTER_DOF = 8.0  # of Student's t: furniture makes high peaks more common than noise would
 HEIGHT_SPREAD = 0.45  # of a peak about the height expected, as talkers and walls differ

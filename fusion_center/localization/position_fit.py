@@ -36,7 +36,6 @@ PLANE_ERROR_M = 0.03  # of a wall, the floor or the ceiling
 ECHO_ERROR_M = 0.012  # that an echo's path has beyond the direct one's: no wall is quite flat
 HEIGHT_ERROR_M = 0.05  # of a mouth about a height that is given
 BEYOND_M = 1.5  # that sources spread further about the microphones' centre than those do
-OCCAM = 0.5
 OUTSIDE_SCORE = -1e3
 NEAR_M = 0.1  # a position this near is a hit
 STEP_M = 0.1  # damps a step of Gauss–Newton, as an echo is lost beyond that
@@ -46,7 +45,7 @@ ECHO_REDUNDANCY = 3.0  # a microphone's echoes share its error of position, so e
 PEAK_BLUR = 1.5  # a peak's timing error, in units of 1 / (wavenumber · z-score)
 # No sound comes before the direct one. A peak there counts against the position.
 EARLY_LAGS, EARLY_GAP = 400, 12
-EARLY_Z = 2.5  # chance and the other channels' echoes reach this
+EARLY_Z = 3.0  # chance and the other channels' echoes reach this
 EARLY_COST = 2.5  # in log likelihood, for each unit of z above that
 BROKEN_COST = 8.0  # at most, as it may be the channel that is wrong
 
@@ -188,7 +187,7 @@ class PositionFit:
         moved[:, :size] += np.linalg.solve(damped, pulls)[..., 0]
         moved[:, XYZ] = moved[:, XYZ].clip(*self._bounds)
         # The posterior mass near each maximum, by Laplace's approximation.
-        widths = -np.linalg.slogdet(_narrowed(information, NEAR_M))[1] * OCCAM
+        widths = -np.linalg.slogdet(_narrowed(information, NEAR_M))[1] / 2
         scores = arrivals.evidence.sum(axis=1) + log_priors + widths
         misfits = np.einsum("hn,hn,hn->h", weights, residuals_m, residuals_m)
         for position in self.taken:
