@@ -37,7 +37,7 @@ PULSE_SCORE = 3.5  # at the peak of a beep's pulse, as for a clear onset
 LEAST_PULSE = 0.3  # of its peak: beyond, the pulse says little
 SHARED_MERIT = 1.3  # of the best steady tile: above the rises of noise, and below a clear onset
 WAVER_PENALTY = 1.0  # a partial swells by this much at one microphone while it fades at the next
-PLAIN_SHARE = 0.1  # of a band with no partial is taken to stand above the noise
+PLAIN_SHARE = 0.01  # of a band with no partial: with more, nodes agree on mere reverberation
 PROBE_EVERY_S = 16.0  # featureless noise is sampled this often, in case it is a source
 PROBE_TILES = 40  # enough for a source with no echoes, and cheap
 
