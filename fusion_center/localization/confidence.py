@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fusion_center.localization.array_geometry import shape_fault
+from fusion_center.localization.grid_search import FINE_CELL_M
 from fusion_center.localization.position_fit import XYZ
 from fusion_center.localization.search import Search
 from fusion_center.stages import Source
@@ -18,13 +19,14 @@ from protocol.arrays import Flags, Floats
 WEIGHTS_FILE = Path(__file__).with_name("confidence.json")  # written by `study confidence`
 HIT_M = 0.2  # a confidence is the probability of being this near
 SURE = 0.9  # under this, a source says why
-LIKELY = 0.5  # a source that is less sure may be the ghost of a stronger one
-TEMPERATURE = 2.0  # divides the scores: each pair's evidence is counted at both its channels
+LIKELY = 0.5
+REPORTED = 0.35  # beside a stronger source; one that is less sure is mostly its ghost
+TEMPERATURE = 1.5  # divides the scores: each pair's evidence is counted at both its channels
 MOST_LEAD = 30.0  # in score; a rival further behind tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # two voices reach this by sharing tiles; a sound and its echo reach 0.3
 AT_HEIGHT_M = 0.12  # a source this near to a given height is reported at it
-ERROR_SCALE = 1.3  # on the standard deviations of least squares, as echoes bias the arrivals
+ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bias the arrivals
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
 LOST_M = 0.6  # how far off a position usually is, when none of the hypotheses is right
 LEAST_EXPLAINED = 0.35  # of the pairs' peaks; a source with two hidden microphones has more
@@ -36,8 +38,8 @@ def nearness(covariance: Floats) -> float:
 
 
 def credible(ranked: list[Source]) -> list[Source]:
-    """The strongest source, however unsure, and the likely ones after it, numbered from 1."""
-    kept = ranked[:1] + [source for source in ranked[1:] if source.confidence >= LIKELY]
+    """The strongest source, however unsure, and the plausible ones after it, numbered from 1."""
+    kept = ranked[:1] + [source for source in ranked[1:] if source.confidence >= REPORTED]
     return [replace(source, id=number) for number, source in enumerate(kept, start=1)]
 
 
@@ -54,6 +56,8 @@ class Candidate:
     Attributes:
         activity: Each frame's part of its steered response power.
         likeness: How far that power lies in the very tiles of a stronger source's, as an echo's.
+        overlap: Its power where such a source sounds, over its mean.
+        presence: The share of its power that was there before the others were subtracted.
         weakness: The log of how many times the strongest source's z-score is its own.
         stronger: How many sources are stronger.
         tile_powers: `(tiles,)`, where its power lies in all the sound, as a unit vector.
@@ -62,31 +66,37 @@ class Candidate:
     search: Search
     activity: Floats
     likeness: float
+    overlap: float
+    presence: float
     weakness: float
     stronger: int
     tile_powers: Floats
 
     @cached_property
     def features(self) -> dict[str, float]:
-        search, best = self.search, self.search.best
-        arrivals, channels = best.arrivals, len(search.microphones)
-        seen = float(arrivals.probabilities[0, :, 0].sum())
+        """What the likelihood leaves out, but tells whether to trust it."""
+        search, gcc, best = self.search, self.search.correlations, self.search.best
+        seen, scores = best.arrivals.probabilities[0, :, 0], search.hypotheses.scores
+        srp = search.srp.at(search.hypotheses.positions.T, FINE_CELL_M, search.fit.ends)
+        spare = float(seen @ (1 / gcc.cluster_sizes)) - search.layout.nodes_needed
         return {
             "base": 1,
-            "lead": math.log1p(self._lead),
-            "evidence": math.log1p(max(arrivals.evidence.sum(), 0)),
-            "z": math.log1p(max(search.evidence, 0)),
-            "spare": math.log1p(max(seen - search.layout.nodes_needed, 0)),
-            "seen": seen / channels,
-            "echoes": math.log1p(arrivals.probabilities[0, :, 1:].sum()),
+            "lead": self._lead(scores) / MOST_LEAD,
+            "srp_lead": math.asinh(self._lead(srp)),  # a second opinion, with no arrivals fitted
+            "evidence": math.log1p(max(search.evidence, 0)),
+            "seen": float(seen.mean()),
+            "spare": math.log1p(max(spare + 1, 0)),
             "explained": self._explained,
-            "early": math.log1p(best.early_costs.sum() / math.sqrt(channels)),
-            "narrowness": math.log(max(AMPLE_FREQUENCIES / search.correlations.frequencies, 1)),
-            "vagueness": math.log1p(np.trace(self._local_covariance) / HIT_M**2 * 16),
+            "early": math.log1p(best.early_costs.sum() / math.sqrt(len(seen))),
+            "misfit": math.log(self._misfit),
+            "few_frequencies": math.log(max(AMPLE_FREQUENCIES / gcc.frequencies, 1)),
+            "narrowband": gcc.is_narrowband,
+            "echoes": search.fit.ends.shape[1] > 1,
+            "crowd": math.log1p(self.stronger),
             "likeness": max(self.likeness - CHANCE_LIKENESS, 0),
+            "overlap": self.overlap,
+            "presence": self.presence - 1,
             "weakness": self.weakness,
-            "later": self.stronger > 0,
-            "crowd": math.log1p(self.stronger),  # each leaves echoes that may add up to a ghost
         }
 
     @cached_property
@@ -136,21 +146,22 @@ class Candidate:
         masses = np.exp((scores - scores[0]) / TEMPERATURE)
         return np.asarray(masses / masses.sum())
 
-    @property
-    def _lead(self) -> float:
-        scores = self.search.hypotheses.scores
+    def _lead(self, scores: Floats) -> float:
+        """Over the best rival."""
         return float(scores[0] - scores[self._is_rival].max(initial=scores[0] - MOST_LEAD))
 
     @cached_property
+    def _misfit(self) -> float:
+        """The variance of the arrivals' residuals, over the one that was assumed."""
+        spare = max(self.search.best.degrees[0] - self.search.layout.nodes_needed, 0)
+        return float((PRIOR_DOF + self.search.best.misfits[0]) / (PRIOR_DOF + spare))
+
+    @cached_property
     def _local_covariance(self) -> Floats:
-        """Of least squares, scaled by how well the arrivals fit."""
+        """Of least squares, with the step to a given height."""
         best = self.search.best
-        spare = max(best.degrees[0] - self.search.layout.nodes_needed, 0)
-        scale = ERROR_SCALE**2 * (PRIOR_DOF + best.misfits[0]) / (PRIOR_DOF + spare)
-        snapped = self._positions[0] - best.positions[0]
-        return np.asarray(
-            scale * np.linalg.inv(best.information[0])[XYZ, XYZ] + np.diag(snapped**2)
-        )
+        fitted = ERROR_SCALE**2 * self._misfit * np.linalg.inv(best.information[0])[XYZ, XYZ]
+        return np.asarray(fitted + np.diag((self.position - best.positions[0]) ** 2))
 
     @cached_property
     def _explained(self) -> float:

@@ -38,6 +38,8 @@ NOISE_LAGS = np.arange(-600, 900)  # about the direct sound: where a response's 
 
 def diagnose(fit: PositionFit, source: Hypotheses, channels: Integers) -> dict[int, str]:
     """The faults by channel, given one hypothesis that is trusted. Row n is `channels[n]`."""
+    if fit.correlations.is_narrowband:
+        return {}
     arrivals = source.arrivals
     inverted = (arrivals.inverted[0] > INVERTED_COST) & (arrivals.probabilities[0, :, 0] > 0.5)
     faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
@@ -148,7 +150,7 @@ class _Suspect:
         log_odds = priors.plane_log_odds + planes.sum(axis=0) - planes[self._row]
         present = priors.echo * (1 + np.tanh(log_odds / 2)) / 2 * (expected > 0)
         present[0] = 1
-        return np.log(1 + present[:, None] * (ratios - 1) + 1e-9)
+        return np.asarray(np.log(1 + present[:, None] * (ratios - 1) + 1e-9))
 
     def _at(self, lags: Floats) -> Floats:
         """The log likelihood ratio of each row of `(guesses, paths)`."""

@@ -18,6 +18,7 @@ SURROUND_M = 1.0  # lags past a pair's spacing that count towards its noise, for
 CLUSTER_M = 0.2  # microphones this close hear much the same echoes, so they repeat each other
 WITHIN_CLUSTER = 0.2  # the weight of a pair inside a cluster, whose reverberation is coherent
 PEAK_LAGS = 256  # on each side of a peak, that its side lobes are followed
+RINGING = 0.45  # of a peak, that its deepest trough reaches; for speech it is 0.2
 TINY = 1e-20
 
 
@@ -28,6 +29,7 @@ class Correlations:
     Attributes:
         values: `(pairs, lags)`. Each is a z-score, times its pair's weight and the frames' overlap.
         weights: `(pairs,)`, near 1 for a pair with as much independent data as most.
+        cluster_sizes: `(channels,)`, how many microphones stand with each, itself included.
         lag_m: How far sound goes in one sample.
         spectrum: `(bins,)`, each frequency's share of a peak.
     """
@@ -36,6 +38,7 @@ class Correlations:
     second: Integers
     values: Floats
     weights: Floats
+    cluster_sizes: Floats
     lag_m: float
     spectrum: Floats
     encoding: Encoding
@@ -70,7 +73,9 @@ class Correlations:
         lags *= scales[:, None]
         lags *= overlap(encoding.frame_samples)
         spectrum = scales @ np.abs(cross) + TINY
-        return cls(first, second, lags, weights, lag_m, spectrum / spectrum.sum(), encoding)
+        return cls(
+            first, second, lags, weights, cluster_sizes, lag_m, spectrum / spectrum.sum(), encoding
+        )
 
     @property
     def variances(self) -> Floats:
@@ -98,6 +103,11 @@ class Correlations:
         [lags] = _centred_lags(self.spectrum[None], self.encoding)
         near = np.arange(-PEAK_LAGS, PEAK_LAGS) + len(lags) // 2
         return np.asarray(lags.take(near, mode="clip") / lags.max())
+
+    @property
+    def is_narrowband(self) -> bool:
+        """Whether a peak rings, as a beep's does. Its lobes then pass for echoes, or for a sign."""
+        return bool(-self.peak.min() > RINGING)
 
 
 def _centred_lags(cross: Complexes | Floats, encoding: Encoding) -> Floats:

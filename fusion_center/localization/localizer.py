@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fusion_center.localization.confidence import LIKELY, Candidate, credible
+from fusion_center.localization.confidence import LIKELY, SURE, Candidate, credible
 from fusion_center.localization.faults import diagnose, reordered
 from fusion_center.localization.gcc import TINY, Correlations
 from fusion_center.localization.search import Search
@@ -22,11 +22,11 @@ from protocol.codec.tiling import CLEAR_RISE
 from protocol.layout import Layout
 
 LEAST_BELIEF = 0.1  # for a later source to enter; it is reported only if it then proves likely
-LEAST_EVIDENCE = 2.3  # see `Search.evidence`: above the best that noise finds in a whole room
+LEAST_EVIDENCE = 2.0  # see `Search.evidence`: above the best that noise finds in a whole room
 LEAST_UNEXPLAINED_S = 0.05  # the unclaimed share times the window's length: less holds no source
-ELECTRICAL_SHARE = (
-    0.7  # of the direct paths' z-score, which the channels reach with no delay at all
-)
+MAINS_FREQUENCIES = 55  # bins: its harmonics fill fewer, and at any phases fit some position
+MOST_OVERLAP = 2.0  # an echo has 1 or more, and another voice about a third
+ELECTRICAL_SHARE = 0.22  # of the best position's z-score; no acoustic sound has so much at lag 0
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class SpatialSbl:
         search, data = search_beside([], model) if hum else (whole, tiles.data)
         while search.evidence > LEAST_EVIDENCE and not (hum and _is_electrical(search, tiles)):
             candidate = _candidate(search, tiles, data, found)
-            if found and candidate.believed < LEAST_BELIEF:
+            if not _enters(candidate, bool(hum)):
                 rejected.append(candidate)
                 break
             found.append(candidate)
@@ -106,16 +106,26 @@ class SpatialSbl:
         return ranked, rejected
 
 
+def _enters(candidate: Candidate, beside_hum: bool) -> bool:
+    """The first source does so however unsure, unless it may be what the mains leave."""
+    if candidate.stronger:
+        return candidate.believed > LEAST_BELIEF
+    suspect = beside_hum or candidate.search.correlations.frequencies < MAINS_FREQUENCIES
+    return not suspect or candidate.believed * candidate.posterior > SURE
+
+
 def _is_electrical(search: Search, tiles: SentTiles) -> bool:
     """Whether the channels agree with no delay at all, as when they pick up the mains.
 
     So does a real source at one distance from them all. It counts if it has onsets.
     """
-    gcc, direct = search.correlations, np.abs(search.best.arrivals.amplitudes[0, :, 0])
-    undelayed = np.abs(gcc.values[:, gcc.values.shape[1] // 2]).sum()
-    share = undelayed / ((direct[gcc.first] * direct[gcc.second]) @ gcc.variances + TINY)
+    gcc = search.correlations
+    undelayed = (
+        np.abs(gcc.values[:, gcc.values.shape[1] // 2]) - math.sqrt(2 / math.pi) * gcc.weights
+    )
+    z = undelayed @ gcc.weights / math.sqrt(gcc.variances @ gcc.variances)
     steady = tiles.levels.max() < 0.9 * CLEAR_RISE
-    return bool(share > (ELECTRICAL_SHARE if steady else 1 / ELECTRICAL_SHARE))
+    return bool(z > search.z * (ELECTRICAL_SHARE if steady else 1))
 
 
 def _candidate(
@@ -125,12 +135,26 @@ def _candidate(
     powers = tiles.powers(search.atom, data)
     by_frame = np.bincount(tiles.numbers // tiles.bands, powers, tiles.shape[1])
     activity = by_frame * search.z / max(by_frame.sum(), np.abs(by_frame).max(), TINY)
+    presence = 1.0
     if data is not tiles.data:
-        powers = tiles.powers(search.atom, tiles.data)
+        # Each tile's sound before any source was subtracted, at the weight that it has now.
+        kept = np.sum(np.abs(data) ** 2, axis=(1, 2)) / np.sum(np.abs(tiles.data) ** 2, axis=(1, 2))
+        alone, powers = powers.sum(), tiles.powers(search.atom, tiles.data)
+        presence = float(np.clip(kept @ powers / max(alone, TINY), 0, 1.5))
     powers = _unit(powers / np.sqrt(tiles.pair_weights + TINY))
     likeness = max((float(powers @ other.tile_powers) for other in stronger), default=0)
     weakness = math.log((stronger[0].search.z + 1) / (search.z + 1)) if stronger else 0
-    return Candidate(search, activity, likeness, weakness, len(stronger), powers)
+    overlap = max(
+        (_overlap(powers, tiles.pooled(other.tile_powers)) for other in stronger), default=0
+    )
+    return Candidate(search, activity, likeness, overlap, presence, weakness, len(stronger), powers)
+
+
+def _overlap(powers: Floats, stronger: Floats) -> float:
+    """Its mean power where the stronger source sounds, over its mean power in all the tiles."""
+    weights = np.maximum(stronger, 0) ** 2 + TINY
+    ratio = np.average(powers, weights=weights) / max(powers.mean(), TINY)
+    return float(np.clip(ratio, 0, MOST_OVERLAP))
 
 
 def _unit(vector: Floats) -> Floats:

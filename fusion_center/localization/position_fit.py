@@ -22,12 +22,13 @@ from fusion_center.localization.arrivals import (
 )
 from fusion_center.localization.gcc import Correlations
 from fusion_center.localization.grid_search import distinct
-from protocol.arrays import Floats, Integers
+from protocol.arrays import Flags, Floats, Integers
 from protocol.layout import Layout
 
 # The columns of a hypothesis: its position, the emission time as a distance, the share by which
 # sound is slower than stated, and how much further out than stated each plane is.
 XYZ, EMISSION, SLOWNESS, PLANES = slice(3), 3, 4, 5
+SAME_TDOA_M = 0.06  # RMS: so are those whose TDOAs differ by less than a peak's width
 APART_M = 0.25  # sources nearer than this are one
 
 # Standard deviations.
@@ -40,6 +41,7 @@ OUTSIDE_SCORE = -1e3
 NEAR_M = 0.1  # a position this near is a hit
 STEP_M = 0.1  # damps a step of Gauss–Newton, as an echo is lost beyond that
 
+ANY_SIGN = 0.4  # the prior of a negative peak, for a narrowband sound
 OTHER_HEIGHT = 0.05  # the probability that a source is not at the height given: someone stands up
 ECHO_REDUNDANCY = 3.0  # a microphone's echoes share its error of position, so each counts less
 PEAK_BLUR = 1.5  # a peak's timing error, in units of 1 / (wavenumber · z-score)
@@ -133,7 +135,12 @@ class PositionFit:
     def ends(self) -> Floats:
         """Each microphone and its images in the planes, `(channels, paths, 3)`."""
         images = self.layout.propagation.images(self.microphones)
-        return images if self.echoes else images[:, :1]
+        return images if self.echoes and not self.correlations.is_narrowband else images[:, :1]
+
+    @cached_property
+    def _priors(self) -> path_model.Priors:
+        priors = path_model.PRIORS
+        return priors._replace(inverted=ANY_SIGN) if self.correlations.is_narrowband else priors
 
     @cached_property
     def _expected(self) -> tuple[Floats, Floats]:
@@ -155,7 +162,7 @@ class PositionFit:
             found = found.best(math.ceil(share * count), gap_m) if share < 1 else found
             for slack_m in slacks_m:
                 found = self.step(found, slack_m, paths)
-        early_costs = self._early_costs(found)
+        early_costs = self._early_costs(found) * (not self.correlations.is_narrowband)
         scores = found.scores - np.minimum(early_costs, BROKEN_COST).sum(axis=1)
         scores[~self.layout.space.contains(found.positions, self.layout.space.slack_m)] = (
             OUTSIDE_SCORE
@@ -168,7 +175,7 @@ class PositionFit:
         lengths_m, slopes = self.geometry(values, paths)
         predicted = self.predicted(values, lengths_m)
         gains, windows = path_model.gains(lengths_m), self.windows(slack_m)
-        update(self.pairs, evidence(), path_model.PRIORS, predicted, gains, windows, arrivals)
+        update(self.pairs, evidence(), self._priors, predicted, gains, windows, arrivals)
 
         count, size = len(values), slopes.shape[-1]
         residuals_m = (arrivals.lags[..., :paths] - predicted).reshape(count, -1) * lag_m
@@ -191,8 +198,15 @@ class PositionFit:
         scores = arrivals.evidence.sum(axis=1) + log_priors + widths
         misfits = np.einsum("hn,hn,hn->h", weights, residuals_m, residuals_m)
         for position in self.taken:
-            scores[np.linalg.norm(moved[:, XYZ] - position, axis=1) < APART_M] = OUTSIDE_SCORE
+            scores[self.is_same(moved[:, XYZ], position)] = OUTSIDE_SCORE
         return Hypotheses(moved, arrivals, information, scores, misfits, found.early_costs)
+
+    def is_same(self, positions: Floats, other: Floats) -> Flags:
+        """Which of `(points, 3)` are near the other, or have its TDOAs, as a mirror image does."""
+        ranges_m = np.linalg.norm(positions[:, None] - self.microphones, axis=2)
+        gaps_m = ranges_m - np.linalg.norm(other - self.microphones, axis=1)
+        near = np.linalg.norm(positions - other, axis=1) < APART_M
+        return np.asarray(near | (gaps_m.std(axis=1) < SAME_TDOA_M))
 
     def geometry(self, values: Floats, paths: int | None = None) -> tuple[Floats, Floats]:
         """The lengths `(hypotheses, channels, paths)` in metres, and their slopes by the values."""

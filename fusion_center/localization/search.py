@@ -10,7 +10,7 @@ import numpy as np
 
 from fusion_center.localization.gcc import Correlations
 from fusion_center.localization.grid_search import Grid, grid_over
-from fusion_center.localization.position_fit import APART_M, Hypotheses, PositionFit
+from fusion_center.localization.position_fit import Hypotheses, PositionFit
 from fusion_center.localization.spatial_sbl import atom
 from fusion_center.localization.srp import SteeredResponse
 from fusion_center.stages import PowerMap
@@ -18,7 +18,7 @@ from protocol.arrays import Complexes, Floats
 from protocol.layout import Layout
 from protocol.room import Region
 
-STARTS = 512  # over the channels: more of them cost more for each start, and leave less doubt
+STARTS = 720  # over the channels: more of them cost more for each start, and leave less doubt
 MOST_STARTS, FEWEST_STARTS = 96, 12
 # The squared z-score that a fit to noise gains at each channel, by its choice of an arrival.
 DIRECT_CHANCE, ECHO_CHANCE = 5.8, 0.45
@@ -88,7 +88,7 @@ class Search:
 
     def is_near(self, other: Self) -> bool:
         """Whether both found the same source."""
-        return math.dist(self.best.positions[0], other.best.positions[0]) < APART_M
+        return bool(self.fit.is_same(self.best.positions, other.best.positions[0])[0])
 
     @property
     def z(self) -> float:

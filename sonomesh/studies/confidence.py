@@ -34,7 +34,7 @@ from sonomesh.studies.scenarios import mixed
 RUNS = 200
 EDGES = (0, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.97, 1)
 FIT_SEED, FIT_RUNS = 2**40, 4000  # a seed that nobody types
-MISS_WEIGHT = 2.0  # a miss counts so many times, as real rooms hold more than the simulator does
+MISS_WEIGHT = 1.5  # a miss counts so many times, as real rooms hold more than the simulator does
 RIDGE = 0.05  # on the squared weights
 
 

@@ -1,13 +1,17 @@
 """Rooms, arrays, sounds and users' mistakes of every kind, drawn at random."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from protocol.arrays import Floats
+from protocol.codec.encoding import SAMPLE_RATE
+from simulator.offline import Simulation
 from simulator.scene import homes
 from simulator.scene.config import Scene
 from sonomesh.studies import scenes
@@ -22,7 +26,7 @@ TALKERS = {1: 14, 2: 5, 3: 1}
 HIDDEN_SHARES = {0: 5, 0.13: 2, 0.25: 3}
 DURATIONS_S = {0.5: 3, 1.0: 3, 2.0: 3, 4.0: 1}
 SOUNDS = {"speech": 14, "clap": 1, "noise": 1, "beeps": 2, "note": 1, "other": 3}
-ARRAYS = {"round the walls": 8, "in clusters": 2, "at one height": 1}
+ARRAYS = {"round the walls": 8, "in clusters": 3, "at one height": 1}
 HEIGHTS = {"unknown": 6, "given": 3, "wrong": 1}
 MISTAKES = {
     None: 12,
@@ -36,6 +40,8 @@ MISTAKES = {
 SNRS_DB = (5.0, 30.0)
 TAPE_ERRORS_M = (0.01, 0.03)
 BARE_SHARE = 0.15  # of the rooms have mirror walls and no furniture
+REFLECTOR_SHARE, REFLECTOR_M, REFLECTOR_GAINS = 0.15, 1.0, (0.3, 0.7)
+DRY_SHARE, DRY_RT60_S = 0.15, 0.2  # of them are as dry and quiet as a studio
 CLUSTER_M = 0.06  # the standard deviation of a cluster's microphones about its centre
 FLAT_M = 0.15  # and of the heights of an array on tables
 WRONG_HEIGHTS_M = (0.3, 0.6)
@@ -63,16 +69,22 @@ def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
     scene = _arranged(scene, _choose(ARRAYS, random), random).changed(
         snr_db=random.uniform(*SNRS_DB)
     )
+    if random.random() < DRY_SHARE:
+        scene = scene.changed(rt60_s=DRY_RT60_S, snr_db=SNRS_DB[1])
     if random.random() < BARE_SHARE and isinstance(scene.room, tuple):
         sources = [{"at": source.waypoints[0].tolist()} for source in scene.sources]
         microphones = scene.microphones.model_dump() | {"mismatch_db": 0}
         scene = scene.changed(furnishing=None, sources=sources, microphones=microphones)
-    heard = scenes.played(scene, sound, sounds if has_clip else None, duration_s)
-    layout = heard.layout
+    clips = sounds if has_clip else None
+    play = partial(scenes.played, sound=sound, sounds=clips, duration_s=duration_s)
+    heard = play(scene)
+    layout, audio = heard.layout, heard.audio
+    if talkers == 1 and random.random() < REFLECTOR_SHARE:
+        audio = audio + _reflected(scene, play, random)
     if height != "unknown":
         error_m = random.uniform(*WRONG_HEIGHTS_M) if height == "wrong" else random.normal(0, 0.04)
         layout = replace(layout, height=float(heard.truth[0, 2] - error_m))
-    given = TrialInput(heard.audio, layout)
+    given = TrialInput(audio, layout)
     try:
         return mistake(given, random) if mistake else given, heard.truth
     except ValueError:  # the mistake put a microphone outside the room, which is refused
@@ -94,6 +106,15 @@ def _arranged(scene: Scene, array: str, random: Random) -> Scene:
     return scene.changed(
         microphones=scene.microphones.model_dump() | {"places": positions.tolist()}
     )
+
+
+def _reflected(scene: Scene, play: Callable[[Scene], Simulation], random: Random) -> Floats:
+    """The same sound again from somewhere else, as a large piece of furniture gives it."""
+    [source], space = scene.sources[0].waypoints, scene.layout().space
+    [reflector] = space.nearest(source + random.normal(0, REFLECTOR_M, (1, 3)))
+    audio = play(scene.with_source(0, at=reflector.tolist()).changed(snr_db=math.inf)).audio
+    delay = round(math.dist(source, reflector) / scene.layout().speed_of_sound * SAMPLE_RATE)
+    return np.asarray(random.uniform(*REFLECTOR_GAINS) * np.roll(audio, delay, axis=1))
 
 
 def _choose(weights: Mapping[Choice, float], random: Random) -> Choice:
