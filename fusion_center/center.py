@@ -13,6 +13,7 @@ from fusion_center.jitter_buffer import JitterBuffer
 from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.link_stats import LinkStats
 from fusion_center.localization.array_geometry import unplaced_note
+from fusion_center.localization.confidence import LIKELY
 from fusion_center.stages import Estimate, Finding, Method, PowerMap, Window
 from fusion_center.sync.storage import Calibration
 from fusion_center.sync.synchronizer import DRIFTED, Synchronizer
@@ -150,7 +151,9 @@ class FusionCenter:
             return Estimate(time_s, len(up), note=note)
         spectrum = self._recover(window).spectrum
         whole, *parts = still_sources(window, self._locate)
-        sources = tuple(source for found in (whole, *parts) for source in found.sources)
+        # Each further search is a further chance to find something by luck.
+        likely = (s for found in parts for s in found.sources if s.confidence >= LIKELY)
+        sources = (*whole.sources, *likely)
         faults = {**whole.faults, **meter_faults(window, self.layout)}
         return Estimate(time_s, len(up), sources, whole.map, spectrum, faults=faults)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusion_center.localization.confidence import LIKELY
 from fusion_center.stages import Finding, Source, Window
 from protocol.codec.tiling import CLEAR_RISE
 
@@ -19,13 +20,14 @@ Locate = Callable[[Window], Finding]
 
 
 def newest_sources(window: Window, locate: Locate) -> Finding:
-    """From the last block, in which a walker has moved least; failing that, the whole window."""
+    """From the last block, in which a walker has moved least; if unsure, the whole window."""
     block = window.last_block
     found = locate(block)
-    if found.sources or window.blocks == 1 or not any(block.tiles.values()):
+    if _confidence(found) >= LIKELY or window.blocks == 1 or not any(block.tiles.values()):
         return found
-    found = locate(window)
-    return replace(found, sources=tuple(s for s in found.sources if _lasts(s, block.frames)))
+    whole = locate(window)
+    whole = replace(whole, sources=tuple(s for s in whole.sources if _lasts(s, block.frames)))
+    return max(found, whole, key=_confidence)
 
 
 def still_sources(window: Window, locate: Locate) -> Iterator[Finding]:
@@ -34,6 +36,10 @@ def still_sources(window: Window, locate: Locate) -> Iterator[Finding]:
     if window.blocks > 1 and (len(found.sources) >= CROWD or _has_stray_onsets(window, found)):
         for half in window.halves():
             yield from still_sources(half, locate)
+
+
+def _confidence(found: Finding) -> float:
+    return max((source.confidence for source in found.sources), default=-1)
 
 
 def _lasts(source: Source, frames: int) -> bool:

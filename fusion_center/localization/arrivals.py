@@ -12,7 +12,7 @@ import numpy as np
 
 from fusion_center.localization.compiled import inlined, kernel
 from fusion_center.localization.gcc import Correlations, overlap
-from fusion_center.localization.path_model import Priors
+from fusion_center.localization.path_model import Evidence, Priors
 from protocol.arrays import Floats, Integers
 
 WINDOW = 32  # lags round a path's predicted arrival in which it is looked for: ±11 cm
@@ -38,14 +38,6 @@ class Pairs(NamedTuple):
         rows[first, second] = rows[second, first] = np.arange(len(first))
         shared = overlap(values.shape[1])
         return cls(values.ravel(), rows, correlations.weights, shared, correlations.peak)
-
-
-class Evidence(NamedTuple):
-    """The table of `path_model.ratio_table`, and its steps in each unit of z."""
-
-    ratios: Floats
-    expected_steps: float
-    z_steps: float
 
 
 class Arrivals(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 from fusion_center.localization import path_model
 from fusion_center.localization.arrivals import responses
 from fusion_center.localization.grid_search import FINE_CELL_M
-from fusion_center.localization.position_fit import Hypotheses, PositionFit, evidence
+from fusion_center.localization.position_fit import Hypotheses, PositionFit
 from fusion_center.localization.search import Search
 from protocol.arrays import Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
@@ -141,11 +141,9 @@ class _Suspect:
 
     def _path_ratios(self, z: Floats, expected: Floats) -> Floats:
         """The log likelihood ratio of each path at each lag. The direct one must be there."""
-        (table, expected_steps, z_steps), priors = evidence(), path_model.PRIORS
-        columns = (z * z_steps + 0.5).clip(0, table.shape[1] - 1).astype(np.intp)
-        levels = (expected * expected_steps + 0.5).clip(0, len(table) - 1).astype(np.intp)
-        window, _, _ = self._fit.windows(0)
-        ratios = np.array([np.convolve(table[n].take(columns), window, "same") for n in levels])
+        priors, (window, _, _) = path_model.PRIORS, self._fit.windows(0)
+        at_lags = path_model.ratios(expected[:, None], z)
+        ratios = np.array([np.convolve(row, window, "same") for row in at_lags])
         planes = self._source.arrivals.planes[0]
         log_odds = priors.plane_log_odds + planes.sum(axis=0) - planes[self._row]
         present = priors.echo * (1 + np.tanh(log_odds / 2)) / 2 * (expected > 0)

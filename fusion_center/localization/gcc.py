@@ -9,7 +9,7 @@ import numpy as np
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 
-PLACE_ERROR_M = 0.01  # of a path's length: frequencies whose phase that spoils count for less
+PATH_ERROR_M = 0.01  # of a path's length: frequencies whose phase that spoils count for less
 SPARSE_BIN = 0.08  # a bin with this share of a well-filled bin's data counts for about half
 # A room colours each bin in its own lasting way, so many frames of one bin tell less than one
 # frame each of many. Dividing by the data to this power gives every bin about the same say.
@@ -55,7 +55,7 @@ class Correlations:
         data = (power @ power.mT.copy())[:, first, second].T
         wavenumbers = 2 * np.pi * encoding.frequencies_hz / speed_of_sound
         filled = np.einsum("pf,pf", data, data) / (data.sum() + TINY)
-        cross *= np.exp(-((wavenumbers * PLACE_ERROR_M) ** 2)).astype(np.float32)
+        cross *= np.exp(-((wavenumbers * PATH_ERROR_M) ** 2)).astype(np.float32)
         cross *= (data + (SPARSE_BIN * filled + TINY)) ** -LEVELLING
         lags = _centred_lags(cross, encoding)
 

@@ -17,6 +17,7 @@ SCAN_LOOKUPS = 5_000_000  # bounds the scan's time and memory: past it the cells
 # For each start. A source that is too faint to be among these cells is lost.
 ECHO_CELLS_PER_START = 36.0  # are scored with their echoes
 CELLS_PER_START = 6.0  # of those are halved, and ever fewer after that
+DIRECT_SHARE = 0.25  # of the starts
 START_GAP_M = 0.1  # a fit finds its way from half as far
 
 
@@ -48,9 +49,23 @@ class Grid:
         return PowerMap(x, y, z, dense)
 
     def starts(self, srp: SteeredResponse, ends: Floats, power: Floats, count: int) -> Floats:
-        """The best fine cells `(starts, 3)`, from the direct paths' SRP at each of the points."""
-        points, cell_m = _best(self.points, power, ECHO_CELLS_PER_START * count), self.cell_m
-        power, kept = srp.at(points, cell_m, ends), CELLS_PER_START * count
+        """The best fine cells `(starts, 3)`, from the direct paths' SRP at each of the points.
+
+        Some are chosen by the direct paths alone, as the walls may not be where they were stated.
+        """
+        if ends.shape[1] == 1:
+            return self._refined(srp, ends, self.points, power, count)
+        direct = round(DIRECT_SHARE * count)
+        points = _best(self.points, power, ECHO_CELLS_PER_START * count)
+        echoing = self._refined(
+            srp, ends, points, srp.at(points, self.cell_m, ends), count - direct
+        )
+        return np.vstack([echoing, self._refined(srp, ends[:, :1], self.points, power, direct)])
+
+    def _refined(
+        self, srp: SteeredResponse, ends: Floats, points: Floats, power: Floats, count: int
+    ) -> Floats:
+        cell_m, kept = self.cell_m, CELLS_PER_START * count
         while cell_m > 1.5 * FINE_CELL_M:
             points = _best(points, power, kept)
             points = (points[..., None] + cell_m * self._children[:, None]).reshape(3, -1)

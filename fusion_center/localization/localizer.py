@@ -24,7 +24,7 @@ from protocol.layout import Layout
 LEAST_BELIEF = 0.1  # for a later source to enter; it is reported only if it then proves likely
 LEAST_EVIDENCE = 2.0  # see `Search.evidence`: above the best that noise finds in a whole room
 LEAST_UNEXPLAINED_S = 0.05  # the unclaimed share times the window's length: less holds no source
-MAINS_FREQUENCIES = 55  # bins: its harmonics fill fewer, and at any phases fit some position
+MAINS_FREQUENCIES = 62  # bins: its harmonics fill fewer, and at any phases fit some position
 MOST_OVERLAP = 2.0  # an echo has 1 or more, and another voice about a third
 ELECTRICAL_SHARE = 0.22  # of the best position's z-score; no acoustic sound has so much at lag 0
 

@@ -37,16 +37,30 @@ class Priors(NamedTuple):
 PRIORS = Priors()
 
 
-@cache
-def ratio_table() -> Floats:
+class Evidence(NamedTuple):
     """The likelihood ratio of a path against clutter, by its expected and its observed z-score."""
+
+    ratios: Floats
+    expected_steps: float
+    z_steps: float
+
+
+def ratios(expected: Floats, z: Floats) -> Floats:
+    """Look those ratios up. The arguments broadcast."""
+    table = evidence().ratios
+    rows = (expected * EXPECTED_STEPS + 0.5).clip(0, len(table) - 1).astype(np.intp)
+    return table[rows, (z * Z_STEPS + 0.5).clip(0, table.shape[1] - 1).astype(np.intp)]
+
+
+@cache
+def evidence() -> Evidence:
     z = np.arange(MOST_Z * Z_STEPS) / Z_STEPS
     expected = np.arange(MOST_EXPECTED * EXPECTED_STEPS)[:, None] / EXPECTED_STEPS
     variance = 1 + (HEIGHT_SPREAD * expected) ** 2
     squares = (z - expected) ** 2 / variance
     # Above the expected height the tail is the clutter's own, so no one peak outweighs all else.
     path = np.where(z < expected, -squares / 2, _student(squares)) - np.log(variance) / 2
-    return np.asarray(np.exp(path - _student(z**2)), np.float32)
+    return Evidence(np.exp(path - _student(z**2)).astype(np.float32), EXPECTED_STEPS, Z_STEPS)
 
 
 def _student(squares: Floats) -> Floats:

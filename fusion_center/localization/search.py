@@ -10,6 +10,7 @@ import numpy as np
 
 from fusion_center.localization.gcc import Correlations
 from fusion_center.localization.grid_search import Grid, grid_over
+from fusion_center.localization.multistart import local_maxima
 from fusion_center.localization.position_fit import Hypotheses, PositionFit
 from fusion_center.localization.spatial_sbl import atom
 from fusion_center.localization.srp import SteeredResponse
@@ -76,11 +77,11 @@ class Search:
         count = min(max(STARTS // len(ends), FEWEST_STARTS), MOST_STARTS)
         grid = self._grid(layout.region)
         if layout.height is None:
-            return self.fit.search(grid.starts(self.srp, ends, self.power, count))
+            return local_maxima(self.fit, grid.starts(self.srp, ends, self.power, count))
         level = grid.starts(self.srp, ends, self.power, round(AT_HEIGHT_SHARE * count))
         grid = self._grid(layout.space)
         anywhere = grid.starts(self.srp, ends, self._scan(grid), count)
-        return self.fit.search(np.vstack([level, anywhere]))
+        return local_maxima(self.fit, np.vstack([level, anywhere]))
 
     @cached_property
     def best(self) -> Hypotheses:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_center.localization.gcc import PLACE_ERROR_M
 from fusion_center.sync.clock_model import ClockModel
 from fusion_center.sync.kalman import KalmanFilter, Key
 from fusion_center.tdoa.least_squares import directions
@@ -26,6 +25,7 @@ BIAS_S = 6e-6  # more, that stays with a position
 SWAY_M = 0.035  # of a seated talker's mouth: 2 cm, and more as it is slow
 CREEP_M = 0.002  # of the seat itself, from one sound to the next
 NEW_POSITION_M = 1.0  # about its first fit: wide, so that the arrivals decide
+MICROPHONE_M = 0.01  # about its stated position: the clocks take up the rest
 HEIGHT_M = 0.05  # about the height that a site gives
 SLOWNESS = 0.004  # of sound, relative: 2.5 °C
 UNKNOWN_S = 0.1  # of what is not known at all: the time of emission, or an outlier
@@ -108,7 +108,7 @@ def explain_at(
 
 def geometry_stds(model: ClockModel) -> dict[Key, float]:
     """The prior standard deviations of the errors of the stated geometry and speed of sound."""
-    return {SLOWNESS_KEY: SLOWNESS, **{(a, n): PLACE_ERROR_M for n in model.clocks for a in "xyz"}}
+    return {SLOWNESS_KEY: SLOWNESS, **{(a, n): MICROPHONE_M for n in model.clocks for a in "xyz"}}
 
 
 def _ranges_m(model: ClockModel, sound: Observation, layout: Layout) -> Floats:

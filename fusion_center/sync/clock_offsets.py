@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from fusion_center.localization.gcc import PLACE_ERROR_M
-from fusion_center.sync.acoustic_update import NOISE_S, UNKNOWN_S
+from fusion_center.sync.acoustic_update import MICROPHONE_M, NOISE_S, UNKNOWN_S
 from fusion_center.sync.clock_model import DRIFT
 from fusion_center.sync.state import SyncState
 from fusion_center.tdoa.acceptance import MORE, AcceptanceTest, NotEnoughError, Solution
@@ -58,7 +57,7 @@ def from_solution(state: SyncState, arrivals: Arrivals, solution: Solution) -> S
 def _solve(arrivals: Arrivals, layout: Layout, redundancy: int) -> Solution:
     microphones, speed_m_s = layout.positions_of(arrivals.names), layout.speed_of_sound
     low, high = layout.bounds
-    problem = Problem.of(arrivals, speed_m_s, microphones, PLACE_ERROR_M, layout.nodes_needed)
+    problem = Problem.of(arrivals, speed_m_s, microphones, MICROPHONE_M, layout.nodes_needed)
     problem, random = problem.within(low, high), np.random.default_rng(0)
     unknowns = len(microphones) - 1, layout.nodes_needed
     test = AcceptanceTest(problem, arrivals, redundancy, unknowns)

@@ -125,11 +125,13 @@ class Tracker:
         owners = self._assign(detections)
         walkers = [s for s, track in owners.items() if track.speed_m_s > WALKING_M_S]
         ghost_score = GHOST_SHARE * max((s.source.score for s in walkers), default=0)
+        is_busy = any(t.confidence >= LIKELY and time_s - t.heard_s < COAST_S for t in known)
         heard: dict[Track, list[Source]] = {}
         for detection in detections:
             track = owners[detection]
-            # What may be a walker's ghost shows only once a later window finds it again.
-            if track in known or detection.source.score >= ghost_score:
+            # What may be another source's ghost shows only once a later window finds it again.
+            is_doubtful = is_busy and detection.source.confidence < LIKELY
+            if track in known or not (is_doubtful or detection.source.score < ghost_score):
                 heard.setdefault(track, []).append(track.source_at(time_s, detection))
         self.tracks.sort(key=lambda track: (track.confidence < LIKELY, -track.heard_s))
         del self.tracks[MOST_TRACKS:]

@@ -82,7 +82,8 @@ def test_ghosts_fill_no_memory_and_push_out_no_talker():
     tracker = Tracker()
     ids(tracker, seen(0, 0))
     for number in range(1, 2 * MOST_TRACKS):
-        assert ids(tracker, seen(number / 10, 2 * number, confidence=0.1)) == [number + 1]
+        shown = ids(tracker, seen(number / 10, 2 * number, confidence=0.1))
+        assert shown == ([] if number < 15 else [number + 1])  # not just after the talker
     assert len(tracker.tracks) == MOST_TRACKS
     assert ids(tracker, seen(20, 0)) == [1]
 
