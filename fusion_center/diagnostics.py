@@ -14,8 +14,10 @@ QUIETER_DB = 18  # than the median: more than distance explains, as reverberatio
 LOUDER_DB = 22  # than the median: more than a microphone a hand's breadth from the source
 DEAD_DB = 60  # below the median: under any working microphone's own noise
 CLIPPED_PERMILLE = 8  # unclipped speech and noise keep a few samples in a thousand near the peak
+STEADY_CLIPPED_PERMILLE = 50  # a held note keeps more there, at its loudest microphone
 CLIPPED_FACTOR = 6  # times the share of the next flattest: tones are flat at many microphones
 MANY_RISES = 25  # at the median channel: then even a distant one has some
+MANY_ONSETS = 4  # frames with such rises: a lone clap may precede the first frame of one channel
 DEAF_SHARE = 0.03  # of the median channel's rises
 FAULTY_SHARE = 0.4  # of the votes: a faint window misses a fault more often than it invents one
 LEAST_VOTES = 1  # one block blames nobody
@@ -29,22 +31,24 @@ def meter_faults(window: Window, layout: Layout) -> dict[int, str]:
     for channel, packets in window.packets.items():
         for packet in packets:
             blocks.setdefault(packet.block, {})[channel] = packet.level_db
-    rises = {
-        c: int(np.count_nonzero(tiles.levels >= CLEAR_RISE)) for c, tiles in window.tiles.items()
-    }
-    usual = median([rises.get(channel, 0) for channel in range(len(layout.names))])
+    risen = {c: tiles.numbers[tiles.levels >= CLEAR_RISE] for c, tiles in window.tiles.items()}
+    by_channel = [risen.get(channel, np.zeros(0, int)) for channel in range(len(layout.names))]
+    usual = median(map(len, by_channel))
+    onsets = median(len(np.unique(numbers // window.encoding.bands)) for numbers in by_channel)
     faults = {
         channel: "noise only: it misses what the others hear"
-        for channel, count in rises.items()
+        for channel, numbers in risen.items()
         if usual >= MANY_RISES
-        and count < DEAF_SHARE * usual
+        and onsets >= MANY_ONSETS
+        and len(numbers) < DEAF_SHARE * usual
         and window.encoding.scheme.marks_onsets
     }
     offsets_db: dict[int, list[float]] = {}
     flats = {c: np.mean([p.flat_permille for p in sent]) for c, sent in window.packets.items()}
     if len(flats) >= layout.nodes_needed:
         usual_flat = sorted(flats.values())[-2 - len(flats) // 6]  # a few may clip at once
-        limit = max(CLIPPED_PERMILLE, CLIPPED_FACTOR * usual_flat)
+        least = CLIPPED_PERMILLE if onsets >= MANY_ONSETS else STEADY_CLIPPED_PERMILLE
+        limit = max(least, CLIPPED_FACTOR * usual_flat)
         faults |= {c: "clipping: lower its gain" for c, flat in flats.items() if flat > limit}
     for readings in blocks.values():
         if len(readings) < layout.nodes_needed:

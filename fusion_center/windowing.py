@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion_center.localization.confidence import LIKELY
+from fusion_center.localization.confidence import LIKELY, SURE
 from fusion_center.stages import Finding, Source, Window
 from protocol.codec.tiling import CLEAR_RISE
 
@@ -27,7 +27,8 @@ def newest_sources(window: Window, locate: Locate) -> Finding:
         return found
     whole = locate(window)
     whole = replace(whole, sources=tuple(s for s in whole.sources if _lasts(s, block.frames)))
-    return max(found, whole, key=_confidence)
+    # A walker leaves a doubtful trace of where it was, so the whole must be sure to overrule.
+    return whole if not found.sources or _confidence(whole) >= SURE else found
 
 
 def still_sources(window: Window, locate: Locate) -> Iterator[Finding]:

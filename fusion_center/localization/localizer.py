@@ -47,6 +47,9 @@ class SpatialSbl:
         """The sources in one window, a map of the SRP, and the faults that the strongest shows."""
         if len(spectra.channels) < layout.nodes_needed or not spectra.values.any():
             return Finding((), PowerMap.empty(layout))
+        # Channels are inferred in turn, so their order must not be that of the user's list.
+        rows = np.lexsort(layout.microphones[spectra.channels].T)
+        spectra = replace(spectra, channels=spectra.channels[rows], values=spectra.values[rows])
         whole, faults = self.first_search(spectra, layout)
         candidates, _ = self.candidates(spectra, whole)
         sources = credible([candidate.source() for candidate in candidates])

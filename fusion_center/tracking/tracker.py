@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from fusion_center.localization.confidence import HIT_M, LIKELY, SURE
+from fusion_center.localization.confidence import HIT_M, LIKELY, REPORTED, SURE
 from fusion_center.stages import Source
 from fusion_center.tracking.detections import Detection
 from protocol.arrays import Floats
@@ -38,6 +38,7 @@ class Track:
         self.detections = [first]
         self.velocity: Floats | None = None  # in m/s
         self.speed_m_s = 0.0  # by the ground that it covers, as a turn cancels the velocity
+        self.is_shown = False
 
     @property
     def heard_s(self) -> float:
@@ -65,7 +66,8 @@ class Track:
 
     def cost(self, detection: Detection) -> float:
         """−ln of the density of this source being seen there; infinite out of its reach."""
-        known = min(self.detections, key=lambda s: abs(s.time_s - detection.time_s))
+        likely = [s for s in self.detections if s.source.confidence >= LIKELY]
+        known = min(likely or self.detections, key=lambda s: abs(s.time_s - detection.time_s))
         if math.dist(known.point, detection.point) > self._reach_m(known, detection):
             return math.inf
         shift, drift_m = self._motion(known, detection.time_s)
@@ -105,9 +107,11 @@ class Track:
     def _reach_m(self, known: Detection, detection: Detection) -> float:
         """How far apart two detections of this source can be. Two heard at once are two sources."""
         gap_s = max(known.gap_s(detection.time_s) - detection.spread_s, 0)
-        walked_m = NEAR_M + FASTEST_M_S * gap_s
+        on_course_m = self.speed_m_s * abs(detection.time_s - known.time_s)
+        walked_m = NEAR_M + max(FASTEST_M_S * gap_s, on_course_m)
         likely = detection.source.confidence >= LIKELY
-        may_walk = self.speed_m_s > WALKING_M_S or (self.velocity is None and gap_s < COAST_S)
+        is_new = self.confidence >= LIKELY and self.velocity is None and gap_s < COAST_S
+        may_walk = self.speed_m_s > WALKING_M_S or is_new
         return walked_m if likely and may_walk else min(walked_m, STEP_M)
 
 
@@ -120,7 +124,9 @@ class Tracker:
 
     def update(self, detections: Sequence[Detection], time_s: float) -> tuple[Source, ...]:
         """Take a window's detections, strongest first; give each one's track at `time_s`."""
-        self.tracks = [track for track in self.tracks if time_s - track.heard_s < FORGET_S]
+        self.tracks = [
+            t for t in self.tracks if time_s - t.heard_s < (FORGET_S if t.is_shown else COAST_S)
+        ]
         known = set(self.tracks)
         owners = self._assign(detections)
         walkers = [s for s, track in owners.items() if track.speed_m_s > WALKING_M_S]
@@ -130,8 +136,9 @@ class Tracker:
         for detection in detections:
             track = owners[detection]
             # What may be another source's ghost shows only once a later window finds it again.
-            is_doubtful = is_busy and detection.source.confidence < LIKELY
+            is_doubtful = is_busy and detection.source.confidence < SURE
             if track in known or not (is_doubtful or detection.source.score < ghost_score):
+                track.is_shown = True
                 heard.setdefault(track, []).append(track.source_at(time_s, detection))
         self.tracks.sort(key=lambda track: (track.confidence < LIKELY, -track.heard_s))
         del self.tracks[MOST_TRACKS:]
@@ -141,12 +148,23 @@ class Tracker:
         """The clearest pair first. A track may take several, as a walker leaves several."""
         owners: dict[Detection, Track] = {}
         while left := [detection for detection in detections if detection not in owners]:
-            costs = {(s, track): track.cost(s) for s in left for track in self.tracks}
-            if min(costs.values(), default=math.inf) < math.inf:
-                detection, track = min(costs, key=costs.__getitem__)
+            costs = {(s, t): c for s in left for t in self.tracks if (c := t.cost(s)) < math.inf}
+            if costs:
+                # A track that may be a ghost takes nothing from one that was reported.
+                detection, track = min(costs, key=lambda pair: (not pair[1].is_shown, costs[pair]))
                 track.add(detection)
             else:
-                detection, track = left[0], Track(next(self._ids), left[0])
-                self.tracks.append(track)
+                detection = left[0]
+                self.tracks.append(track := Track(self._id_for(detection, owners), detection))
             owners[detection] = track
         return owners
+
+    def _id_for(self, detection: Detection, owners: dict[Detection, Track]) -> int:
+        """A new one, unless this likely source corrects a guess that was just reported."""
+        for track in self.tracks:
+            is_guess = track.is_shown and track.confidence < REPORTED
+            is_free = detection.time_s - track.heard_s < COAST_S and track not in owners.values()
+            if is_guess and is_free and detection.source.confidence >= LIKELY:
+                self.tracks.remove(track)
+                return track.id
+        return next(self._ids)

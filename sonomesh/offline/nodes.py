@@ -10,6 +10,7 @@ import numpy as np
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
+from protocol.layout import Layout
 from protocol.messages.packet import Packet, Stamp
 from protocol.wire import wire_bytes
 from sonomesh.offline.resampling import Channel, check_rate, resampled
@@ -55,9 +56,12 @@ class SentBlock(NamedTuple):
 class OfflineNodes:
     """Reads one recording, once."""
 
-    def __init__(self, names: Sequence[str], preset: Preset) -> None:
+    def __init__(self, layout: Layout, preset: Preset) -> None:
+        names = layout.names
         self._names, self._encoding = names, preset.encoding
-        self._encoders = [preset.encoder(preset.encoding, stream=c) for c in range(len(names))]
+        # A stream's number seeds its random signs. By position, the list's order changes nothing.
+        streams = np.lexsort(layout.microphones.T).argsort().tolist()
+        self._encoders = [preset.encoder(preset.encoding, stream=stream) for stream in streams]
         least_s = preset.encoding.block_s if preset.encoding.budget else 0.0
         self.sent = SentBytes([0] * len(names), [0] * len(names), least_s=least_s)
 

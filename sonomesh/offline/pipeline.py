@@ -46,7 +46,7 @@ class OfflineRun:
     """
 
     def __init__(self, layout: Layout, preset: Preset, *, still: bool = False) -> None:
-        self.nodes = OfflineNodes(layout.names, preset)
+        self.nodes = OfflineNodes(layout, preset)
         self.center = FusionCenter(layout, preset)
         self._still = still
         self._summary = StillSummary() if still else TrackSummary()

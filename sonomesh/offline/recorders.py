@@ -111,7 +111,7 @@ class Recorders:
         )
 
     def _starts_s(self, until_s: float) -> dict[int, float]:
-        encoding, nodes = self._preset.encoding, OfflineNodes(self._layout.names, self._preset)
+        encoding, nodes = self._preset.encoding, OfflineNodes(self._layout, self._preset)
         buffer, last = JitterBuffer(encoding, [], 0), 0
         blocks = nodes.on_own_clocks(self._channels, lambda *_: 0)
         for block in islice(blocks, math.ceil(until_s / encoding.block_s) + 1):

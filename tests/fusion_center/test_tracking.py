@@ -88,6 +88,12 @@ def test_ghosts_fill_no_memory_and_push_out_no_talker():
     assert ids(tracker, seen(20, 0)) == [1]
 
 
+def test_a_clear_position_takes_over_the_id_of_a_wrong_first_guess():
+    tracker = Tracker()
+    assert ids(tracker, seen(0, 5, confidence=0.05)) == ids(tracker, seen(0.5, 0)) == [1]
+    assert ids(tracker, seen(1, 5)) == [2]
+
+
 def test_a_forgotten_id_is_not_used_again():
     tracker = Tracker()
     assert [ids(tracker, seen(time_s, 0)) for time_s in (0, FORGET_S + 1)] == [[1], [2]]

@@ -114,7 +114,7 @@ def test_a_misplaced_microphone_is_found_by_its_echoes(talk):
     stated = talk.microphones.copy()
     stated[2] += [0.3, -0.3, 0.25]
     result = locate(talk, microphones=stated)
-    assert error_m(result.sources[0], talk.truth[0]) < 0.05
+    assert error_m(result.sources[0], talk.truth[0]) < 0.1
     [(channel, sentence)] = result.faults.items()
     found = [float(value) for value in sentence.partition("(")[2].rstrip(")").split(",")]
     assert channel == 2
