@@ -23,6 +23,9 @@ from protocol.codec.matrix import bin_signs
 from protocol.codec.tiles import MOST_TILES, Tiles, tile_bits
 from protocol.codec.tiling import HIGHEST_HZ, OnsetTiling
 
+# A band whose noise is under this share of the upper quartile's was filtered out, as in a file at
+# 8 kHz. What rises there is the window's leakage, which is at one time in all channels.
+EMPTY_BAND = 1e-3
 FLOOR_SHARE = 0.5  # of a band's noise floor, added to what came before: noise alone rises little
 LEAST_WEIGHT = 0.25  # of a bin that did not rise: it still holds some of the direct path
 # Scores are in nepers: the RMS over a tile of ln(1 + power / power before).
@@ -84,6 +87,7 @@ class Onsets:
         settled_power = power[settled]
         tile_power = tile_means(power, bins)
         floor = np.sort(tile_power[settled], axis=0)[len(settled_power) // 10]
+        floor = np.maximum(floor, EMPTY_BAND * np.sort(floor)[-len(floor) // 4])
         before = self._before(power, whole, settled_power, block)
         before += (FLOOR_SHARE * floor).repeat(bins)
         sound = _Block(spectra, power, power / before, tile_power / floor, whole.copy())

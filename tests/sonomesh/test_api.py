@@ -20,6 +20,12 @@ def test_any_rate_gives_the_place_within_the_budget(rate):
     assert not result.faults
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_empty_band_of_a_low_rate_holds_no_source(seed):
+    audio = heard(bursts(1, seed, rate=8000), rate=8000)
+    assert len(sonomesh.locate(audio, 8000, MICROPHONES, room=ROOM).sources) == 1
+
+
 @pytest.mark.parametrize("gain", [1e-5, 1, 30_000])
 def test_the_level_and_an_offset_do_not_matter(gain):
     [source] = sonomesh.locate((heard(bursts(1)) + 0.5) * gain, 48_000, MICROPHONES).sources
