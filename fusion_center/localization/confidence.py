@@ -27,6 +27,7 @@ AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # two voices reach this by sharing tiles; a sound and its echo reach 0.3
 AT_HEIGHT_M = 0.12  # a source this near to a given height is reported at it
 ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bias the arrivals
+TAIL_SCALE = 1.2  # more, in the covariance that is reported: errors have long tails
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
 LOST_M = 0.6  # how far off a position usually is, when none of the hypotheses is right
 LEAST_EXPLAINED = 0.35  # of the pairs' peaks; a source with two hidden microphones has more
@@ -113,7 +114,7 @@ class Candidate:
     def source(self) -> Source:
         believed = self.believed
         confidence, offsets = believed * self.posterior, self._positions - self._positions[0]
-        covariance = self._local_covariance + (offsets.T * self._masses) @ offsets
+        covariance = TAIL_SCALE**2 * self._local_covariance + (offsets.T * self._masses) @ offsets
         covariance += ((1 - believed) * LOST_M) ** 2 * np.eye(3)
         x, y, z = self.position.tolist()
         return Source(

@@ -22,12 +22,13 @@ from protocol.codec.encoding import SAMPLE_RATE
 # The log likelihood ratio that each fault must reach, against a healthy channel.
 INVERTED_COST = 4.0
 DELAYED_COST = 2.0
-MOVED_COST = 2.5
+MOVED_COST = 0.5
 REORDERED_COST = 15.0  # for all the channels together
 # Where the model explains little of the healthy channels, the room is full of clutter, which fits a
 # fault by chance. The costs then rise by the median channel's shortfall, a move's the most.
 AMPLE_EVIDENCE = 12.0
-DELAYED_DOUBT, MOVED_DOUBT = 0.35, 0.8
+DELAYED_DOUBT, MOVED_DOUBT = 0.35, 2.0
+HIDDEN_DOUBT = 6.0  # where another channel seems hidden, the suspect may well be hidden too
 SUSPECT_SHARE = 0.6  # of the median channel's evidence; one with more needs no second look
 LEAST_MOVE_M, MOST_MOVE_M = 0.1, 0.75  # a smaller error of position is the tape measure's
 MOVE_STEP_M = 0.05  # about a peak's width
@@ -41,10 +42,12 @@ def diagnose(fit: PositionFit, source: Hypotheses, channels: Integers) -> dict[i
     if fit.correlations.is_narrowband:
         return {}
     arrivals = source.arrivals
-    inverted = (arrivals.inverted[0] > INVERTED_COST) & (arrivals.probabilities[0, :, 0] > 0.5)
-    faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
     explained = arrivals.evidence[0] - source.early_costs[0]
     usual = np.sort(explained)[len(explained) // 2]
+    is_seen = arrivals.probabilities[0, :, 0] > 0.5
+    doubts = HIDDEN_DOUBT * (np.count_nonzero(~is_seen) > ~is_seen)
+    inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + doubts)
+    faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
     shortfall = max(AMPLE_EVIDENCE - usual, 0)
     rows = np.flatnonzero(explained < SUSPECT_SHARE * usual).tolist()
     for row in set(rows) - faults.keys():
@@ -54,7 +57,7 @@ def diagnose(fit: PositionFit, source: Hypotheses, channels: Integers) -> dict[i
             (delayed - DELAYED_COST - DELAYED_DOUBT * shortfall, when),
             (moved - MOVED_COST - MOVED_DOUBT * shortfall, where),
         )
-        if margin > 0:
+        if margin > doubts[row]:
             faults[row] = fault
     return {int(channels[row]): fault for row, fault in faults.items()}
 

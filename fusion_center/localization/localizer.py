@@ -114,7 +114,9 @@ def _enters(candidate: Candidate, beside_hum: bool) -> bool:
     if candidate.stronger:
         return candidate.believed > LEAST_BELIEF
     suspect = beside_hum or candidate.search.correlations.frequencies < MAINS_FREQUENCIES
-    return not suspect or candidate.believed * candidate.posterior > SURE
+    return not suspect or candidate.believed * candidate.posterior > (
+        SURE if beside_hum else LIKELY
+    )
 
 
 def _is_electrical(search: Search, tiles: SentTiles) -> bool:

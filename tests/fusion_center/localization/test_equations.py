@@ -51,7 +51,10 @@ def test_the_frequency_stage_is_equation_21_on_each_tile(window):
                 gamma[k] *= np.sqrt((ratio + PRIOR_NODES) / (len(sent) + PRIOR_NODES))
         for column, (channel, tile) in zip(mean.T, sent.items(), strict=True):
             bins = column[0::2] + 1j * column[1::2]
-            bins *= bin_signs(ENCODING, window.packets[channel][0].stream)[number % ENCODING.bands] * tile.levels
+            bins *= (
+                bin_signs(ENCODING, window.packets[channel][0].stream)[number % ENCODING.bands]
+                * tile.levels
+            )
             bins *= tile.levels / np.sqrt(np.mean(np.abs(bins) ** 2))
             np.testing.assert_allclose(values[channel, number], bins, atol=1e-4)
 
