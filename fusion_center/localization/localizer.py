@@ -25,6 +25,9 @@ LEAST_BELIEF = 0.1  # for a later source to enter; it is reported only if it the
 LEAST_EVIDENCE = 2.0  # see `Search.evidence`: above the best that noise finds in a whole room
 LEAST_UNEXPLAINED_S = 0.05  # the unclaimed share times the window's length: less holds no source
 MAINS_FREQUENCIES = 62  # bins: its harmonics fill fewer, and at any phases fit some position
+HUM_EVIDENCE = 14.0  # more than the mains leave behind when they are taken out
+STEADY_SHARE = 0.02  # of the tiles, that rise clearly by chance in a steady sound
+TONE_EVIDENCE = 5.0  # more than the mains give a narrowband fit by chance
 MOST_OVERLAP = 2.0  # an echo has 1 or more, and another voice about a third
 ELECTRICAL_SHARE = 0.22  # of the best position's z-score; no acoustic sound has so much at lag 0
 
@@ -113,10 +116,12 @@ def _enters(candidate: Candidate, beside_hum: bool) -> bool:
     """The first source does so however unsure, unless it may be what the mains leave."""
     if candidate.stronger:
         return candidate.believed > LEAST_BELIEF
-    suspect = beside_hum or candidate.search.correlations.frequencies < MAINS_FREQUENCIES
-    return not suspect or candidate.believed * candidate.posterior > (
-        SURE if beside_hum else LIKELY
-    )
+    search, confidence = candidate.search, candidate.believed * candidate.posterior
+    if beside_hum:
+        return confidence > SURE and search.evidence > HUM_EVIDENCE
+    is_faint_tone = search.correlations.is_narrowband and search.evidence < TONE_EVIDENCE
+    suspect = is_faint_tone or search.correlations.frequencies < MAINS_FREQUENCIES
+    return not suspect or confidence > LIKELY
 
 
 def _is_electrical(search: Search, tiles: SentTiles) -> bool:
@@ -129,7 +134,7 @@ def _is_electrical(search: Search, tiles: SentTiles) -> bool:
         np.abs(gcc.values[:, gcc.values.shape[1] // 2]) - math.sqrt(2 / math.pi) * gcc.weights
     )
     z = undelayed @ gcc.weights / math.sqrt(gcc.variances @ gcc.variances)
-    steady = tiles.levels.max() < 0.9 * CLEAR_RISE
+    steady = np.mean(tiles.levels[tiles.levels > 0] > 0.9 * CLEAR_RISE) < STEADY_SHARE
     return bool(z > search.z * (ELECTRICAL_SHARE if steady else 1))
 
 

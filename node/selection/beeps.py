@@ -13,6 +13,7 @@ from protocol.codec.tiling import HIGHEST_HZ
 TONE_MS = 10  # after the edge, in which its frequency is measured
 TONE_STEP_HZ = 25
 TONE_WIDTH_HZ = 300
+SWEPT_HZ = 150  # a tone that has moved further in that time is a chirp, whose own bins time it
 TONE_SHARE = 0.7  # of the power after an edge lies so near to one frequency, if it is a tone's
 LOWEST_TONE_HZ = 1000  # lower, a vowel may pass for a tone, and one cycle outlasts the edge
 
@@ -50,7 +51,10 @@ def tone_arrival(samples: Floats, edge: int) -> Arrival | None:
     first = max(edge - PAST_MS * MS, 0)
     slopes = np.diff(samples[first : edge + TONE_MS * MS])  # takes out hum and rumble
     hz = _tone_hz(slopes[edge - first :])
-    if hz is None:
+    later = np.diff(samples[edge + TONE_MS * MS :][: TONE_MS * MS])
+    if hz is None or (
+        len(later) == TONE_MS * MS - 1 and abs((_tone_hz(later) or 0) - hz) > SWEPT_HZ
+    ):
         return None
     step, turn = MS // STEPS_PER_MS, 2 * np.pi * hz / SAMPLE_RATE
     steps = slopes[: len(slopes) // step * step].reshape(-1, step)

@@ -13,6 +13,7 @@ STOPBAND = 1e-3  # of the mean power: the ripples below are those of a resampler
 VALLEY_BINS = 6  # to either side: past the main lobe of a partial
 PARTIAL_RATIO = 2.5  # a partial stays this far above its valley in every frame; a voice's moves
 SKIRT = np.ones(7)  # the bins about a partial that its wavering reaches
+FEW_BANDS = 9  # with partials: an instrument has more
 PREDICTED_FROM = 2  # frames
 LOADING = 1.0001  # of the normal equations' diagonal: single precision then solves a pure tone's
 WAVERING = 5.0  # some partial's innovation is this far above its valley, unless all are constant
@@ -56,7 +57,7 @@ def frame_merits(first: int, count: int) -> Floats:
 
 
 def find_partials(spectra: Complexes, power: Floats, bins: int) -> Partials | None:
-    """Those of consecutive frames `(frames, bands * bins)`, if there are any."""
+    """Those of consecutive frames `(frames, bands * bins)`, if they are what holds its timing."""
     mean = power.sum(axis=0) / len(power)
     valley = 1 / running_maximum(1 / mean, VALLEY_BINS)
     lasting = power.min(axis=0) > PARTIAL_RATIO * valley
@@ -64,6 +65,9 @@ def find_partials(spectra: Complexes, power: Floats, bins: int) -> Partials | No
         return None
     near = np.convolve(lasting, SKIRT)[len(SKIRT) // 2 :][: len(lasting)]
     bands = tile_means(near, bins) > 0
+    # A bell's few partials fit many positions. Its rattle, in the other bands, does not.
+    if bands.sum() < min(FEW_BANDS, len(bands)) and has_structure(power[:, ~bands.repeat(bins)]):
+        return None
     held = np.flatnonzero(bands.repeat(bins))
     valley = valley[held]
     new = _innovations(spectra.take(held, axis=1), valley)
