@@ -8,7 +8,10 @@ def replace_text(path: Path, text: str) -> None:
     """A reader finds the old text or the new, and never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_text(text, encoding="utf-8")
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())  # else a power cut may leave the new name with no content
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -21,6 +21,8 @@ def read_toml(path: str | Path, model: type[Model]) -> Model:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}; correct it there.") from error
+    except ValueError:  # Python refuses to parse an integer of thousands of digits
+        raise InputError(f"{path} has a number with too many digits; correct it there.") from None
     except RecursionError:
         raise InputError(f"{path} nests its brackets too deeply; correct it there.") from None
 

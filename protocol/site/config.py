@@ -210,8 +210,9 @@ def writing(path: Path) -> Iterator[None]:
     except ValidationError as error:
         raise InputError(f"Nothing was written to {path}: {explain(error)}") from None
     except OSError as error:
+        remedy = "run this as its owner" if isinstance(error, PermissionError) else "correct that"
         raise InputError(
-            f"Cannot write {error.filename} ({error.strerror}); run this as its owner, or choose "
+            f"Cannot write {error.filename or path} ({error.strerror}); {remedy}, or choose "
             "another folder."
         ) from None
 

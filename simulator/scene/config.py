@@ -1,6 +1,7 @@
 """The scene file: a room, its microphones and its sources."""
 
 import math
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -228,7 +229,8 @@ def sabine_rt60_s(room: Sides | Room, absorption: float, speed_of_sound: float) 
 def _with_sounds_beside(scene: Scene, folder: Path) -> Scene:
     for index, source in enumerate(scene.sources):
         if source.sound not in BUILT_IN_SOUNDS:
-            scene = scene.with_source(index, sound=str(folder / Path(source.sound).expanduser()))
+            path = folder / os.path.expanduser(source.sound)  # noqa: PTH111, as Path's raises
+            scene = scene.with_source(index, sound=str(path))
     return scene
 
 
