@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fusion_center.stages import Window
-from protocol.codec.tiling import CLEAR_RISE
 from protocol.layout import Layout
 
 QUIETER_DB = 18  # than the median: more than distance explains, as reverberation evens levels out
@@ -31,7 +30,7 @@ def meter_faults(window: Window, layout: Layout) -> dict[int, str]:
     for channel, packets in window.packets.items():
         for packet in packets:
             blocks.setdefault(packet.block, {})[channel] = packet.level_db
-    risen = {c: tiles.numbers[tiles.levels >= CLEAR_RISE] for c, tiles in window.tiles.items()}
+    risen = window.onsets
     by_channel = [risen.get(channel, np.zeros(0, int)) for channel in range(len(layout.names))]
     usual = median(map(len, by_channel))
     onsets = median(len(np.unique(numbers // window.encoding.bands)) for numbers in by_channel)

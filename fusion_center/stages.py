@@ -10,6 +10,7 @@ import numpy as np
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 from protocol.codec.tiles import Tiles
+from protocol.codec.tiling import CLEAR_RISE
 from protocol.layout import Layout
 from protocol.messages.packet import Packet
 
@@ -44,6 +45,11 @@ class Window:
     def blocks(self) -> int:
         """How many blocks the window spans. A node sends one packet for each."""
         return self.frames // self.encoding.block_frames
+
+    @cached_property
+    def onsets(self) -> dict[int, Integers]:
+        """The numbers of the tiles in which the sound clearly rose, by channel."""
+        return {c: tiles.numbers[tiles.levels >= CLEAR_RISE] for c, tiles in self.tiles.items()}
 
     @cached_property
     def last_block(self) -> "Window":

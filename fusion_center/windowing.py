@@ -7,7 +7,6 @@ import numpy as np
 
 from fusion_center.localization.confidence import LIKELY, SURE
 from fusion_center.stages import Finding, Source, Window
-from protocol.codec.tiling import CLEAR_RISE
 
 MOVING_WINDOW_S = 1.0  # of sound for a source too faint for one block: a few syllables
 STILL_WINDOW_S = 8.0  # more finds no fainter source, and costs memory
@@ -53,7 +52,7 @@ def _has_stray_onsets(window: Window, found: Finding) -> bool:
     """Whether some block has onsets, but none of the sources found sounds in it."""
     if not window.tiles or any(source.activity is None for source in found.sources):
         return False
-    risen = np.concatenate([t.numbers[t.levels >= CLEAR_RISE] for t in window.tiles.values()])
+    risen = np.concatenate([*window.onsets.values()])
     block_tiles = window.encoding.block_frames * window.encoding.bands
     onsets = np.bincount(risen // block_tiles, minlength=window.blocks)
     stray = onsets >= FEWEST_ONSETS * len(window.tiles)

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from protocol.arrays import Floats
+from protocol.arrays import Floats, Integers
 from protocol.errors import InputError
 from protocol.room import (
     MAX_SIDE_M,
@@ -90,6 +90,11 @@ class Layout:
     def positions_of(self, names: Iterable[str]) -> Floats:
         """The positions of these microphones, `(names, 3)` in metres."""
         return self.microphones[[self.names.index(name) for name in names]]
+
+    @cached_property
+    def ranks(self) -> Integers:
+        """Each channel's turn by position, for work that must not depend on the list's order."""
+        return np.lexsort(self.microphones.T).argsort()
 
     @property
     def known_positions(self) -> Floats:

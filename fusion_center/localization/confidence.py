@@ -16,7 +16,7 @@ from fusion_center.localization.search import Search
 from fusion_center.stages import Source
 from protocol.arrays import Flags, Floats
 
-WEIGHTS_FILE = Path(__file__).with_name("confidence.json")  # written by `study confidence`
+WEIGHTS_FILE = Path(__file__).with_name("confidence.json")  # see `sonomesh.studies.confidence`
 HIT_M = 0.2  # a confidence is the probability of being this near
 SURE = 0.9  # under this, a source says why
 LIKELY = 0.5
@@ -30,6 +30,9 @@ ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bia
 TAIL_SCALE = 1.2  # more, in the covariance that is reported: errors have long tails
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
 LOST_M = 0.6  # how far off a position usually is, when none of the hypotheses is right
+# Crossed cables leave some channels that fit a position by chance, and the rest pass for hidden.
+USUALLY_SEEN = 0.75  # of the channels: furniture seldom hides more
+USUALLY_EXPLAINED = 0.65  # of the pairs' peaks, by nine in ten of the strongest sources
 LEAST_EXPLAINED = 0.35  # of the pairs' peaks; a source with two hidden microphones has more
 
 
@@ -85,9 +88,11 @@ class Candidate:
             "lead": self._lead(scores) / MOST_LEAD,
             "srp_lead": math.asinh(self._lead(srp)),  # a second opinion, with no arrivals fitted
             "evidence": math.log1p(max(search.evidence, 0)),
-            "seen": float(seen.mean()),
+            "unseen": max(USUALLY_SEEN - float(seen.mean()), 0),
             "spare": math.log1p(max(spare + 1, 0)),
             "explained": self._explained,
+            "unexplained": max(USUALLY_EXPLAINED - self._explained, 0) * (not self.stronger),
+            "reordered": search.is_reordered,
             "early": math.log1p(best.early_costs.sum() / math.sqrt(len(seen))),
             "misfit": math.log(self._misfit),
             "few_frequencies": math.log(max(AMPLE_FREQUENCIES / gcc.frequencies, 1)),

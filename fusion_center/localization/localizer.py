@@ -51,7 +51,7 @@ class SpatialSbl:
         if len(spectra.channels) < layout.nodes_needed or not spectra.values.any():
             return Finding((), PowerMap.empty(layout))
         # Channels are inferred in turn, so their order must not be that of the user's list.
-        rows = np.lexsort(layout.microphones[spectra.channels].T)
+        rows = layout.ranks[spectra.channels].argsort()
         spectra = replace(spectra, channels=spectra.channels[rows], values=spectra.values[rows])
         whole, faults = self.first_search(spectra, layout)
         candidates, _ = self.candidates(spectra, whole)

@@ -38,10 +38,11 @@ class Search:
     microphones: Floats
     echoes: bool
     taken: tuple[Floats, ...] = ()
+    is_reordered: bool = False  # the microphones are not those that the user stated
 
     def at(self, microphones: Floats) -> Self:
         """The same search, had the channels been heard at these positions."""
-        other = replace(self, microphones=microphones)
+        other = replace(self, microphones=microphones, is_reordered=True)
         vars(other)["srp"] = self.srp
         return other
 

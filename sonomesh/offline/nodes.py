@@ -60,7 +60,7 @@ class OfflineNodes:
         names = layout.names
         self._names, self._encoding = names, preset.encoding
         # A stream's number seeds its random signs. By position, the list's order changes nothing.
-        streams = np.lexsort(layout.microphones.T).argsort().tolist()
+        streams = layout.ranks.tolist()
         self._encoders = [preset.encoder(preset.encoding, stream=stream) for stream in streams]
         least_s = preset.encoding.block_s if preset.encoding.budget else 0.0
         self.sent = SentBytes([0] * len(names), [0] * len(names), least_s=least_s)

@@ -35,6 +35,7 @@ RUNS = 200
 EDGES = (0, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.97, 1)
 FIT_SEED, FIT_RUNS = 2**40, 4000  # a seed that nobody types
 MISS_WEIGHT = 1.5  # a miss counts so many times, as real rooms hold more than the simulator does
+FAR_M, FAR_WEIGHT = 0.5, 2.0  # and so many times if it points at something else
 RIDGE = 0.05  # on the squared weights
 
 
@@ -49,7 +50,7 @@ class Outcome:
 class Example:
     features: dict[str, float]
     posterior: float
-    hit: bool
+    error_m: float
 
 
 def run(plan: Plan) -> Report:
@@ -96,7 +97,7 @@ def examples(sounds: Path | None, seed: int, _run: int) -> list[Example]:
             kept, rejected = solver.candidates(spectra, whole)
             for candidate in kept + rejected:
                 error_m = np.linalg.norm(truth - candidate.position, axis=1).min()
-                found.append(Example(candidate.features, candidate.posterior, error_m <= HIT_M))
+                found.append(Example(candidate.features, candidate.posterior, error_m))
         return Finding((), PowerMap.empty(layout))
 
     preset = replace(PRESETS["default"], spatial_solver=recording)
@@ -108,11 +109,12 @@ def fit(found: Sequence[Example]) -> dict[str, float]:
     """The weights that make these examples likeliest, by logistic regression on the posterior."""
     features = np.array([[*example.features.values()] for example in found], float)
     posteriors = np.clip([example.posterior for example in found], 1e-4, 1 - 1e-6)
-    hits = np.array([example.hit for example in found])
+    errors_m = np.array([example.error_m for example in found])
+    hits, penalties = errors_m <= HIT_M, np.where(errors_m > FAR_M, FAR_WEIGHT, MISS_WEIGHT)
 
     def cost(weights: Floats) -> float:
         confidences = posteriors * special.expit(features @ weights) + 1e-9
-        likelihoods = np.where(hits, np.log(confidences), MISS_WEIGHT * np.log1p(-confidences))
+        likelihoods = np.where(hits, np.log(confidences), penalties * np.log1p(-confidences))
         return float(RIDGE * weights[1:] @ weights[1:] - likelihoods.sum())
 
     weights = optimize.minimize(cost, np.zeros(features.shape[1])).x

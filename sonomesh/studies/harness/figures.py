@@ -161,7 +161,7 @@ def _dots(axes: Axes, rows: Sequence[Row], series: Mapping[str, Mapping[str, flo
 
 
 def _with_legend(figure: Figure, axes: Axes) -> Figure:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     for text in figure.findobj(Text):  # presets and clips have the user's names
         text.set_parse_math(False)
     return figure

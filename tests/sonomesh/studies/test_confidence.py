@@ -12,7 +12,7 @@ def test_the_fit_recovers_the_weights_that_drew_its_examples(monkeypatch):
     leads, posteriors = random.normal(size=4000), random.uniform(0.6, 1, 4000)
     hits = random.random(4000) < posteriors * expit(1 + 2 * leads)
     examples = [
-        confidence.Example({"base": 1, "lead": lead}, posterior, hit)
+        confidence.Example({"base": 1, "lead": lead}, posterior, 0.0 if hit else 0.3)
         for lead, posterior, hit in zip(leads, posteriors, hits, strict=True)
     ]
     assert confidence.fit(examples) == pytest.approx({"base": 1, "lead": 2}, abs=0.25)
