@@ -1,7 +1,6 @@
 """CURVE keys, node names, and the token that holds all a node needs."""
 
 import base64
-import os
 import re
 import struct
 from contextlib import suppress
@@ -14,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from zmq.utils import z85
 
 from protocol.errors import InputError
+from protocol.files import OWNER_ONLY, create
 from protocol.wire import unpack
 
 DEFAULT_HOST = "127.0.0.1"
@@ -115,9 +115,7 @@ def read_secret_key(path: Path) -> str:
 
 def write_secret(path: Path, line: str) -> None:
     """Create a file that only its owner can read, and fail where one exists."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with os.fdopen(descriptor, "w", encoding="ascii") as file:
-        file.write(line + "\n")
+    create(path, line + "\n", OWNER_ONLY)
 
 
 def _read_secret(path: Path) -> str:

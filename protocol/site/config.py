@@ -14,7 +14,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
 
 from protocol.errors import InputError
-from protocol.files import replace_text
+from protocol.files import rename, replace_text, sync_folder
 from protocol.layout import POSITION_ERROR_M, Layout
 from protocol.messages import keys
 from protocol.messages.keys import (
@@ -36,6 +36,7 @@ FUSION_KEY_FILE = "fusion.key"
 CALIBRATION_FILE = "calibration.json"
 TOKEN_FOLDER = "tokens"
 LOCK_FILE = ".site.lock"
+DRAFT_SUFFIX = ".new"  # of a secret that waits for its site file
 ADDRESS_FILE = ".address"  # HOST:PORT of the running fusion center's control socket
 
 _HEADER = """\
@@ -195,10 +196,18 @@ def create_site(
             settings["position_error_m"] = layout.position_error_m
         site = Site.model_validate(settings | {"version": version_for(settings)})
         folder.mkdir(parents=True, exist_ok=True)
-        if old is None:
-            keys.write_secret(folder / FUSION_KEY_FILE, fusion_secret)
-        save_site(folder / SITE_FILE, _text_of(site), site, old, secrets)
+        if old:
+            save_site(folder / SITE_FILE, _text_of(site), site, old, secrets)
+        else:
+            _save_new_site(folder, site, fusion_secret, secrets)
     return site
+
+
+def finish_interrupted_edit(path: Path) -> None:
+    """Bring the secrets into line with this site file, if a command was killed as it wrote them."""
+    if path.is_file() and _drafts(path.parent):
+        with suppress(InputError), writing(path):  # a read-only site still runs
+            pass
 
 
 @contextmanager
@@ -206,6 +215,8 @@ def writing(path: Path) -> Iterator[None]:
     """Keeps other writers from a site file that exists, and puts any fault in one sentence."""
     try:
         with FileLock(path.with_name(LOCK_FILE)) if path.exists() else nullcontext():
+            if path.exists():
+                _settle(path)
             yield
     except ValidationError as error:
         raise InputError(f"Nothing was written to {path}: {explain(error)}") from None
@@ -222,6 +233,8 @@ def save_site(
 ) -> None:
     """Write `site`, as `text`, with tokens for these new secret keys and none for the departed.
 
+    The secrets are written as drafts first, and renaming the site file decides for all: a fault
+    before that changes nothing, and after it `_settle` can finish the work at any time.
     A token that is still right stays untouched, because a running node may hold its lock.
     """
     folder, issued = path.parent, dict(secrets)
@@ -231,15 +244,68 @@ def save_site(
             token = held_token(folder, site, name)
             if token and (token.host, token.port) != (site.host, site.port):
                 issued[name] = token.secret_key
-    departed = set(old.layout().names if old else ()) - set(site.layout().names)
-    for name in departed | issued.keys():
-        token_file(folder, name).unlink(missing_ok=True)
-    for name, secret in issued.items():
-        token = Token(
-            name=name, host=site.host, port=site.port, fusion_key=site.fusion_key, secret_key=secret
-        )
-        keys.write_secret(token_file(folder, name), token.to_line())
-    replace_text(path, text)
+    try:
+        for name, secret in issued.items():
+            address = {"host": site.host, "port": site.port, "fusion_key": site.fusion_key}
+            token = Token.model_validate({"name": name, "secret_key": secret, **address})
+            keys.write_secret(_draft_of(token_file(folder, name)), token.to_line())
+        sync_folder(folder / TOKEN_FOLDER)
+        replace_text(path, text)
+        for name in set(old.layout().names if old else ()) - set(site.layout().names):
+            token_file(folder, name).unlink(missing_ok=True)
+    finally:
+        _settle(path)
+
+
+def _save_new_site(
+    folder: Path, site: Site, fusion_secret: str, secrets: Mapping[str, str]
+) -> None:
+    """All of it or nothing, so that `init` can be tried again."""
+    path = folder / SITE_FILE
+    with FileLock(folder / LOCK_FILE):
+        _site_to_replace(folder, replace=False)  # another `init` may have been quicker
+        _settle(path)
+        try:
+            keys.write_secret(_draft_of(folder / FUSION_KEY_FILE), fusion_secret)
+            save_site(path, _text_of(site), site, None, secrets)
+        except BaseException:
+            tokens = (token_file(folder, name) for name in secrets)
+            for file in (*tokens, folder / FUSION_KEY_FILE, path, *_drafts(folder)):
+                with suppress(OSError):
+                    file.unlink()
+            raise
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}{DRAFT_SUFFIX}")
+
+
+def _drafts(folder: Path) -> list[Path]:
+    names = Path(FUSION_KEY_FILE), Path(TOKEN_FOLDER, f"*{TOKEN_SUFFIX}")
+    return [draft for name in names for draft in folder.glob(str(_draft_of(name)))]
+
+
+def _settle(path: Path) -> None:
+    """Put each draft in its place if the site file bears it out, and delete it otherwise."""
+    drafts = _drafts(path.parent)
+    site = load_site(path) if drafts and path.exists() else None
+    for draft in drafts:
+        target = draft.with_name(draft.name[1:].removesuffix(DRAFT_SUFFIX))
+        if site and _belongs(draft, site, is_token=target.suffix == TOKEN_SUFFIX):
+            rename(draft, target)
+        else:
+            draft.unlink()
+
+
+def _belongs(draft: Path, site: Site, *, is_token: bool) -> bool:
+    draft.open("rb").close()  # one that this user cannot read must not pass for damaged
+    with suppress(InputError):
+        if not is_token:
+            return keys.public_key(keys.read_secret_key(draft)) == site.fusion_key
+        token = keys.read_token(draft)
+        is_known = keys.public_key(token.secret_key) in {node.key for node in site.nodes}
+        return is_known and (token.host, token.port) == (site.host, site.port)
+    return False
 
 
 def _text_of(site: Site) -> str:

@@ -1,5 +1,6 @@
 """A file that a long run adds to: it replaces nothing, and a full disk does not end the run."""
 
+import errno
 import logging
 import os
 from contextlib import suppress
@@ -7,10 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from protocol.errors import InputError
+from protocol.files import OWNER_ONLY, create
 
 log = logging.getLogger(__name__)
-
-OWNER_ONLY = 0o600  # it tells who was where, and a recording partly what they said
 
 
 def refuse_existing(*paths: Path | None, cure: str = "choose another name") -> None:
@@ -21,16 +21,14 @@ def refuse_existing(*paths: Path | None, cure: str = "choose another name") -> N
 
 
 class NewFile:
-    """Each write reaches the system at once, so a kill loses nothing."""
+    """Each write reaches the system at once, so a kill loses nothing. It tells who was where."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         try:
             self._file = open(path, "xb", opener=partial(os.open, mode=OWNER_ONLY))  # noqa: SIM115
         except OSError as error:
-            raise InputError(
-                f"Cannot create {path} ({error.strerror}): choose another name."
-            ) from None
+            raise cannot_create(path, error) from None
 
     def write(self, data: bytes) -> None:
         if self._file.closed:
@@ -49,7 +47,11 @@ class NewFile:
 
 def write_new(path: Path, text: str) -> None:
     try:
-        with path.open("x", encoding="utf-8", newline="") as file:
-            file.write(text)
+        create(path, text)
     except OSError as error:
-        raise InputError(f"Cannot create {path} ({error.strerror}): choose another name.") from None
+        raise cannot_create(path, error) from None
+
+
+def cannot_create(path: Path, error: OSError) -> InputError:
+    cure = "free some space" if error.errno == errno.ENOSPC else "choose another name"
+    return InputError(f"Cannot create {path} ({error.strerror}): {cure}.")
