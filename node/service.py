@@ -11,11 +11,13 @@ from node.inputs.blocks import MAX_BACKLOG_S, WAIT_S, Block, Input
 from node.inputs.dropouts import DropoutCounter
 from node.inputs.thread import InputThread
 from node.network.timestamping import Packetizer
-from node.network.uplink import LinkLostError, Uplink
+from node.network.uplink import DESCRIPTORS, SOCKETS, LinkLostError, Uplink
+from protocol import descriptors
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.messages.control import Welcome
 from protocol.messages.keys import Token
+from protocol.messages.sockets import Context
 from protocol.sample_clock import SampleClock, steady_s
 
 log = logging.getLogger(__name__)
@@ -27,9 +29,9 @@ PROCESS_ID_BITS = 32
 class NodeClient:
     """One token's connection, renewed when lost. It never waits, so several can share a loop."""
 
-    def __init__(self, token: Token, card: SampleClock) -> None:
+    def __init__(self, token: Token, card: SampleClock, context: Context) -> None:
         self.uplink: Uplink | None = None
-        self._token = token
+        self._token, self._context = token, context
         self._process = secrets.randbits(PROCESS_ID_BITS)
         self._card, self._fusion = card, SampleClock()
         self._packetizer: Packetizer | None = None
@@ -44,7 +46,7 @@ class NodeClient:
     def poll(self) -> None:
         """Connect, say hello and take what the fusion center has sent."""
         if self.uplink is None and steady_s() >= self._connect_at_s:
-            self.uplink = Uplink(self._token, self._process)
+            self.uplink = Uplink(self._token, self._process, self._context)
         try:
             if self.uplink:
                 self._listen(self.uplink)
@@ -88,8 +90,13 @@ def run_nodes(
     Raises `InputError` if the fusion center will not have one of them.
     """
     card, dropouts = SampleClock(), DropoutCounter()
+    descriptors.require(DESCRIPTORS * len(tokens), len(tokens))
     with ExitStack() as stack:
-        clients = [stack.enter_context(closing(NodeClient(token, card))) for token in tokens]
+        context = stack.enter_context(zmq.Context())
+        context.max_sockets = 2 * SOCKETS * len(tokens)  # a closed one counts while it lingers
+        clients = [
+            stack.enter_context(closing(NodeClient(token, card, context))) for token in tokens
+        ]
         source = stack.enter_context(InputThread(hear, clients[0].timeline))
         stack.callback(dropouts.report)
         while not should_stop():

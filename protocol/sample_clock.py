@@ -1,6 +1,7 @@
 """Tells what a count of samples reads at any moment, from when its readings arrive."""
 
 import math
+import sys
 import time
 
 from protocol.codec.encoding import SAMPLE_RATE
@@ -12,6 +13,8 @@ STEP_AFTER_S = 2.0
 
 def steady_s() -> float:
     """This machine's crystal, in seconds. Unlike `time.monotonic`, no time server bends it."""
+    if sys.platform == "win32":
+        return time.perf_counter()  # the performance counter, which is as steady
     return time.clock_gettime(time.CLOCK_MONOTONIC_RAW)
 
 

@@ -2,11 +2,12 @@
 
 import math
 import signal
+import sys
 import time
 
 
 class Stop:
-    """Comes due on Ctrl-C or SIGTERM, or `duration_s` after `start_clock`.
+    """Comes due on Ctrl-C, Ctrl-Break or SIGTERM, or `duration_s` after `start_clock`.
 
     A signal only sets a flag, so the command ends at a point of its own choosing.
     """
@@ -17,12 +18,17 @@ class Stop:
         self._signalled = False
         signal.signal(signal.SIGINT, self._on_signal)
         signal.signal(signal.SIGTERM, self._on_signal)
+        if sys.platform == "win32":  # the only signal that one program can send another there
+            signal.signal(signal.SIGBREAK, self._on_signal)
 
     def start_clock(self) -> None:
         self._deadline_s = time.monotonic() + self._duration_s
 
     def is_due(self) -> bool:
         return self._signalled or time.monotonic() >= self._deadline_s
+
+    def is_signalled(self) -> bool:
+        return self._signalled
 
     def _on_signal(self, *_: object) -> None:
         self._signalled = True

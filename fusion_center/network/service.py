@@ -1,7 +1,8 @@
 """The fusion center's sockets and clock, around a `FusionCenter` that has neither."""
 
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import Self, cast
 
@@ -10,17 +11,19 @@ from zmq.auth.thread import ThreadAuthenticator
 
 from fusion_center.center import FusionCenter
 from fusion_center.network.auth import AllowList
+from fusion_center.network.connections import Connections
 from fusion_center.network.sessions import CLONE, Peer, Session
 from fusion_center.network.status import Status, status_of
 from fusion_center.network.traffic import Traffic, summed
 from fusion_center.stages import Estimate, Method
+from protocol import descriptors
 from protocol.codec.encoding import BUDGET_WINDOW_S, SAMPLE_RATE
 from protocol.codec.matrix import fingerprint
 from protocol.errors import ProtocolError
 from protocol.messages.control import Hello, Message, Refusal, Welcome, unpack_control
 from protocol.messages.keys import public_key
 from protocol.messages.packet import Packet
-from protocol.messages.sockets import MAX_UPLINK_BYTES, Socket, is_readable, listen
+from protocol.messages.sockets import MAX_UPLINK_BYTES, Socket, bind, is_readable, server_socket
 from protocol.sample_clock import steady_s
 from protocol.site.config import Site
 
@@ -30,6 +33,9 @@ PING_INTERVAL_S = 1.0
 URGENT_OFFSET_SAMPLES = 240  # a block offset that is 5 ms off is corrected at once
 
 REVOKED = "its key has been revoked; ask for a new token"
+TOO_MUCH = "it sent megabytes that made no message, so its connection is closed"
+CANNOT_LISTEN = "free that port or change the site's, or give --bind an address of this machine"
+SPARE_POOLS = 5  # strangers on both ports, subscribers, and the dashboard's callers and their files
 
 
 class FusionService:
@@ -48,11 +54,15 @@ class FusionService:
         self.host = bind or site.host
         self._allow_list = AllowList(public_key(secret_key))
         self._sessions: dict[str, Session] = {}  # by key, in the order of the channels
+        self._connections: dict[Socket, Connections] = {}
         self._departed = Traffic()
         self._started_s = steady_s()
         self._set_site(site)
 
     def __enter__(self) -> Self:
+        self.require_descriptors()
+        # On Windows the authenticator falls back on tornado, and says so.
+        warnings.filterwarnings("ignore", "Proactor event loop", RuntimeWarning)
         with ExitStack() as stack:
             context = stack.enter_context(zmq.Context())
             authenticator = ThreadAuthenticator(context)
@@ -61,8 +71,11 @@ class FusionService:
 
             def authenticated(kind: int, port: int, domain: str) -> Socket:
                 authenticator.configure_curve_callback(domain, self._allow_list)
-                socket = listen(context, kind, self.host, port, self._secret_key, domain)
-                return stack.enter_context(socket)
+                socket = stack.enter_context(server_socket(context, kind, self._secret_key, domain))
+                connections = Connections(socket, self._most_connections())
+                self._connections[socket] = stack.enter_context(closing(connections))
+                bind(socket, self.host, port, "Cannot listen", CANNOT_LISTEN)
+                return socket
 
             self._data = authenticated(zmq.SUB, self.site.port, "data")
             self._data.subscribe(b"")
@@ -73,12 +86,18 @@ class FusionService:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
+    def require_descriptors(self) -> None:
+        """Raise `InputError` if the process may not open enough for all the site's nodes."""
+        nodes = len(self.site.nodes)
+        descriptors.require(2 * nodes + SPARE_POOLS * descriptors.spare_connections(), nodes)
+
     def now_s(self) -> float:
         return steady_s() - self._started_s
 
     def change(self, site: Site, method: Method) -> None:
         """Go on with this site. A key that it no longer gives to the same name is out at once."""
         staying = {(node.key, node.name) for node in site.nodes}
+        before = set(self._sessions)
         for key, name in self._allow_list.names.items():
             if (key, name) not in staying:
                 session = self._sessions.pop(key)
@@ -87,7 +106,12 @@ class FusionService:
                 self._allow_list.forget(name)
                 if session.active:
                     self._refuse(name, session, session.active.route, REVOKED)
+        kept = {*self._sessions, self._allow_list.own_key}
         self._set_site(site)
+        for connections in self._connections.values():
+            connections.most = self._most_connections()
+            if before - kept:
+                connections.keep_only(kept)
         self.center.change(site.layout(), method)
 
     def wait(self) -> None:
@@ -110,6 +134,9 @@ class FusionService:
                     self._control.send_multipart([*frames[:-1], reply], zmq.NOBLOCK)
         for key in self._sessions:
             self._serve(key)
+        for connections in self._connections.values():
+            for sender in connections.check():
+                self._allow_list.refuse(self._allow_list.names.get(sender or ""), TOO_MUCH)
         return self.center.poll(self.now_s())
 
     def status(self) -> Status:
@@ -125,6 +152,9 @@ class FusionService:
         self._channels = {key: channel for channel, key in enumerate(self._sessions)}
         self._allow_list.names = {node.key: node.name for node in site.nodes}
 
+    def _most_connections(self) -> int:
+        return len(self.site.nodes) + descriptors.spare_connections()
+
     def _messages(self, socket: Socket) -> Iterator[tuple[str, list[bytes], float]]:
         """Waiting messages, each with its sender's key if that is allowed, and the time."""
         for _ in range(MESSAGES_PER_NODE * max(len(self._sessions), 1)):
@@ -132,6 +162,7 @@ class FusionService:
                 return
             frames = socket.recv_multipart(copy=False)
             key = cast(str, frames[-1].get("User-Id"))
+            self._connections[socket].count(frames, key)
             if key in self._sessions or (socket, key) == (self._control, self._allow_list.own_key):
                 yield key, [frame.bytes for frame in frames], self.now_s()
 

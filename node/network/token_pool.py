@@ -1,12 +1,13 @@
 """Lets identical replicas of a node each take another token from one folder."""
 
-import fcntl
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from protocol.errors import InputError
-from protocol.messages.keys import TOKEN_SUFFIX, Token, read_token
+from protocol.messages.keys import MAX_SECRET_CHARACTERS, TOKEN_SUFFIX, Token, read_token
 
 
 @contextmanager
@@ -22,11 +23,23 @@ def claim_token(folder: Path) -> Iterator[Token]:
         token = read_token(path)
         with path.open("rb") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+                _lock(file)
+            except (BlockingIOError, PermissionError):
                 continue
             yield token
             return
     raise InputError(
         f"All {len(paths)} tokens in {folder} are in use; start fewer nodes, or make a larger site."
     )
+
+
+def _lock(file: BinaryIO) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        file.seek(16 * MAX_SECRET_CHARACTERS)  # nobody may read a locked byte, so take one far off
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
@@ -12,9 +13,11 @@ from protocol.codec.matrix import fingerprint
 from protocol.errors import InputError, ProtocolError
 from protocol.messages.control import Hello, Ping, Refusal, Welcome, unpack_control
 from protocol.messages.keys import Token
-from protocol.messages.sockets import Socket, client_socket, is_readable
+from protocol.messages.sockets import Context, Socket, client_socket, is_readable, monitor
 from protocol.sample_clock import steady_s
 
+SOCKETS = 6  # of an uplink: two, and both ends of their monitors
+DESCRIPTORS = 2 + SOCKETS * (1 if sys.platform == "linux" else 2)  # TCP, and each socket's wake-up
 STREAM_ID_BITS = 16  # it need only differ from the same node's last
 FINGERPRINT_TOLERANCE = 1e-6  # machines round differently; another matrix differs by far more
 _FAULTS = (
@@ -32,7 +35,7 @@ class LinkLostError(ConnectionError):
 class Uplink:
     """Never outlives a connection, because the next fusion center may have other settings."""
 
-    def __init__(self, token: Token, process: int) -> None:
+    def __init__(self, token: Token, process: int, context: Context) -> None:
         self.address = f"{token.host}:{token.port}"
         self.stream = secrets.randbits(STREAM_ID_BITS)
         self.subscribed = False  # until then, a publisher drops everything
@@ -40,7 +43,7 @@ class Uplink:
         self._hello: Hello | None = Hello(name=token.name, stream=self.stream, process=process)
         self._welcome: Welcome | None = None
         self._resources = ExitStack()
-        self._context = self._resources.enter_context(zmq.Context())
+        self._context = context
         self._monitors: list[Socket] = []
         self._data = self._connect(zmq.XPUB, token.port)
         self._control = self._connect(zmq.DEALER, token.port + 1)
@@ -87,7 +90,7 @@ class Uplink:
     def _connect(self, kind: int, port: int) -> Socket:
         keys = self._token.fusion_key, self._token.secret_key
         socket = self._resources.enter_context(client_socket(self._context, kind, *keys))
-        self._monitors.append(self._resources.enter_context(socket.get_monitor_socket(_FAULTS)))
+        self._monitors.append(self._resources.enter_context(monitor(socket, _FAULTS)))
         self._resources.callback(socket.disable_monitor)
         socket.connect(f"tcp://{self._token.host}:{port}")
         return socket

@@ -1,6 +1,7 @@
 """Socket options of both ends. Data goes to the site's port, and control to the next one."""
 
 import re
+import secrets
 from socket import gethostbyname
 from typing import cast
 
@@ -15,6 +16,8 @@ Context = zmq.Context[Socket]
 QUEUE_MESSAGES = 32  # for each connection: 16 s of packets, far more than is of any use
 MAX_UPLINK_BYTES = 2**20  # half a second of uncompressed float32 has 96,000
 MAX_DOWNLINK_BYTES = 2**26  # a welcome may hold a researcher's own matrix
+RECEIVE_BUFFER_BYTES = 2**17  # the kernel's, for each connection; it would grow to megabytes
+BACKLOG = 1024  # after a restart, all nodes connect at once
 HANDSHAKE_MS = 2000  # ZeroMQ's 30 s would be the time to recover from an outage
 RECONNECT_MS = 250
 UNACKNOWLEDGED_MS = 5000  # then reconnect: TCP's own retries slow down, and deliver stale packets
@@ -39,6 +42,17 @@ def is_readable(socket: Socket) -> bool:
     return bool(cast(int, socket.events) & zmq.POLLIN)
 
 
+def monitor(socket: Socket, events: int) -> Socket:
+    """A socket that receives these events of `socket`. Call `disable_monitor` before closing it."""
+    # pyzmq's own address is named after a descriptor, and may outlast it in a shared context.
+    address = f"inproc://monitor-{secrets.token_hex(8)}"
+    socket.monitor(address, events)
+    reader = socket.context.socket(zmq.PAIR)
+    reader.rcvhwm = 0  # a full queue would stop ZeroMQ's thread, and all connections with it
+    reader.connect(address)
+    return cast(Socket, reader)
+
+
 def bind(socket: Socket, host: str, port: int, failure: str, cure: str) -> None:
     """Bind the socket; or close it, and tell the user of the failure and its cure."""
     try:
@@ -48,10 +62,8 @@ def bind(socket: Socket, host: str, port: int, failure: str, cure: str) -> None:
         raise InputError(f"{failure} on {host}:{port} ({error}): {cure}.") from None
 
 
-def listen(
-    context: Context, kind: int, host: str, port: int, secret_key: str, domain: str
-) -> Socket:
-    """A bound CURVE server that admits only whom the authenticator of `domain` admits."""
+def server_socket(context: Context, kind: int, secret_key: str, domain: str) -> Socket:
+    """A CURVE server, not yet bound, that admits only whom the authenticator of `domain` admits."""
     socket = context.socket(kind)
     socket.curve_server = True
     socket.curve_secretkey = secret_key.encode()
@@ -59,14 +71,13 @@ def listen(
     socket.zap_enforce_domain = True  # with no authenticator, admit nobody instead of everybody
     socket.maxmsgsize = MAX_UPLINK_BYTES
     socket.sndhwm = socket.rcvhwm = QUEUE_MESSAGES
+    socket.rcvbuf, socket.backlog = RECEIVE_BUFFER_BYTES, BACKLOG
     socket.handshake_ivl = HANDSHAKE_MS
     socket.tcp_keepalive = 1
     socket.tcp_keepalive_idle = KEEPALIVE_S
     socket.linger = 0
     if kind == zmq.ROUTER:
         socket.router_mandatory = True  # so that a send tells when its node has gone
-    cure = "free that port or change the site's, or give --bind an address of this machine"
-    bind(socket, host, port, "Cannot listen", cure)
     return socket
 
 

@@ -62,7 +62,7 @@ class Access:
     def answers_to(self, host_header: str) -> bool:
         """Another site can point its own name at this machine, but not an address or our names.
 
-        The port is free, for tunnels.
+        The port is free, for tunnels. With a token any name will do, as that site lacks the token.
 
         >>> [Access("lab", 80, None).answers_to(h) for h in ("lab:8", "10.0.0.2", "lab.example")]
         [True, True, False]
@@ -71,9 +71,7 @@ class Access:
         with suppress(ValueError):
             ip_address(name.strip("[]"))
             return True
-        machine = socket.gethostname().lower()
-        own = (machine, f"{machine}.local") if self.token else ()
-        return name in ("localhost", self.host, *own)
+        return self.token is not None or name in ("localhost", self.host)
 
     def admits(self, token: str) -> bool:
         return self.token is None or hmac.compare_digest(token.encode(), self.token.encode())

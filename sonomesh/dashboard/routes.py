@@ -16,6 +16,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from protocol.descriptors import spare_connections
 from protocol.errors import InputError, ProtocolError
 from protocol.toml_files import explain
 from sonomesh.dashboard.address import Access
@@ -31,6 +32,8 @@ LONGEST_CHANGE_BYTES = 2048  # half of what the simulator takes, so that any fit
 
 
 def application(broadcaster: Broadcaster, access: Access, playground: Playground | None) -> ASGIApp:
+    most_streams = min(MOST_STREAMS, spare_connections() // 2)
+
     def latest_status() -> Record:
         if broadcaster.status is None:
             raise HTTPException(503, "The fusion center is starting: ask again in a second.")
@@ -47,9 +50,10 @@ def application(broadcaster: Broadcaster, access: Access, playground: Playground
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def stream(path: str, lines: Callable[[], AsyncIterator[bytes]]) -> Route:
-        async def endpoint(_: Request) -> Response:
-            if len(broadcaster.readers) >= MOST_STREAMS:
-                raise HTTPException(503, f"{MOST_STREAMS} streams are open already: close one.")
+        async def endpoint(request: Request) -> Response:
+            if len(broadcaster.readers) >= most_streams:
+                raise HTTPException(503, f"{most_streams} streams are open already: close one.")
+            request.state.connection.is_stream = True
             return StreamingResponse(lines(), media_type="application/x-ndjson")
 
         return Route(path, endpoint)

@@ -10,6 +10,7 @@ from sonomesh.dashboard.playground import Playground
 from sonomesh.outputs.records import Update
 
 SEND_BUFFER_BYTES = 2**15  # a few frames: a slow reader should skip, and not fall behind
+BACKLOG = 1024  # connections that wait in the kernel, where they take no descriptor
 STOP_WAIT_S = 3.0
 
 
@@ -28,6 +29,7 @@ class Dashboard:
 
     def __enter__(self) -> Self:
         with listen(self._address) as listener:
+            listener.listen(BACKLOG)
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
             access = Access.of(self._address, listener, self._secret)
             self._thread = threading.Thread(

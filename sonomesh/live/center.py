@@ -19,6 +19,7 @@ from protocol.files import Watch, replace_text
 from protocol.site.config import (
     ADDRESS_FILE,
     CALIBRATION_FILE,
+    finish_interrupted_edit,
     load_fusion_key,
     load_site,
     site_file,
@@ -47,6 +48,7 @@ class LiveCenter:
         self._truth = truth
         self._journal: Callable[[Entry], object] = lambda _: None
         self._site = Watch(site_file(site))
+        finish_interrupted_edit(self._site.path)
         settings = load_site(self._site.path)
         self._file = CalibrationFile(self._site.path.with_name(CALIBRATION_FILE))
         preset = resolve_preset(settings.preset, settings.budget)
@@ -121,6 +123,10 @@ class LiveCenter:
         if (site.host, site.port, site.fusion_key) != (old.host, old.port, old.fusion_key):
             log.warning("A new host, port or fusion key counts only after a restart.")
         self.service.change(site, preset)
+        try:
+            self.service.require_descriptors()
+        except InputError as error:
+            log.warning("%s", error)
         log.info("The site has changed: %d nodes.", len(site.nodes))
         self._log_geometry()
 

@@ -8,7 +8,7 @@ import resource
 import subprocess
 import sys
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.platform != "win32":
     status = subprocess.run(sys.argv[1:]).returncode
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)

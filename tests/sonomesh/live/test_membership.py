@@ -6,6 +6,7 @@ from random import Random
 
 import numpy as np
 import pytest
+import zmq
 from support.network import LAYOUT, TALKER, Network, wait_for
 
 from node.encoder import Encoder
@@ -155,6 +156,6 @@ def test_a_bad_node_harms_no_other(running):
 
 def joined(running, token):
     """A welcomed connection, on which the test decides what is sent."""
-    uplink, heard = Uplink(token, process=0), []
+    uplink, heard = Uplink(token, process=0, context=running.enter_context(zmq.Context())), []
     running.until(lambda: heard and uplink.subscribed, lambda: heard.extend(uplink.messages()))
     return uplink

@@ -14,7 +14,7 @@ from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.messages.control import Refusal, unpack_control
 from protocol.messages.keys import new_secret_key, public_key
-from protocol.messages.sockets import client_socket, listen
+from protocol.messages.sockets import client_socket, server_socket
 from protocol.site.config import token_file
 
 HEAVY = {
@@ -186,7 +186,8 @@ def test_a_bad_hello_gets_a_refusal(network, request_, reason):
 
 def test_a_server_whose_authenticator_is_gone_admits_nobody(network, caplog):
     secret, port = new_secret_key(), network.site.port
-    with zmq.Context() as context, listen(context, zmq.SUB, "127.0.0.1", port, secret, "data"):
+    with zmq.Context() as context, server_socket(context, zmq.SUB, secret, "data") as server:
+        server.bind(f"tcp://127.0.0.1:{port}")
         network.node(network.token(fusion_key=public_key(secret)))
         wait_for(lambda: "Trying again" in caplog.text)
 
