@@ -13,6 +13,7 @@ from sonomesh.commands.devices import devices
 from sonomesh.commands.fusion import fusion
 from sonomesh.commands.init import init
 from sonomesh.commands.invite import invite
+from sonomesh.commands.link import link
 from sonomesh.commands.locate import locate
 from sonomesh.commands.node import node
 from sonomesh.commands.relay import relay
@@ -38,6 +39,7 @@ app.command()(relay)
 app.command()(devices)
 app.command()(node)
 app.command()(fusion)
+app.command()(link)
 app.command()(calibrate)
 app.command()(survey)
 app.command()(replay)

@@ -1,6 +1,7 @@
 """`sonomesh fusion`: the fusion center's process."""
 
 import logging
+import sys
 import time
 from contextlib import ExitStack, closing
 from typing import Annotated
@@ -9,6 +10,7 @@ import typer
 
 from protocol.messages.sockets import host_and_port
 from sonomesh.commands import options
+from sonomesh.commands.link import logged_link, without_token
 from sonomesh.stopping import Stop
 
 log = logging.getLogger(__name__)
@@ -63,8 +65,9 @@ def fusion(
         link: str | None = None
 
         def print_record(update: Update) -> None:
-            # Only here, as the link may hold a token.
-            output.write(update.record if update.estimate else update.record | {"dashboard": link})
+            # Only the terminal's live view may show the token.
+            shown = link and (link if sys.stdout.isatty() and not json else without_token(link))
+            output.write(update.record if update.estimate else update.record | {"dashboard": shown})
 
         watchers: list[Watcher] = [print_record]
         if http != options.OFF:
@@ -77,7 +80,7 @@ def fusion(
         host, settings = live.service.host, live.service.site
         log.info("Listening on %s:%d for %d nodes.", host, settings.port, len(settings.nodes))
         if link:
-            log.info("%s%s", options.LINK_LABEL, link)
+            log.info("%s", logged_link(link, site))
         stop.start_clock()
         loop.follow(
             live,

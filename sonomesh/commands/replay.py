@@ -11,6 +11,7 @@ import typer
 
 from protocol.errors import InputError
 from sonomesh.commands import options
+from sonomesh.commands.link import logged_link
 from sonomesh.stopping import Stop
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,7 @@ def replay(
             from sonomesh.dashboard import Dashboard
 
             dashboard = stack.enter_context(Dashboard(http))
-            log.info("Dashboard: %s", dashboard.url)
+            log.info("%s", logged_link(dashboard.url))
             watchers.append(dashboard.show)
         watchers += stack.enter_context(streams(csv, publish))
         loop.follow(run, watchers, lambda: run.is_over or stop.is_due())

@@ -48,11 +48,7 @@ class Access:
         bound, port = listener.getsockname()
         named = address != AUTO and bound != EVERY_INTERFACE
         host = address.rpartition(":")[0].lower() if named else LOOPBACK
-        token = _chosen_token()
-        if token is None and not ip_address(bound).is_loopback:
-            # One-way: the link outlasts a restart, and tells nothing of the secret.
-            key = secret.encode() if secret else secrets.token_bytes()
-            token = hmac.digest(key, b"sonomesh dashboard", "sha256")[:16].hex()
+        token = _chosen_token() if ip_address(bound).is_loopback else token_for(secret)
         return cls(host, port, token)
 
     @property
@@ -75,6 +71,12 @@ class Access:
 
     def admits(self, token: str) -> bool:
         return self.token is None or hmac.compare_digest(token.encode(), self.token.encode())
+
+
+def token_for(secret: str | None) -> str:
+    """The user's own token, or else one that follows from the secret and tells nothing of it."""
+    key = secret.encode() if secret else secrets.token_bytes()
+    return _chosen_token() or hmac.digest(key, b"sonomesh dashboard", "sha256")[:16].hex()
 
 
 def _chosen_token() -> str | None:
