@@ -45,7 +45,7 @@ services:
   fusion:
     <<: *role
     command: fusion --site /site --bind 0.0.0.0 --truth simulator:5561 --http 0.0.0.0:5558
-    ports: ["127.0.0.1:5558:5558"] # the dashboard; its link, with the token, is in the log
+    ports: ["127.0.0.1:5558:5558"] # the dashboard; for its link: docker compose exec fusion sonomesh link --site /site
     environment: &site-settings # unread, but a change makes compose start the container anew
       SITE_MADE_FROM: ${SCENE:-demo} ${NODES:-8}
     volumes: ["site:/site"] # it stores the calibration there
@@ -64,9 +64,10 @@ services:
     depends_on: *after-init
 
   # Each replica takes a token that no other holds. None can see the fusion center's key.
+  # The ceiling is the top of the dashboard's budget slider; at a real site, leave it out.
   node:
     <<: *role
-    command: node --token-dir /site/tokens --simulator simulator:5560 --health-file /tmp/alive
+    command: node --token-dir /site/tokens --simulator simulator:5560 --health-file /tmp/alive --ceiling ${CEILING:-3840}
     environment: *site-settings
     volumes: ["tokens:/site/tokens:ro"]
     deploy:

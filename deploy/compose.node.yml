@@ -8,6 +8,7 @@ services:
     command: node --device "${DEVICE:-default}" --health-file /tmp/alive
     environment:
       SONOMESH_TOKEN: ${SONOMESH_TOKEN:?give the token that sonomesh invite printed}
+      SONOMESH_CEILING: ${SONOMESH_CEILING:-960} # B/s; more lets the fusion center rebuild more speech
     # The folder and a rule, where `devices` would miss a microphone that is plugged in again.
     volumes: ["/dev/snd:/dev/snd"]
     device_cgroup_rules: ["c 116:* rw"] # ALSA

@@ -56,7 +56,7 @@ class Encoder:
     def restart(self, first_sample: int, cut: int) -> None:
         """Go on with another count of samples."""
         self.cut = cut
-        self.next_sample = self._start = first_sample
+        self.next_sample = self._start = self._earned_until = first_sample
         self._buffer = np.empty(0, np.float32)
         self._open_block_at(first_sample)
 
@@ -111,7 +111,11 @@ class Encoder:
         filled = self._buffer[self._lead : self.next_sample - self._start]
         finite = np.isfinite(filled)
         heard = filled if finite.all() else filled[finite]
-        earning_s = max(len(heard) / SAMPLE_RATE, least_stream_s - self._earned_s)
+        # Samples that a new block offset repeats have earned their bytes already.
+        repeated = max(self._earned_until - self._start - self._lead, 0)
+        self._earned_until = self.next_sample
+        new_s = int(np.count_nonzero(finite[repeated:])) / SAMPLE_RATE
+        earning_s = max(new_s, least_stream_s - self._earned_s)
         self._earned_s += earning_s
         allowance = self._budget.allow(earning_s)
         header = self._stream, self._number, self.block, self._start + self._lead, self._epoch

@@ -17,6 +17,7 @@ from fusion_center.network.status import Status, status_of
 from fusion_center.network.traffic import Traffic, summed
 from fusion_center.stages import Estimate, Method
 from protocol import descriptors
+from protocol.codec.ceiling import objection
 from protocol.codec.encoding import BUDGET_WINDOW_S, SAMPLE_RATE
 from protocol.codec.matrix import fingerprint
 from protocol.errors import ProtocolError
@@ -144,6 +145,14 @@ class FusionService:
         status = status_of(self.center, counters, self.now_s())
         return replace(status, refused=self._allow_list.refused, departed=self._departed)
 
+    @property
+    def lowest_ceiling(self) -> int | None:
+        """Of the nodes that are connected and have told theirs, in B/s. Any thread may ask."""
+        peers = [
+            session.active for session in list(self._sessions.values()) if session.is_connected
+        ]
+        return min((p.hello.ceiling for p in peers if p and p.hello.ceiling), default=None)
+
     def _set_site(self, site: Site) -> None:
         self.site = site
         self._sessions = {
@@ -220,6 +229,8 @@ class FusionService:
                 sample=round(self.now_s() * SAMPLE_RATE),
             )
             self._send(session, welcomed.route, welcome)
+            if reason := objection(encoding, welcomed.hello.ceiling):
+                self._allow_list.refuse(self._allow_list.names[key], reason)
 
     def _refuse(self, name: str, session: Session, route: bytes, reason: str) -> None:
         self._allow_list.refuse(name, reason)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from protocol.codec.ceiling import DEFAULT_CEILING
 from protocol.codec.matrix import fingerprint
 from protocol.errors import InputError, ProtocolError
 from protocol.messages.control import Hello, Ping, Refusal, Welcome, unpack_control
@@ -19,6 +20,7 @@ from protocol.sample_clock import steady_s
 SOCKETS = 6  # of an uplink: two, and both ends of their monitors
 DESCRIPTORS = 2 + SOCKETS * (1 if sys.platform == "linux" else 2)  # TCP, and each socket's wake-up
 STREAM_ID_BITS = 16  # it need only differ from the same node's last
+JOIN_WAIT_S = 10.0  # from the hello; a center takes up to 3.5 s to tell a restart from a clone
 FINGERPRINT_TOLERANCE = 1e-6  # machines round differently; another matrix differs by far more
 _FAULTS = (
     zmq.Event.DISCONNECTED
@@ -35,12 +37,17 @@ class LinkLostError(ConnectionError):
 class Uplink:
     """Never outlives a connection, because the next fusion center may have other settings."""
 
-    def __init__(self, token: Token, process: int, context: Context) -> None:
+    def __init__(
+        self, token: Token, process: int, context: Context, ceiling: int = DEFAULT_CEILING
+    ) -> None:
         self.address = f"{token.host}:{token.port}"
         self.stream = secrets.randbits(STREAM_ID_BITS)
         self.subscribed = False  # until then, a publisher drops everything
         self._token = token
-        self._hello: Hello | None = Hello(name=token.name, stream=self.stream, process=process)
+        self._hello: Hello | None = Hello(
+            name=token.name, stream=self.stream, process=process, ceiling=ceiling
+        )
+        self._join_by_s = math.inf
         self._welcome: Welcome | None = None
         self._resources = ExitStack()
         self._context = context
@@ -65,9 +72,14 @@ class Uplink:
         if self._hello:
             with suppress(zmq.Again):  # not yet connected
                 self._control.send(self._hello.pack(), zmq.NOBLOCK)
-                self._hello = None
+                self._hello, self._join_by_s = None, steady_s() + JOIN_WAIT_S
         if is_readable(self._data):
             self.subscribed = self._data.recv().startswith(b"\x01")
+        if steady_s() > self._join_by_s and not (self._welcome and self.subscribed):
+            missing = "subscription on its data port" if self._welcome else "welcome"
+            raise LinkLostError(
+                f"the fusion center at {self.address} sent no {missing} in {JOIN_WAIT_S:g} s"
+            )
 
     def publish(self, packet: bytes) -> None:
         """Never blocks. What a full queue drops, the fusion center counts as lost."""

@@ -32,6 +32,7 @@ class Hello(Message):
     name: str = Field(max_length=256)
     stream: NonNegativeInt
     process: NonNegativeInt
+    ceiling: NonNegativeInt | None = None  # B/s: it will refuse settings that ask for more
 
 
 class Welcome(Message):

@@ -1,6 +1,7 @@
 """`sonomesh demo`: a simulated room and its whole network, on this machine."""
 
 import logging
+import re
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -9,9 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from protocol.codec.ceiling import ceiling_needed
 from protocol.errors import InputError
 from protocol.messages.keys import read_token, write_secret
 from sonomesh.commands import options
+from sonomesh.commands.link import site_link
 from sonomesh.commands.relay import Delay, Jitter, Loss
 from sonomesh.launcher import LOOPBACK, WATCH_INTERVAL_S, Launcher, Role, free_ports
 from sonomesh.stopping import Stop
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MOST_NODES = 64  # each is a process of some 60 MB
+PLAYGROUND_CEILING = 3840  # B/s: the top of the dashboard's budget slider
 
 
 def demo(
@@ -62,8 +66,10 @@ def demo(
     refuse_existing(record, csv)
     if http not in (options.HTTP, options.OFF):
         listen(http).close()  # a taken port is told before anything starts
+    encoding = resolve_preset(preset, budget).encoding
+    ceiling = max(ceiling_needed(encoding), PLAYGROUND_CEILING)
     # Whole frames hold too few frequencies to time a sound by.
-    free_clocks = resolve_preset(preset, budget).encoding.scheme.marks_onsets and not shared_clock
+    free_clocks = encoding.scheme.marks_onsets and not shared_clock
     preset = preset if preset in PRESETS else str(Path(preset).resolve())
     layout = _checked_layout(scene, nodes, sound)
     relayed = Impairment(delay, jitter, loss) != Impairment()
@@ -100,11 +106,14 @@ def demo(
             )
             tokens = [_redirected(token, port) for token in tokens]
         audio = f"{LOOPBACK}:{audio_port}"
-        others = [launcher.start("node", token_file=token, simulator=audio) for token in tokens]
+        others = [
+            launcher.start("node", token_file=token, simulator=audio, ceiling=ceiling)
+            for token in tokens
+        ]
         if free_clocks:
             others.append(launcher.start("calibrate", site=site, simulator=audio, wait=True))
         if http != options.OFF and (json or not sys.stdout.isatty()):  # else its live view has it
-            _repeat_link(fusion, stop.is_due)
+            _repeat_link(fusion, site, stop.is_due)
         _watch(fusion, vital, others, stop.is_due)
 
 
@@ -137,11 +146,14 @@ def _checked_layout(name: str, nodes: int | None, sound: str | None) -> "Layout"
     return scene.with_microphone_count(nodes).layout()
 
 
-def _repeat_link(fusion: Role, should_stop: Callable[[], bool]) -> None:
+def _repeat_link(fusion: Role, site: Path, should_stop: Callable[[], bool]) -> None:
     """Wait for the dashboard's link in the fusion center's log, which the user does not see."""
     while fusion.is_running() and not should_stop():
         for line in fusion.log.read_text(encoding="utf-8", errors="replace").split("\n")[:-1]:
             if line.startswith(options.LINK_LABEL):
+                withheld = re.search(r"http://(\S+)/ \(", line)
+                if withheld and sys.stderr.isatty():
+                    line = options.LINK_LABEL + site_link(site, withheld[1])
                 log.info("%s", line)
                 return
         time.sleep(WATCH_INTERVAL_S)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
+from protocol.codec.ceiling import DEFAULT_CEILING, ceiling_needed
 from protocol.errors import InputError
 from protocol.messages.keys import DEFAULT_HOST, DEFAULT_PORT
 from sonomesh.commands import options
@@ -68,12 +69,18 @@ def init(
         layout = changed(layout, temperature_c=temperature)
     if position_error is not None:
         layout = changed(layout, position_error_m=position_error)
-    resolve_preset(preset, budget)  # refuse now what the fusion center would refuse
+    encoding = resolve_preset(preset, budget).encoding  # refuses now what the center would
     if preset not in PRESETS:
         preset = str(Path(preset).resolve())
     create_site(folder, layout, host, port, preset, budget, replace=replace)
     log.info("Wrote %s.", folder / SITE_FILE)
     advise(folder)
+    if (ceiling := ceiling_needed(encoding)) > DEFAULT_CEILING:
+        log.warning(
+            "Nodes refuse these settings unless you start each with --ceiling %d, which lets "
+            "more speech be rebuilt.",
+            ceiling,
+        )
     where = "" if folder == options.SITE else f" --site {shlex.quote(str(folder))}"
     if layout.names:
         log.info("Give each node its own secret file from %s.", folder / TOKEN_FOLDER)

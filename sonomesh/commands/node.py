@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from protocol.codec.ceiling import DEFAULT_CEILING
 from protocol.errors import InputError
 from protocol.messages.keys import Token, read_token
 from sonomesh.commands import options
@@ -50,6 +51,17 @@ def node(
             show_default="1, 2, ...",
         ),
     ] = None,
+    ceiling: Annotated[
+        int,
+        typer.Option(
+            min=100,
+            max=10**7,
+            metavar="B/S",
+            envvar="SONOMESH_CEILING",
+            help="Never send more bytes a second for a token, whatever the fusion center asks. "
+            "A higher one lets it rebuild more speech.",
+        ),
+    ] = DEFAULT_CEILING,
     health_file: Annotated[
         Path | None, typer.Option(help="Touch this file with each packet: every 2 s or sooner.")
     ] = None,
@@ -69,6 +81,7 @@ def node(
             _input(tokens, device, simulator, file, channel or []),
             should_stop=stop.is_due,
             on_packet=lambda: _touch(health_file),
+            ceiling=ceiling,
         )
 
 

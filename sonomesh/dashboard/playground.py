@@ -4,6 +4,7 @@ from collections import deque
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from protocol.codec.ceiling import objection
 from protocol.simulation import Count, Point, Request, ask
 from sonomesh.live.center import LiveCenter
 from sonomesh.outputs.records import Record
@@ -45,7 +46,10 @@ class Playground:
         Raises `InputError` for a budget that cannot be kept, and `TimeoutError`.
         """
         if change.budget is not None:
-            resolve_preset(self._live.service.site.preset, change.budget)
+            service = self._live.service
+            encoding = resolve_preset(service.site.preset, change.budget).encoding
+            if reason := objection(encoding, service.lowest_ceiling):
+                return f"A node would refuse that: {reason}."
         request = Request(command="change", **change.model_dump(exclude={"budget"}))
         reply = ask(self._host, self._port, request, timeout_s=TIMEOUT_S)
         self._scene = {

@@ -79,13 +79,13 @@ class Network(ExitStack):
         center = RecordingCenter(LAYOUT, resolve_preset(preset, budget))
         return FusionService(self.site, load_fusion_key(self.folder), center)
 
-    def node(self, token=None, channel=1, hear=None):
+    def node(self, token=None, channel=1, hear=None, **options):
         """Run a node on a thread, and give its future."""
         stop = threading.Event()
         pool = self.enter_context(ThreadPoolExecutor(1))
         self.callback(stop.set)
         hear = hear or FileInput(self.recording, channel)
-        return pool.submit(run_nodes, [token or self.token()], hear, stop.is_set)
+        return pool.submit(run_nodes, [token or self.token()], hear, stop.is_set, **options)
 
     def process(self, *arguments, python=(), **options):
         """Run `sonomesh node ARGUMENTS` on the recording's first channel."""

@@ -10,13 +10,15 @@ import soundfile
 import zmq
 from support.network import LAYOUT, TALKER, Network, proxy, wait_for
 
-from protocol.codec.encoding import SAMPLE_RATE
+from protocol.codec.ceiling import ceiling_needed
+from protocol.codec.encoding import PAPER_ENCODING, SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.messages.control import Refusal, unpack_control
 from protocol.messages.keys import new_secret_key, public_key
 from protocol.messages.sockets import client_socket, server_socket
 from protocol.site.config import token_file
 
+PAPER_CEILING = ceiling_needed(PAPER_ENCODING)
 HEAVY = {
     "numba",
     "shapely",
@@ -54,10 +56,10 @@ def message_sizes(stream):
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_nodes_that_start_apart_find_the_talker(network, preset):
     with network.fusion(preset) as fusion:
-        network.node()
+        network.node(ceiling=PAPER_CEILING)
         receive(fusion, 1)
         for channel, name in enumerate(LAYOUT.names[1:], start=2):
-            network.node(network.token(name), channel)
+            network.node(network.token(name), channel, ceiling=PAPER_CEILING)
         found = []
 
         def step():
@@ -98,7 +100,7 @@ def test_bytes_agree_with_a_counting_proxy_and_keep_the_budget(network):
 
 
 def test_a_node_may_start_first_and_follows_a_restart_with_other_settings(network):
-    network.node()
+    network.node(ceiling=PAPER_CEILING)
     with network.fusion() as fusion:
         before = receive(fusion, 2)
     with network.fusion("paper") as fusion:
@@ -218,7 +220,7 @@ def test_a_node_is_small_and_healthy_and_stops_cleanly(network, tmp_path, stop):
 
 def test_no_raw_audio_leaves_a_node(network):
     with network.fusion("paper") as fusion:  # the preset that sends most, as floats
-        network.node()
+        network.node(ceiling=PAPER_CEILING)
         receive(fusion, 5)
     sent = b"".join(fusion.center.received[0])
     assert len(sent) < 0.1 * 5 * fusion.center.method.encoding.block_samples * 2
