@@ -10,6 +10,7 @@ import soxr
 
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.errors import InputError
+from protocol.sofa import read_sofa
 
 EAR_RATE = 16_000
 SPEED_OF_SOUND = 343.0
@@ -93,7 +94,7 @@ def sphere(
 
 
 def _measured(path: Path) -> Head:
-    positions, responses, delays, rate = _read_sofa(path)
+    positions, responses, delays, rate = read_sofa(path)
     ring, azimuths = _horizontal_ring(positions, path)
     columns = responses[ring].reshape(2 * len(ring), -1).T
     columns = np.ascontiguousarray(np.pad(columns, ((round(PAD_S * rate), 0), (0, 0))))
@@ -101,35 +102,9 @@ def _measured(path: Path) -> Head:
     loudest = int(np.sum(resampled**2, axis=0).argmax())
     kept = resampled[:, max(loudest - TAPS, 0) :]
     spectra = np.fft.rfft(kept, FFT_SIZE).reshape(len(ring), 2, -1)
-    delays = np.broadcast_to(delays, (len(positions), 2))[ring, :, None] * EAR_RATE / rate
+    delays = delays[ring, :, None] * EAR_RATE / rate
     delayed = spectra * np.exp(-2j * np.pi * delays * np.fft.rfftfreq(FFT_SIZE))
     return Head.of(_interpolated(delayed, azimuths))
-
-
-def _read_sofa(path: Path) -> tuple[Floats, Floats, Floats, float]:
-    """Positions as (azimuth, elevation, distance), responses, delays in samples, and the rate."""
-    import h5py  # SOFA is netCDF-4, which is HDF5
-
-    try:
-        with h5py.File(path) as file:
-            positions = np.array(file["SourcePosition"], float)
-            kind = np.ravel(file["SourcePosition"].attrs["Type"]).astype(str)[0]
-            responses = np.array(file["Data.IR"], float)
-            delays = np.array(file["Data.Delay"], float)
-            rate = float(np.ravel(file["Data.SamplingRate"])[0])
-    except (OSError, KeyError, ValueError, IndexError):
-        raise InputError(
-            f"Cannot read {path} as a head: give a SOFA file of impulse responses."
-        ) from None
-    if responses.ndim != 3 or responses.shape[:2] != (len(positions), 2):
-        raise InputError(f"{path} is not a head: give responses of two ears for each direction.")
-    if not np.isfinite(responses).all() or not responses.any():
-        raise InputError(f"{path} holds silent or damaged responses: give another SOFA file.")
-    if kind.lower() == "cartesian":
-        x, y, z = positions.T
-        angles = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
-        positions = np.column_stack([*angles, np.linalg.norm(positions, axis=1)])
-    return positions, responses, delays, rate
 
 
 def _horizontal_ring(positions: Floats, path: Path) -> tuple[Integers, Floats]:
