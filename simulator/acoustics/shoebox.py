@@ -8,12 +8,12 @@ the half million late ones, so those come from a plain lattice and land on the n
 import math
 
 import numpy as np
-import pyroomacoustics as pra
 from scipy import signal
 
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.simulation import Point
+from simulator.pyroom import pra
 from simulator.scene.config import Scene
 
 EARLY_ORDER = 6  # 377 images: every echo that stands out from the reverberation

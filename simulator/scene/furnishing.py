@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
-from pyroomacoustics.parameters import materials_absorption_table
 
+from simulator.pyroom import materials_absorption_table
 from simulator.scene.source import SceneTable
 
 

@@ -1,12 +1,12 @@
 """The first echoes: pyroomacoustics' image sources, spoilt by what stands before each surface."""
 
 import numpy as np
-import pyroomacoustics as pra
 
 from protocol.arrays import Floats, Integers
 from protocol.room import Region, Room
 from simulator.acoustics.furnished.materials import mirror_gains
 from simulator.acoustics.furnished.paths import Paths, unit
+from simulator.pyroom import pra
 from simulator.scene.furnishing import Furnishing
 
 ORDER = 2  # after more bounces among furniture, sound is diffuse

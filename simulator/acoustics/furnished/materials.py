@@ -1,11 +1,11 @@
 """What a room's surfaces and contents absorb and scatter, in each octave."""
 
 import numpy as np
-from pyroomacoustics.parameters import materials_absorption_table
 
 from protocol.arrays import Floats
 from protocol.room import Room
 from simulator.acoustics.furnished.paths import OCTAVES_HZ
+from simulator.pyroom import materials_absorption_table
 from simulator.scene.furnishing import Furnishing
 
 UPHOLSTERY = "chairs_upholstered_cloth"
