@@ -1,88 +1,109 @@
-"""This machine's sound inputs, as PortAudio lists them, and how one is found by name."""
+"""This machine's sound inputs: those that PortAudio lists, and the USB cards that are busy."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Any
 
+from node.inputs import alsa
+from node.inputs.usb import UsbCard, usb_cards
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 
-DEFAULT = "default"
-CARD_NUMBER = re.compile(r" \(hw:\d+,\d+\)$")  # ALSA's, which changes on replugging
+CARD_NUMBER = re.compile(r" \(hw:(\d+),(\d+)\)$")  # ALSA's card, and the input on that card
 
 
 @dataclass(frozen=True)
 class Device:
-    index: int  # holds until the next `rescan`
+    index: int | None  # holds until the next `rescan`; None while it is busy
     name: str
     channels: int
     usual_rate: int
     is_default: bool = False
+    first_rate: int = SAMPLE_RATE  # to try: ours, unless ALSA would resample to give that
+    usb: UsbCard | None = None  # the card that it is, or that lies behind it
+
+    @property
+    def is_hardware(self) -> bool:
+        return bool(CARD_NUMBER.search(self.name))
+
+    @property
+    def port(self) -> str | None:
+        """A name for a USB card's input that outlasts a reboot."""
+        number = CARD_NUMBER.search(self.name)
+        if not (self.usb and number):
+            return None
+        return self.usb.port if number[2] == "0" else f"{self.usb.port},{number[2]}"
 
 
 def portaudio() -> ModuleType:
+    with _starting():
+        import sounddevice  # starts PortAudio
+    module: ModuleType = sounddevice
+    return module
+
+
+def rescan() -> None:
+    """PortAudio looks for devices only as it starts. No stream may be open."""
+    library = portaudio()
+    with suppress(library.PortAudioError):  # it failed to start the last time
+        library._terminate()
+    with _starting():
+        library._initialize()
+
+
+def list_devices() -> list[Device]:
+    cards = usb_cards()
+    free = [
+        _describe(entry, cards)
+        for entry in portaudio().query_devices()
+        if entry["max_input_channels"]
+    ]
+    # PortAudio leaves out a card that it cannot open, and then its twin would seem to be alone.
+    listed = {device.usb for device in free if device.is_hardware}
+    return free + [
+        Device(None, f"{card.product}: USB Audio (hw:{number},0)", 0, 0, usb=card)
+        for number, card in sorted(cards.items())
+        if card not in listed
+    ]
+
+
+def _describe(entry: dict[str, Any], cards: dict[int, UsbCard]) -> Device:
+    card = rate = None
+    if number := CARD_NUMBER.search(entry["name"]):
+        card = int(number[1])
+    elif portaudio().query_hostapis(entry["hostapi"])["name"] == "ALSA":
+        card, rate = alsa.look_behind(entry["name"])
+    return Device(
+        entry["index"],
+        entry["name"],
+        entry["max_input_channels"],
+        round(entry["default_samplerate"]),
+        is_default=entry["index"] == portaudio().default.device["input"],
+        first_rate=rate or SAMPLE_RATE,
+        usb=None if card is None else cards.get(card),
+    )
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
     try:
-        import sounddevice
+        yield
     except OSError:
         raise InputError(
             "Live capture needs the PortAudio library; install it, on Debian, Ubuntu or "
             "Raspberry Pi OS with `sudo apt install libportaudio2`."
         ) from None
-    module: ModuleType = sounddevice
-    return module
-
-
-def list_devices() -> list[Device]:
-    default = portaudio().default.device["input"]
-    return [
-        Device(index, entry["name"], channels, round(entry["default_samplerate"]), index == default)
-        for index, entry in enumerate(portaudio().query_devices())
-        if (channels := entry["max_input_channels"])
-    ]
-
-
-def rescan() -> None:
-    """PortAudio looks for devices only as it starts. No stream may be open."""
-    portaudio()._terminate()
-    portaudio()._initialize()
-
-
-def find_device(name: str, devices: Sequence[Device]) -> Device:
-    """In any letter case: the whole name, the name under another card number, or a part."""
-    wanted = name.casefold()
-    if wanted == DEFAULT:
-        found = [device for device in devices if device.is_default]
-    else:
-        found = (
-            [device for device in devices if device.name.casefold() == wanted]
-            or _same_model(name, devices)
-            or [device for device in devices if wanted in device.name.casefold()]
+    except Exception as error:
+        if type(error).__name__ != "PortAudioError":  # a failed import leaves no class to catch
+            raise
+        cause = error.args[2][2] if error.args[2:] else error.args[0]
+        cure = (
+            "this build of it needs a sound server, so start PulseAudio or pipewire-pulse for "
+            "this user, or run the node in its container"
+            if "PulseAudio" in cause
+            else "check the system's sound settings, on Linux ~/.asoundrc and /etc/asound.conf"
         )
-    if len(found) > 1:
-        raise InputError(f"--device {name!r} fits {_names(found)}; give one of these in full.")
-    if not found:
-        others = f"give one of {_names(devices)}" if devices else "check `sonomesh devices`"
-        raise InputError(
-            f"There is no free sound input {name!r}; plug it in, close the program that holds it, "
-            f"or {others}."
-        )
-    return found[0]
-
-
-def find_again(device: Device, before: Sequence[Device], now: Sequence[Device]) -> Device | None:
-    """The same microphone after replugging. Between twins, only the card number tells."""
-    found = _same_model(device.name, now)
-    if len(found) > 1 or len(_same_model(device.name, before)) > 1:
-        found = [twin for twin in found if twin.name == device.name]
-    return found[0] if len(found) == 1 else None
-
-
-def _same_model(name: str, devices: Sequence[Device]) -> list[Device]:
-    def model(name: str) -> str:
-        return CARD_NUMBER.sub("", name.casefold())
-
-    return [device for device in devices if model(device.name) == model(name)]
-
-
-def _names(devices: Sequence[Device]) -> str:
-    return ", ".join(repr(device.name) for device in devices)
+        raise InputError(f"PortAudio cannot start ({cause}); {cure}.") from None

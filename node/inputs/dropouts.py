@@ -37,7 +37,8 @@ class DropoutCounter:
         self._reported = self.gaps + self.breaks
         log.warning(
             "Sound lost so far: %d gap(s) of %.2f s in all, and %d overflow(s) or reopening(s), "
-            "each with a new clock. If this goes on, lighten this machine's load.",
+            "each with a new clock. If this goes on, check the card's cable and this machine's "
+            "load.",
             self.gaps,
             self.gap_samples / SAMPLE_RATE,
             self.breaks,

@@ -4,6 +4,7 @@ import numpy as np
 import soxr
 
 from node.inputs.blocks import Block
+from node.inputs.rate_meter import RateMeter
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.messages.packet import new_clock_id
@@ -14,10 +15,15 @@ BEHIND_S = STEP_AFTER_S / 2
 
 
 class SampleCounter:
-    """Starts a new clock wherever an unknown number of samples may be missing."""
+    """Starts a new clock wherever an unknown number of samples may be missing.
+
+    So it does when the card proves to run at another `rate`, and then resamples from that.
+    """
 
     def __init__(self, rate: int, channels: int) -> None:
-        self._rate, self._channels = rate, channels
+        self.rate: float = rate
+        self._channels = channels
+        self._meter = RateMeter(rate)
         self._pace = SampleClock()
         self._on_time_s = 0.0
         self._restart()
@@ -26,7 +32,7 @@ class SampleCounter:
         self._clock = new_clock_id()
         self._taken = self._given = 0
         self._held: list[Block] = []
-        self._resampler = soxr.ResampleStream(self._rate, SAMPLE_RATE, self._channels, np.float32)
+        self._resampler = soxr.ResampleStream(self.rate, SAMPLE_RATE, self._channels, np.float32)
 
     def count(self, frames: Floats, arrived_s: float, *, overflowed: bool = False) -> list[Block]:
         """Take the card's next `(n, channels)`, and give the blocks whose index is now certain.
@@ -34,13 +40,15 @@ class SampleCounter:
         Samples can go missing unreported, and then all later ones seem late. So late blocks wait
         until one on time shows that they were only held up.
         """
-        if overflowed or (self._held and arrived_s - self._on_time_s > BEHIND_S):
+        if true_rate := self._meter.observe(len(frames), arrived_s):
+            self.rate, self._meter = true_rate, RateMeter(true_rate)
+        if true_rate or overflowed or (self._held and arrived_s - self._on_time_s > BEHIND_S):
             self._restart()
         self._taken += len(frames)
-        samples = self._resampler.resample_chunk(frames) if self._rate != SAMPLE_RATE else frames
+        samples = self._resampler.resample_chunk(frames) if self.rate != SAMPLE_RATE else frames
         first, self._given = self._given, self._given + len(samples)
         # The resampler holds back a varying amount; date the block by its own last sample.
-        ended_s = arrived_s - (self._taken / self._rate - self._given / SAMPLE_RATE)
+        ended_s = arrived_s - (self._taken / self.rate - self._given / SAMPLE_RATE)
         if len(samples):
             self._held.append(Block(self._clock, first, samples.T, ended_s))
         if self._pace.observe(self._clock, self._given, ended_s) >= STEP_S:

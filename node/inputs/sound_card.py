@@ -5,6 +5,7 @@ import queue
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from node.inputs import devices
 from node.inputs.blocks import WAIT_S, Block, Timeline, check_channels
 from node.inputs.devices import Device, portaudio
+from node.inputs.naming import BUSY, find_again, find_device
 from node.inputs.sample_counter import SampleCounter
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
@@ -39,12 +41,11 @@ class Capture:
     """Records these channels, counted from 1, from entry to exit."""
 
     def __init__(self, device: Device, channels: Sequence[int]) -> None:
-        self._device = device
+        if device.index is None:
+            raise CaptureError(BUSY)
         self._columns = [channel - 1 for channel in channels]
-        # Asked for one channel, a sound server would mix both sides of a stereo input.
-        width = max(*channels, min(device.channels, 2))
+        self.rate, width = _offered_format(device, max(channels))
         self._settings = {"device": device.index, "channels": width, "dtype": "float32"}
-        self.rate = self._offered_rate()
         self._counter = SampleCounter(self.rate, len(channels))
         self._blocks: queue.Queue[Block] = queue.Queue(QUEUE_BLOCKS)
 
@@ -78,14 +79,10 @@ class Capture:
                 raise CaptureError("has stopped giving sound") from None
             return None
         self._heard_s = steady_s()
+        if self.rate != (true_rate := round(self._counter.rate)):
+            log.info("The card gives %d Hz and not %d; resampling from that.", true_rate, self.rate)
+            self.rate = true_rate
         return block
-
-    def _offered_rate(self) -> int:
-        for rate in (SAMPLE_RATE, self._device.usual_rate, *OTHER_RATES):
-            with suppress(portaudio().PortAudioError):
-                portaudio().check_input_settings(samplerate=rate, **self._settings)
-                return rate
-        return self._device.usual_rate  # opening will then name the real obstacle
 
     def _take(self, frames: Floats, _count: int, _times: object, status: Any) -> None:
         """Runs on PortAudio's thread. Its own time stamps are zero on many ALSA devices."""
@@ -97,13 +94,25 @@ class Capture:
                 self._blocks.put_nowait(block)
 
 
+def _offered_format(device: Device, last_channel: int) -> tuple[int, int]:
+    """The best rate, and the fewest channels at it: many cards open only some counts."""
+    # Asked for one channel, a sound server would mix both sides of a stereo input.
+    least = max(last_channel, min(device.channels, 2))
+    rates = dict.fromkeys((device.first_rate, SAMPLE_RATE, device.usual_rate, *OTHER_RATES))
+    for rate, width in product(rates, range(least, device.channels + 1)):
+        with suppress(portaudio().PortAudioError):
+            portaudio().check_input_settings(device.index, width, "float32", samplerate=rate)
+            return rate, width
+    return device.usual_rate, least  # opening will then name the real obstacle
+
+
 class DeviceInput:
     """A device that fails at the start is the user's mistake; one that fails later is awaited."""
 
     def __init__(self, name: str, *channels: int) -> None:
         """`channels` count from 1."""
         self._first_devices = devices.list_devices()
-        self._device = devices.find_device(name, self._first_devices)
+        self._device = find_device(name, self._first_devices)
         check_channels(channels, self._device.channels, repr(self._device.name))
         self._channels = channels
         self._has_heard = self._is_hearing = False
@@ -119,8 +128,14 @@ class DeviceInput:
             for _ in range(round(RETRY_S / WAIT_S)):
                 time.sleep(WAIT_S)
                 yield None
+            device = self._look_again()
+
+    def _look_again(self) -> Device | None:
+        try:
             devices.rescan()
-            device = devices.find_again(self._device, self._first_devices, devices.list_devices())
+        except InputError:  # it started once, so its sound server may come back too
+            return None
+        return find_again(self._device, self._first_devices, devices.list_devices())
 
     def _blocks(self, device: Device) -> Iterator[Block | None]:
         with Capture(device, self._channels) as capture:
@@ -135,13 +150,14 @@ class DeviceInput:
         if not self._has_heard:
             raise InputError(f"{fault}; choose one that shows a level in `sonomesh devices`.")
         if self._is_hearing:
-            log.warning("%s. Waiting for it to come back.", fault)
+            where = f" in the port {self._device.usb.port}" if self._device.usb else ""
+            log.warning("%s. Waiting for it to come back%s.", fault, where)
         self._is_hearing = False
 
 
 def measure_levels(device: Device) -> tuple[int, list[float]]:
     """The rate that a node would use, and each channel's RMS in dB against full scale."""
-    is_virtual = device.channels >= ANY_CHANNELS and not devices.CARD_NUMBER.search(device.name)
+    is_virtual = device.channels >= ANY_CHANNELS and not device.is_hardware
     count = 2 if is_virtual else device.channels
     heard = np.empty((count, 0))
     with Capture(device, range(1, count + 1)) as capture:

@@ -41,6 +41,7 @@ def _record(device: "Device") -> dict[str, Any]:
     return {
         "type": "device",
         "name": device.name,
+        "port": device.port,
         "default": device.is_default,
         "channels": device.channels,
         "sample_rate": rate,
@@ -60,10 +61,10 @@ def _show(records: list[dict[str, Any]]) -> None:
     for record in records:
         levels = (f"{db:.0f}" if db > SILENCE_DB else "silent" for db in record["levels_db"])
         table.add_row(
-            record["name"],
+            "\n".join(filter(None, (record["name"], record["port"]))),
             "yes" if record["default"] else "",
-            str(record["channels"]),
-            str(record["sample_rate"]),
+            str(record["channels"] or ""),
+            str(record["sample_rate"] or ""),
             record["fault"] or " ".join(levels),
         )
     Console(markup=False, emoji=False).print(table)

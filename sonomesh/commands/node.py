@@ -35,7 +35,8 @@ def node(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Hear this sound input: `default`, or part of a name from `sonomesh devices`.",
+            help="Hear this sound input: `default`, or a USB port or part of a name from "
+            "`sonomesh devices`.",
         ),
     ] = None,
     simulator: Annotated[

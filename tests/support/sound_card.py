@@ -76,6 +76,11 @@ class SoundCards(ExitStack):
         settings.write_text(INPUT.format("default", name))
         return self.environment | {"ALSA_CONFIG_PATH": str(settings)}
 
+    def configure(self, settings):
+        """Add ALSA settings, which last until a card is next plugged or unplugged."""
+        with (self.folder / "alsa.conf").open("a") as file:
+            file.write(settings + "\n")
+
     def unplug(self, name):
         module = self._modules.pop(name)
         self._write_inputs()

@@ -11,6 +11,8 @@ from support.sound_card import SoundCards
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.site.config import token_file
 
+ONLY_44_KHZ = "pcm.cd { type plug; slave { pcm { type null }; rate 44100; channels 2 } }"
+
 
 @pytest.fixture
 def cards():
@@ -35,6 +37,7 @@ def tokens(network, *names):
 
 def test_devices_shows_each_channels_level(cards, tmp_path):
     cards.tap("right", "Pair", 2)
+    cards.configure(ONLY_44_KHZ)
     play_louder_on_the_left(cards, tmp_path / "a.wav", np.resize([0.1, -0.1], SAMPLE_RATE))
     with running(tmp_path, "devices", "--json", env=cards.environment) as command:
         assert command.wait() == 0
@@ -43,7 +46,19 @@ def test_devices_shows_each_channels_level(cards, tmp_path):
     assert found["default"]["levels_db"] == pytest.approx([-20, -40], abs=3)
     assert found["right"]["levels_db"] == pytest.approx([-40, -40], abs=3)
     assert found["other"]["levels_db"] == [-200, -200]
-    assert command.records()[-1] == {"type": "summary", "devices": 4}
+    assert command.records()[-1] == {"type": "summary", "devices": 5}
+    # ALSA would offer 48 kHz here too, by a resampler that runs slow.
+    assert (found["cd"]["sample_rate"], found["Pair"]["sample_rate"]) == (44_100, 48_000)
+    assert found["cd"]["fault"] is None
+    assert not command.errors
+
+
+def test_a_portaudio_that_cannot_start_is_one_sentence(cards, tmp_path):
+    cards.configure("pcm.broken { type 5 }")
+    with running(tmp_path, "devices", env=cards.environment) as command:
+        assert command.wait() == 1
+    [sentence] = command.errors.splitlines()
+    assert "PortAudio cannot start" in sentence
 
 
 def test_two_channels_share_a_clock_and_get_a_new_one_after_replugging(cards, network, tmp_path):

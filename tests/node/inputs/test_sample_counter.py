@@ -57,6 +57,31 @@ def test_buffers_that_were_only_held_up_keep_their_clock():
     assert len({block.clock for block in blocks}) == 1
 
 
+def jittery(ppm, seconds, lost_s=lambda _: 0):
+    """Each block's clock, count and arrival, from a card that is this far off 48 kHz."""
+    counter, frames = SampleCounter(SAMPLE_RATE, 1), np.zeros((1920, 1), np.float32)
+    ends_s = np.arange(1, seconds * 25) / 25 / (1 + ppm / 1e6)
+    late_s = np.random.default_rng(0).exponential(0.004, len(ends_s))
+    arrivals_s = np.maximum.accumulate(ends_s + late_s + lost_s(ends_s))
+    blocks = (block for at_s in arrivals_s for block in counter.count(frames, at_s))
+    return np.array([(b.clock, b.end_sample, b.arrived_s) for b in blocks], float).T
+
+
+@pytest.mark.parametrize("ppm", [-5000, -500, 400, 2000])
+def test_a_card_that_is_steadily_off_its_rate_is_resampled_from_its_true_one(ppm):
+    clocks, counts, arrivals_s = jittery(ppm, 300)
+    settled = arrivals_s > 45
+    assert len(set(clocks[settled])) == 1
+    rate = np.polyfit(arrivals_s[settled], counts[settled], 1)[0]
+    assert rate == pytest.approx(SAMPLE_RATE, rel=50e-6)
+
+
+@pytest.mark.parametrize("ppm", [-200, 0, 200])
+def test_neither_a_crystal_nor_a_small_loss_is_taken_for_another_rate(ppm):
+    clocks, *_ = jittery(ppm, 300, lost_s=lambda ends_s: 0.02 * (ends_s > 100))
+    assert len(set(clocks)) == 1
+
+
 def test_losses_are_all_counted_and_seldom_logged(caplog):
     losses = DropoutCounter()
     for n in range(100):
