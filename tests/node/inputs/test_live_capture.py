@@ -1,5 +1,8 @@
 """The commands as processes, on a virtual sound card."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import soundfile
@@ -11,7 +14,15 @@ from support.sound_card import SoundCards
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.site.config import token_file
 
-ONLY_44_KHZ = "pcm.cd { type plug; slave { pcm { type null }; rate 44100; channels 2 } }"
+ONLY_44_KHZ = """pcm.cd { type asym; capture.pcm { type plug; slave {
+    pcm { type pulse; device "Pair.monitor" }; rate 44100; format S16_LE; channels 2 } } }"""
+PRINT_RATES = """
+from node.inputs import devices, naming, sound_card
+for name in "cd", "Pair":
+    device = naming.find_device(name, devices.list_devices())
+    devices.portaudio().check_input_settings(device.index, 2, samplerate=48_000)
+    print(sound_card.Capture(device, [1]).rate)
+"""
 
 
 @pytest.fixture
@@ -37,7 +48,6 @@ def tokens(network, *names):
 
 def test_devices_shows_each_channels_level(cards, tmp_path):
     cards.tap("right", "Pair", 2)
-    cards.configure(ONLY_44_KHZ)
     play_louder_on_the_left(cards, tmp_path / "a.wav", np.resize([0.1, -0.1], SAMPLE_RATE))
     with running(tmp_path, "devices", "--json", env=cards.environment) as command:
         assert command.wait() == 0
@@ -46,11 +56,14 @@ def test_devices_shows_each_channels_level(cards, tmp_path):
     assert found["default"]["levels_db"] == pytest.approx([-20, -40], abs=3)
     assert found["right"]["levels_db"] == pytest.approx([-40, -40], abs=3)
     assert found["other"]["levels_db"] == [-200, -200]
-    assert command.records()[-1] == {"type": "summary", "devices": 5}
-    # ALSA would offer 48 kHz here too, by a resampler that runs slow.
-    assert (found["cd"]["sample_rate"], found["Pair"]["sample_rate"]) == (44_100, 48_000)
-    assert found["cd"]["fault"] is None
+    assert command.records()[-1] == {"type": "summary", "devices": 4}
     assert not command.errors
+
+
+def test_a_plugin_that_offers_48_khz_by_resampling_is_opened_at_its_cards_rate(cards):
+    cards.configure(ONLY_44_KHZ)
+    said = subprocess.check_output([sys.executable, "-c", PRINT_RATES], env=cards.environment)
+    assert said.split() == [b"44100", b"48000"]
 
 
 def test_a_portaudio_that_cannot_start_is_one_sentence(cards, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from node.inputs import alsa, devices, usb
 from node.inputs.naming import find_again, find_device
 from protocol.errors import InputError
+from sonomesh.commands import devices as command
 
 OWN, OTHER = "1", "1.2"  # sockets; one name is a part of the other
 PORT = "usb-xhci-hcd.0-1"
@@ -96,3 +97,11 @@ def test_a_running_node_waits_for_its_own_though_it_never_saw_the_twin(machine, 
     assert find_again(own, before, machine(OTHER, OWN, busy=[OWN], default=default)) is None
     back = machine(OTHER, OWN, default=None if default is None else 1)
     assert find_again(own, before, back).usb.port == PORT
+
+
+def test_devices_shows_the_port_of_a_busy_card_too(machine, capsys):
+    machine(OWN, busy=[OWN])
+    command.devices()
+    table = capsys.readouterr().out
+    assert PORT in table
+    assert "is held by" in table
