@@ -36,12 +36,12 @@ class FusionCenter:
     """
 
     def __init__(
-        self, layout: Layout, method: Method, calibration: Calibration | None = None
+        self, layout: Layout, method: Method, calibration: Calibration | None = None, epoch: int = 0
     ) -> None:
         self.layout, self.method = layout, method
         self.calibration = calibration  # as it was at the start
         self.journal: Callable[[Event], object] = lambda _: None
-        self.epoch = 0
+        self.epoch = epoch
         self.synchronizer = Synchronizer(layout, calibration)
         self._tracker = Tracker()
         self._buffer = JitterBuffer(

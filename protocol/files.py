@@ -1,5 +1,6 @@
 """Files that one process writes while another reads."""
 
+import errno
 import os
 import sys
 import time
@@ -8,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 OWNER_ONLY = 0o600
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 READER_WAITS_S = (0.01, 0.05, 0.2, 0.5)
 
 

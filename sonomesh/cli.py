@@ -2,11 +2,14 @@
 
 import io
 import logging
+import os
 import sys
+from contextlib import suppress
 
 import typer
 
 from protocol.errors import InputError
+from protocol.files import DISK_FULL
 from sonomesh.commands.calibrate import calibrate
 from sonomesh.commands.demo import demo
 from sonomesh.commands.devices import devices
@@ -53,6 +56,21 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="sonomesh")
+        _run()
     except InputError as error:
         sys.exit(str(error))
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again as it exits
+        sys.exit(
+            f"Cannot write {error.filename or 'the output'} ({error.strerror}): free some space."
+        )
+
+
+def _run() -> None:
+    try:
+        app(prog_name="sonomesh")
+    finally:
+        with suppress(BrokenPipeError):
+            print(end="", flush=True)

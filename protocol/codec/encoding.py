@@ -16,6 +16,7 @@ LONGEST_BLOCK_SAMPLES = 4 * BLOCK_SAMPLES  # any longer, and a live node would s
 SHORTEST_PACKET_BYTES = 240  # four times what the header, framing and encryption take
 BUDGET_WINDOW_S = 10.0  # the budget holds over any stretch this long
 FLOAT_BITS = 32
+MATRIX_RANGE = 1e9  # either way from 1, so that its powers fit single precision
 
 
 class Encoding(BaseModel):
@@ -169,6 +170,8 @@ def _real_matrix(given: Any) -> Floats:
         raise InputError("The matrix holds NaN or infinity: give finite numbers.")
     if not matrix.any():
         raise InputError("The matrix is all zeros, so nothing would be sent: give another.")
+    if not 1 / MATRIX_RANGE <= (peak := np.abs(matrix.astype(float)).max()) <= MATRIX_RANGE:
+        raise InputError(f"The matrix's largest entry is {peak:g}: scale it to about 1.")
     return matrix.astype(float)
 
 

@@ -28,6 +28,7 @@ def fusion(
     http: options.Http = options.HTTP,
     record: options.Record = None,
     csv: options.Csv = None,
+    keep_mb: options.KeepMb = options.KEEP_MB,
     publish: options.Publish = None,
     duration: options.Duration = None,
     json: options.Json = False,
@@ -45,7 +46,6 @@ def fusion(
     from protocol.site.config import load_fusion_key
     from sonomesh.dashboard import Dashboard
     from sonomesh.dashboard.playground import Playground
-    from sonomesh.files.new import refuse_existing
     from sonomesh.live import loop
     from sonomesh.live.center import LiveCenter
     from sonomesh.live.recording import Recorder
@@ -54,13 +54,13 @@ def fusion(
     from sonomesh.outputs.records import Update, Watcher
     from sonomesh.outputs.streams import streams
 
-    refuse_existing(record, csv)
+    most_bytes = keep_mb * 10**6
     simulator = None if truth is None else host_and_port(truth, "--truth")
     with ExitStack() as stack:
         truths = simulator and stack.enter_context(closing(TruthSubscriber(*simulator)))
         live = LiveCenter(site, bind, truths)
         playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, live)
-        output = stack.enter_context(standard_output(as_json=json))
+        output = stack.enter_context(standard_output(stop.is_signalled, as_json=json))
         stack.enter_context(live)
         link: str | None = None
 
@@ -74,9 +74,9 @@ def fusion(
             dashboard = Dashboard(http, playground, secret=load_fusion_key(site))
             link = stack.enter_context(dashboard).url
             watchers.append(dashboard.show)
-        watchers += stack.enter_context(streams(csv, publish))
+        watchers += stack.enter_context(streams(csv, publish, most_bytes))
         if record:
-            live.record(stack.enter_context(closing(Recorder(record, live.center))))
+            live.record(stack.enter_context(closing(Recorder(record, live.center, most_bytes))))
         host, settings = live.service.host, live.service.site
         log.info("Listening on %s:%d for %d nodes.", host, settings.port, len(settings.nodes))
         if link:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from protocol.room import Sides
 
 SITE = Path("site")
+KEEP_MB = 4000  # over a week of five nodes' packets
 HTTP, OFF = "auto", "off"  # the default of `Http`, and its value for no dashboard
 LINK_LABEL = "Dashboard: "  # leads the log's line with the link
 
@@ -41,9 +42,15 @@ Bind = Annotated[
     typer.Option(metavar="HOST", help="Listen on this address.", show_default="the site's"),
 ]
 Record = Annotated[
-    Path | None, typer.Option(help="Keep the packets in this new file, for `sonomesh replay`.")
+    Path | None, typer.Option(help="Keep the packets in this file, for `sonomesh replay`.")
 ]
-Csv = Annotated[Path | None, typer.Option(help="Write each position to this new CSV file.")]
+Csv = Annotated[Path | None, typer.Option(help="Write each position to this CSV file.")]
+KeepMb = Annotated[
+    int,
+    typer.Option(
+        min=1, help="The most megabytes for each of --record and --csv; then the oldest part goes."
+    ),
+]
 Publish = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Publish the JSON over ZeroMQ, to all who reach it."),

@@ -4,12 +4,13 @@ import logging
 import sys
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from protocol.errors import InputError
 from sonomesh.commands import options
 from sonomesh.commands.link import logged_link
 from sonomesh.stopping import Stop
@@ -20,7 +21,9 @@ WATCH_INTERVAL_S = 0.1
 
 
 def replay(
-    file: Annotated[Path, typer.Argument(help="A file from `sonomesh fusion --record`.")],
+    file: Annotated[
+        Path, typer.Argument(help="A file from `sonomesh fusion --record`, with its earlier parts.")
+    ],
     preset: Annotated[
         str | None,
         typer.Option(help="Solve with this preset's solvers.", show_default="the recording's"),
@@ -49,6 +52,7 @@ def replay(
 
     from sonomesh.files.new import refuse_existing
     from sonomesh.live import loop
+    from sonomesh.live.recording import read_runs
     from sonomesh.live.replay import Replay
     from sonomesh.outputs.background import reopen
     from sonomesh.outputs.records import Watcher
@@ -56,15 +60,16 @@ def replay(
     from sonomesh.outputs.views import view_for
     from sonomesh.presets import resolve_preset
 
+    def is_over(run: Replay) -> bool:
+        return run.is_over or stop.is_due()
+
     refuse_existing(csv)
     solvers = None if preset is None else resolve_preset(preset)
     with suppress(BrokenPipeError), ExitStack() as stack:  # a reader such as `head` has enough
         stack.enter_context(threadpool_limits(1))
-        try:
-            recording = stack.enter_context(file.open("rb"))
-        except OSError as error:
-            raise InputError(f"Cannot read {file} ({error.strerror}): check the path.") from None
-        run = Replay(recording, file, solvers, speed or (1 if http else None))
+        pace = speed or (1 if http else None)
+        runs = (Replay(header, entries, file, solvers, pace) for header, entries in read_runs(file))
+        first = next(runs)  # a file that cannot be read begins no other
         view = view_for(reopen(sys.stdout), as_json=json, paced=bool(speed or http))
         watchers: list[Watcher] = [lambda update: view.show(update.record)]
         if http:
@@ -74,6 +79,9 @@ def replay(
             log.info("%s", logged_link(dashboard.url))
             watchers.append(dashboard.show)
         watchers += stack.enter_context(streams(csv, publish))
-        loop.follow(run, watchers, lambda: run.is_over or stop.is_due())
+        for run in chain([first], runs):
+            loop.follow(run, watchers, partial(is_over, run))
+            if stop.is_due():
+                return
         while http and not stop.is_due():
             time.sleep(WATCH_INTERVAL_S)

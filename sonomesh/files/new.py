@@ -1,6 +1,5 @@
 """A file that a long run adds to: it replaces nothing, and a full disk does not end the run."""
 
-import errno
 import logging
 import os
 from contextlib import suppress
@@ -8,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from protocol.errors import InputError
-from protocol.files import OWNER_ONLY, create
+from protocol.files import DISK_FULL, OWNER_ONLY, create
 
 log = logging.getLogger(__name__)
 
@@ -53,5 +52,5 @@ def write_new(path: Path, text: str) -> None:
 
 
 def cannot_create(path: Path, error: OSError) -> InputError:
-    cure = "free some space" if error.errno == errno.ENOSPC else "choose another name"
+    cure = "free some space" if error.errno in DISK_FULL else "choose another name"
     return InputError(f"Cannot create {path} ({error.strerror}): {cure}.")

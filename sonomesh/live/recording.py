@@ -5,13 +5,15 @@ docs/outputs.md specifies it.
 
 import logging
 import os
+import secrets
 from collections.abc import Iterator
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Annotated, Any, BinaryIO, NamedTuple, Self
 
 import msgpack
 import numpy as np
-from pydantic import BaseModel, FiniteFloat, NonNegativeInt, TypeAdapter
+from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter
 
 from fusion_center.center import FusionCenter
 from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
@@ -22,13 +24,18 @@ from protocol.layout import POSITION_ERROR_M, Layout
 from protocol.messages.sockets import MAX_DOWNLINK_BYTES
 from protocol.room import RoomSetting
 from protocol.simulation import Point, Truth
-from sonomesh.files.new import NewFile
+from sonomesh.files.rolling import RollingFile, parts_of
 from sonomesh.presets import PresetFile
 
 log = logging.getLogger(__name__)
 
 MAGIC = b"sonomesh recording\n"
 VERSION = 2
+
+# Far beyond any run, and yet their sum is a date. A value outside them is damage.
+Time = Annotated[float, Field(ge=0, le=1e9)]
+UnixTime = Annotated[float, Field(ge=-1e9, le=1e10)]
+Block = Annotated[int, Field(ge=-(2**32), le=2**32)]
 
 
 class WallClock(NamedTuple):
@@ -81,40 +88,95 @@ class Header(BaseModel):
     version: int = VERSION
     setup: Setup
     calibration: Calibration | None
+    epoch: NonNegativeInt = 0
+    run: str | None = None  # shared by parts that follow each other with nothing lost
+    part: NonNegativeInt = 0
 
 
 # By its name in the file: an entry's class, and the types of its fields.
 _KINDS: dict[str, tuple[Any, TypeAdapter[Any]]] = {
-    "packet": (Received, TypeAdapter(tuple[FiniteFloat, NonNegativeInt, bytes])),
-    "solve": (Solved, TypeAdapter(tuple[FiniteFloat, int | None, NonNegativeInt])),
-    "truth": (TruthSeen, TypeAdapter(tuple[FiniteFloat, Truth])),
+    "packet": (Received, TypeAdapter(tuple[Time, NonNegativeInt, bytes])),
+    "solve": (Solved, TypeAdapter(tuple[Time, Block | None, NonNegativeInt])),
+    "truth": (TruthSeen, TypeAdapter(tuple[Time, Truth])),
     "calibrate": (Calibrating, TypeAdapter(tuple[Point | None])),
     "survey": (Surveying, TypeAdapter(tuple[bool])),
-    "wall": (WallClock, TypeAdapter(tuple[FiniteFloat])),
+    "wall": (WallClock, TypeAdapter(tuple[UnixTime])),
     "change": (Changed, TypeAdapter(tuple[Setup])),
 }
 _NAMES = {kind: name for name, (kind, _) in _KINDS.items()}
 
 
 class Recorder:
-    """Make it before the center's first event."""
+    """Make it before the center's first event. Each part has all that it needs to replay alone."""
 
-    def __init__(self, path: Path, center: FusionCenter) -> None:
-        setup = Setup.of(center.layout, center.method)
-        header = Header(setup=setup, calibration=center.calibration)
-        self._file = NewFile(path)
-        self._file.write(MAGIC + _packed(header))
+    def __init__(self, path: Path, center: FusionCenter, most_bytes: int) -> None:
+        self._center, self._run, self._part = center, "", 0
+        self._has_begun = False
+        self._wall = b""
+        self._file = RollingFile(path, most_bytes, MAGIC, self._header)
 
     def write(self, entry: Entry) -> None:
         fields = [Setup.of(*entry)] if isinstance(entry, Changed) else entry
-        self._file.write(_packed([_NAMES[type(entry)], *fields]))
+        packed = _packed([_NAMES[type(entry)], *fields])
+        self._has_begun = True
+        self._file.write(packed)
+        if isinstance(entry, WallClock):
+            self._wall = packed
 
     def close(self) -> None:
         self._file.close()
 
+    def _header(self, is_unbroken: bool) -> bytes:
+        center = self._center
+        self._run, self._part = (
+            (self._run, self._part + 1) if is_unbroken else (secrets.token_hex(8), 0)
+        )
+        header = Header(
+            setup=Setup.of(center.layout, center.method),
+            calibration=center.synchronizer.stored() if self._has_begun else center.calibration,
+            epoch=center.epoch,
+            run=self._run,
+            part=self._part,
+        )
+        return _packed(header) + self._wall
+
 
 def _packed(value: object) -> bytes:
     return msgpack.packb(value, default=lambda model: model.model_dump())
+
+
+def read_runs(path: Path) -> Iterator[tuple[Header, Iterator[Entry]]]:
+    """Each unbroken run in the file and its earlier parts, the oldest first. Take them in turn."""
+
+    def run_of(numbered: tuple[int, tuple[Header, Iterator[Entry]]]) -> tuple[object, int]:
+        index, (header, _) = numbered
+        return header.run or index, header.part - index  # a missing part changes the difference
+
+    for _, group in groupby(enumerate(_read_parts(path)), run_of):
+        parts = (part for _, part in group)
+        header, entries = next(parts)
+        yield header, chain(entries, chain.from_iterable(more for _, more in parts))
+
+
+def _read_parts(path: Path) -> Iterator[tuple[Header, Iterator[Entry]]]:
+    """One that cannot be read is left out, unless it is the last and no other could be."""
+    any_read = False
+    for part in [*parts_of(path), path]:
+        try:
+            with _opened(part) as file:
+                yield read_recording(file, part)
+            any_read = True
+        except InputError as error:
+            if part == path and not any_read:
+                raise
+            log.warning("%s That part is left out.", error)
+
+
+def _opened(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"Cannot read {path} ({error.strerror}): check the path.") from None
 
 
 def read_recording(file: BinaryIO, path: Path) -> tuple[Header, Iterator[Entry]]:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 from fusion_center.center import FusionCenter
 from fusion_center.journal import Calibrating, Changed, Received, Solved, Surveying
@@ -13,7 +12,7 @@ from fusion_center.network.status import Status, status_of
 from fusion_center.network.traffic import ByteCounter
 from fusion_center.stages import Estimate, Method
 from protocol.errors import InputError
-from sonomesh.live.recording import Entry, TruthSeen, WallClock, read_recording
+from sonomesh.live.recording import Entry, Header, TruthSeen, WallClock
 from sonomesh.presets import Preset
 
 LONGEST_PAUSE_S = 0.05  # so that a paced replay stops promptly
@@ -23,12 +22,17 @@ class Replay:
     """As fast as it can, or at `speed` times real time; with `solvers`, by those instead."""
 
     def __init__(
-        self, file: BinaryIO, path: Path, solvers: Preset | None = None, speed: float | None = None
+        self,
+        header: Header,
+        entries: Iterator[Entry],
+        path: Path,
+        solvers: Preset | None = None,
+        speed: float | None = None,
     ) -> None:
         self._path, self._solvers, self._speed = path, solvers, speed
-        header, self._entries = read_recording(file, path)
+        self._entries = entries
         layout, method = header.setup.change(path)
-        self.center = FusionCenter(layout, self._method(method), header.calibration)
+        self.center = FusionCenter(layout, self._method(method), header.calibration, header.epoch)
         self.origin_unix_s = self._now_s = 0.0
         self._next = next(self._entries, None)
         self._counters: dict[str, ByteCounter] = defaultdict(ByteCounter)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from fusion_center.network.status import NodeStatus, Status
 from fusion_center.network.traffic import Traffic
@@ -67,4 +67,7 @@ def _rounded(traffic: Traffic) -> Record:
 
 
 def _utc(unix_s: float) -> str:
-    return datetime.fromtimestamp(unix_s, UTC).isoformat(timespec="milliseconds")
+    # Not `fromtimestamp`, whose range depends on the system.
+    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=unix_s)).isoformat(
+        timespec="milliseconds"
+    )

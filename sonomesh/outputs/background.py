@@ -1,11 +1,12 @@
 """Standard output and logging that never make the fusion center wait for a slow reader."""
 
+import json
 import logging
-import queue
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from typing import Generic, TextIO, TypeVar
 
 from protocol.errors import InputError
@@ -17,43 +18,69 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 CAPACITY = 64  # items; about 20 s of a fusion center's output
-CLOSE_WAIT_S = 2.0  # for a reader to take the last items; a container is killed after 10 s
+JSON_CAPACITY_BYTES = 2**24  # a program needs every line; this is over an hour of five nodes'
+CLOSE_WAIT_S = 2.0  # for a reader to take one more item; a container is killed after 10 s
 
 
 class BackgroundWriter(Generic[Item]):
-    """Hands items to `deliver` on a thread. While that blocks, the oldest are dropped and counted.
+    """Hands items to `deliver` on a thread. While that blocks, they wait.
 
+    Once their sizes add up to over `capacity`, the oldest are dropped and counted.
     The first `OSError`, such as that of a closed pipe, ends delivery and is kept in `error`.
     """
 
-    def __init__(self, deliver: Callable[[Item], None]) -> None:
+    def __init__(
+        self,
+        deliver: Callable[[Item], None],
+        capacity: int = CAPACITY,
+        size: Callable[[Item], int] = lambda _: 1,
+    ) -> None:
         self.dropped = 0
         self.stalled = False  # whether `close` gave up on the reader
         self.error: OSError | None = None
-        self._deliver = deliver
-        self._waiting: queue.Queue[Item | None] = queue.Queue()
+        self._deliver, self._room, self._size = deliver, capacity, size
+        self._waiting: deque[tuple[Item, int]] = deque()
+        self._changed = threading.Condition()
+        self._closing = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def write(self, item: Item) -> None:
-        if self._waiting.qsize() >= CAPACITY:
-            with suppress(queue.Empty):
-                self._waiting.get_nowait()
+        size = self._size(item)
+        with self._changed:
+            while self._waiting and size > self._room:
+                self._take()
                 self.dropped += 1
-        self._waiting.put(item)
+            self._waiting.append((item, size))
+            self._room -= size
+            self._changed.notify()
 
-    def close(self) -> None:
-        """Deliver what waits, if the reader takes it within `CLOSE_WAIT_S`."""
-        self._waiting.put(None)
-        self._thread.join(CLOSE_WAIT_S)
-        self.stalled = self._thread.is_alive()
+    def close(self, may_give_up: Callable[[], bool] = lambda: True) -> None:
+        """Deliver what waits. Give up only on a reader that takes nothing for `CLOSE_WAIT_S`."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        while self._thread.is_alive() and not self.stalled:
+            left = len(self._waiting)
+            self._thread.join(CLOSE_WAIT_S)
+            self.stalled = self._thread.is_alive() and len(self._waiting) == left and may_give_up()
+
+    def _take(self) -> Item:
+        item, size = self._waiting.popleft()
+        self._room += size
+        return item
 
     def _run(self) -> None:
-        try:
-            while (item := self._waiting.get()) is not None:
+        while not self.error:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closing)
+                if not self._waiting:
+                    return
+                item = self._take()
+            try:
                 self._deliver(item)
-        except OSError as error:
-            self.error = error
+            except OSError as error:
+                self.error = error
 
 
 def reopen(stream: TextIO) -> TextIO:
@@ -67,8 +94,13 @@ def reopen(stream: TextIO) -> TextIO:
 
 
 @contextmanager
-def standard_output(*, as_json: bool) -> Iterator[BackgroundWriter[Record]]:
-    """A writer to the view that suits standard output. Meanwhile, logging never blocks either."""
+def standard_output(
+    is_signalled: Callable[[], bool], *, as_json: bool
+) -> Iterator[BackgroundWriter[Record]]:
+    """A writer to the view that suits standard output. Meanwhile, logging never blocks either.
+
+    At the end it waits for the reader of JSON to take every line, unless a signal says to stop.
+    """
     out, errors = reopen(sys.stdout), reopen(sys.stderr)
     view = view_for(out, as_json=as_json)
 
@@ -78,11 +110,18 @@ def standard_output(*, as_json: bool) -> Iterator[BackgroundWriter[Record]]:
         else:
             errors.write(line)
 
+    output = (
+        BackgroundWriter(view.show, JSON_CAPACITY_BYTES, lambda record: len(json.dumps(record)))
+        if as_json
+        else BackgroundWriter(view.show)
+    )
     root, logs = logging.getLogger(), BackgroundWriter(write_log)
     handlers, root.handlers = root.handlers, [logging.StreamHandler(logs)]
     try:
-        with closing(BackgroundWriter(view.show)) as output:
+        try:
             yield output
+        finally:
+            output.close(lambda: is_signalled() or not as_json)
         if output.stalled:
             log.warning("Nobody read the output, so its last lines and the summary are lost.")
     finally:

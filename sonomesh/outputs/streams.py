@@ -7,8 +7,11 @@ from pathlib import Path
 
 import zmq
 
+from fusion_center.network.connections import Connections
+from protocol.descriptors import spare_connections
 from protocol.messages.sockets import bind, host_and_port
 from sonomesh.files.new import NewFile
+from sonomesh.files.rolling import RollingFile
 from sonomesh.files.spreadsheets import csv_line
 from sonomesh.outputs.records import Update, Watcher
 
@@ -19,15 +22,20 @@ LINGER_MS = 200  # for the summary to leave
 
 
 @contextmanager
-def streams(csv: Path | None, publish: str | None) -> Iterator[list[Watcher]]:
-    """A watcher for each of the two that the user asked for."""
+def streams(
+    csv: Path | None, publish: str | None, most_bytes: int | None = None
+) -> Iterator[list[Watcher]]:
+    """A watcher for each of the two that the user asked for.
+
+    With `most_bytes` the CSV file is a `RollingFile`; without, it must be new, and holds all.
+    """
     with ExitStack() as stack:
-        wanted = publish and _zmq_output(publish), csv and _csv_output(csv)
+        wanted = publish and _zmq_output(publish), csv and _csv_output(csv, most_bytes)
         yield [stack.enter_context(output) for output in wanted if output]
 
 
 @contextmanager
-def _csv_output(path: Path) -> Iterator[Watcher]:
+def _csv_output(path: Path, most_bytes: int | None) -> Iterator[Watcher]:
     def write(update: Update) -> None:
         record = update.record
         if record["type"] == "estimate":
@@ -36,8 +44,11 @@ def _csv_output(path: Path) -> Iterator[Watcher]:
                 cells = [record["time"], *map(source.get, SOURCE_COLUMNS), record["nodes"], faults]
                 file.write(csv_line(cells).encode())
 
-    with closing(NewFile(path)) as file:
-        file.write(csv_line(["time", *SOURCE_COLUMNS, "nodes", "faults"]).encode())
+    titles = csv_line(["time", *SOURCE_COLUMNS, "nodes", "faults"]).encode()
+    file = RollingFile(path, most_bytes, titles) if most_bytes else NewFile(path)
+    with closing(file):
+        if not most_bytes:
+            file.write(titles)
         yield write
 
 
@@ -45,8 +56,17 @@ def _csv_output(path: Path) -> Iterator[Watcher]:
 def _zmq_output(address: str) -> Iterator[Watcher]:
     """Each record is one frame of JSON that starts with its type, so prefixes choose among them."""
     host, port = host_and_port(address, "--publish")
-    with zmq.Context() as context, context.socket(zmq.PUB) as socket:
+
+    def write(update: Update) -> None:
+        subscribers.check()
+        socket.send(json.dumps(update.record).encode())
+
+    with (
+        zmq.Context() as context,
+        context.socket(zmq.PUB) as socket,
+        closing(Connections(socket, spare_connections())) as subscribers,
+    ):
         socket.sndhwm, socket.linger = QUEUED_RECORDS, LINGER_MS
         socket.maxmsgsize = LONGEST_SUBSCRIPTION_BYTES
         bind(socket, host, port, "Cannot publish", "choose another port")
-        yield lambda update: socket.send(json.dumps(update.record).encode())
+        yield write

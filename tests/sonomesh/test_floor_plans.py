@@ -143,7 +143,7 @@ def test_a_site_stays_at_version_1_until_it_needs_more(tmp_path):
 
 def test_a_recording_keeps_the_floor_plan_and_the_position_error(tmp_path):
     path = tmp_path / "a.rec"
-    Recorder(path, FusionCenter(LAYOUT, sonomesh.resolve_preset("default"))).close()
+    Recorder(path, FusionCenter(LAYOUT, sonomesh.resolve_preset("default")), 10**6).close()
     header, _ = read_recording(io.BytesIO(path.read_bytes()), path)
     layout = header.setup.change(path).layout
     assert (layout.room, layout.position_error_m) == (FLAT, 0.05)

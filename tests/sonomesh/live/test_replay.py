@@ -104,7 +104,7 @@ def test_a_file_that_cannot_be_read_is_one_sentence(data, cause):
 
 
 def test_a_change_of_the_site_is_kept(tmp_path):
-    recorder = Recorder(tmp_path / "a.rec", FusionCenter(LAYOUT, PRESETS["paper"]))
+    recorder = Recorder(tmp_path / "a.rec", FusionCenter(LAYOUT, PRESETS["paper"]), 10**6)
     recorder.write(Changed(LAYOUT, resolve_preset("default", 300)))
     recorder.write(Received(1.5, 2, b"packet"))
     recorder.close()
@@ -117,7 +117,7 @@ def test_a_change_of_the_site_is_kept(tmp_path):
     assert packet == (1.5, 2, b"packet")
 
 
-def test_no_key_is_recorded_no_file_is_overwritten_and_a_full_disk_ends_only_the_file(tmp_path):
+def test_no_key_is_recorded_and_a_full_disk_ends_only_the_file(tmp_path):
     recording = tmp_path / "a.rec"
     with free_ports() as ports:
         site = create_site(tmp_path / "site", LAYOUT, port=ports[0])
@@ -125,10 +125,6 @@ def test_no_key_is_recorded_no_file_is_overwritten_and_a_full_disk_ends_only_the
         with running(tmp_path / "a", *command, 0) as first:
             assert first.wait() == 0
         data = recording.read_bytes()
-        with running(tmp_path / "b", *command, 0) as second:
-            assert second.wait() == 1
-        assert "exists already" in second.errors
-        assert recording.read_bytes() == data
         recording.unlink()
 
         def limit():
@@ -137,7 +133,7 @@ def test_no_key_is_recorded_no_file_is_overwritten_and_a_full_disk_ends_only_the
         arguments = [sys.executable, "-m", "sonomesh", *map(str, command), "2.5"]
         full = subprocess.run(arguments, preexec_fn=limit, capture_output=True, text=True)
     assert (full.returncode, "the run goes on" in full.stderr) == (0, True)
-    assert "last 5 bytes are left out" in replayed(tmp_path / "c", recording).errors
+    assert recording.stat().st_size == len(data)
     secret = (tmp_path / "site" / "fusion.key").read_text().strip()
     for key in (secret, site.fusion_key, *(node.key for node in site.nodes)):
         assert key.encode() not in data
