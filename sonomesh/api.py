@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.layout import POSITION_ERROR_M, Layout
 from protocol.room import Room, Sides, checked_room
+from sonomesh.offline.out_of_band import out_of_band_note
 from sonomesh.offline.pipeline import OfflineRun, Result, locate_blocks
 from sonomesh.offline.resampling import check_rate, resampled
 from sonomesh.offline.surveying import Survey, check_survey, survey_channels
@@ -61,7 +63,12 @@ def locate(
     [2, 4, 1]
     """
     layout, chunks = _prepare(audio, microphones, room, height, temperature, position_error_m)
-    return locate_blocks(chunks, sample_rate, layout, resolve_preset(preset, budget))
+    settings = resolve_preset(preset, budget)
+    result = locate_blocks(chunks, sample_rate, layout, settings)
+    if result.sources:
+        return result
+    ends = (chunk[[0, -1]] for chunk in _chunks(np.asarray(audio)))  # two, in case one is dead
+    return replace(result, note=out_of_band_note(ends, sample_rate, settings.encoding))
 
 
 def track(

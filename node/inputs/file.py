@@ -1,12 +1,12 @@
 """Plays channels of a sound file, in a loop and in real time."""
 
+import logging
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
 from node.inputs.blocks import MAX_BACKLOG_S, WAIT_S, Block, Timeline, check_channels
@@ -15,33 +15,31 @@ from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.messages.packet import TIMELINE
 from protocol.sample_clock import steady_s
-from protocol.sound_files import promises_more
+from protocol.sound_files.reader import SoundFile
 
 READ_S = 0.04
 MIN_LENGTH_S = 0.01  # a shorter loop would spend its time in seeking
+
+log = logging.getLogger(__name__)
 
 
 class FileInput:
     """The loop starts with the fusion center, so all nodes play the same part at the same time."""
 
     def __init__(self, path: Path, *channels: int) -> None:
-        """`channels` count from 1; a mono file needs none."""
+        """`channels` count from 1; a mono or stereo file needs none."""
         if not path.is_file():
             raise InputError(f"There is no file {path}; check the path after --file.")
-        try:
-            info = soundfile.info(path)
-        except (soundfile.LibsndfileError, TypeError):  # TypeError: a .raw file states no format
-            raise InputError(f"Cannot read {path} as sound; give a WAV or FLAC file.") from None
-        self._path = path
-        if promises_more(info.extra_info):
-            raise self._damaged("its header promises more")
-        if info.duration < MIN_LENGTH_S:
+        self._file = file = SoundFile(path)
+        self._rate = file.sample_rate
+        if file.samples < MIN_LENGTH_S * self._rate:
             raise InputError(f"{path} holds next to no sound; give a longer recording.")
-        if not channels and info.channels == 1:
-            channels = (1,)
-        check_channels(channels, info.channels, str(path))
+        if not channels and file.channels <= 2:
+            channels = (file.main_channel + 1,)
+            if file.channels == 2:
+                log.info("%s is stereo: playing channel %d; --channel chooses.", path, *channels)
+        check_channels(channels, file.channels, str(path))
         self._columns = [channel - 1 for channel in channels]
-        self._rate: int = info.samplerate
 
     def __call__(self, timeline: Timeline) -> Generator[Block | None, None, None]:
         while timeline() is None:
@@ -73,20 +71,14 @@ class FileInput:
             position += len(samples)
 
     def _loop(self, start: int) -> Iterator[Floats]:
-        try:
-            with soundfile.SoundFile(self._path) as file:
-                position = file.seek(start % file.frames)
-                while True:
-                    wanted = min(int(READ_S * self._rate) + 1, file.frames - position)
-                    chunk = file.read(wanted, dtype="float32", always_2d=True)[:, self._columns]
-                    if len(chunk) < wanted or not np.isfinite(chunk).all():
-                        raise self._damaged(f"near {position / self._rate:.1f} s")
-                    yield np.ascontiguousarray(chunk)
-                    position += wanted
-                    if position == file.frames:
-                        position = file.seek(0)
-        except soundfile.LibsndfileError as error:
-            raise self._damaged(error.error_string) from None
-
-    def _damaged(self, detail: str) -> InputError:
-        return InputError(f"{self._path} is cut off or holds NaN ({detail}); export it again.")
+        file = self._file
+        position = start % file.samples
+        while True:
+            for block in file.blocks(position, file.samples, int(READ_S * self._rate) + 1):
+                position += block.shape[1]
+                yield np.ascontiguousarray(block[self._columns].T)
+            if position < file.samples:  # to loop early would leave the other nodes' timeline
+                raise InputError(
+                    f"{file.path} is damaged near {position / self._rate:.1f} s; export it again."
+                )
+            position = 0

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
+from protocol.sound_files.reader import SoundFile
 from simulator.signals.voice import voice
 from simulator.signals.waveforms import (
     SWITCH_S,
@@ -123,25 +123,21 @@ def load_sound(sound: str, random: Random, needed_s: float | None = None) -> Flo
 
 
 def read_sound(path: Path) -> Floats:
-    """A file's first channel: a mix of spaced microphones would put an echo into the source."""
+    """A file's main channel: a mix of spaced microphones would put an echo into the source."""
     if not path.is_file():
         raise InputError(
             f"There is no sound {path}: give an audio file or one of {', '.join(SYNTHESISERS)}."
         )
-    try:
-        with soundfile.SoundFile(path) as file:
-            if file.frames > LONGEST_FILE_S * file.samplerate:
-                raise InputError(f"{path} is longer than {LONGEST_FILE_S} s: cut a part out of it.")
-            samples = file.read(dtype="float32", always_2d=True)[:, 0]
-            sound: Floats = soxr.resample(samples, file.samplerate, SAMPLE_RATE)
-    except (soundfile.SoundFileError, TypeError) as error:  # TypeError: .raw has no header
-        raise InputError(f"{path} cannot be read as audio: save it as WAV or FLAC.") from error
-    if not np.isfinite(sound).all():
-        raise InputError(f"{path} holds NaN or infinite samples: export it again.")
+    file = SoundFile(path)
+    if file.samples > LONGEST_FILE_S * file.sample_rate:
+        raise InputError(f"{path} is longer than {LONGEST_FILE_S} s: cut a part out of it.")
+    pieces = [block[file.main_channel].copy() for block in file.blocks()]
+    samples = np.concatenate([np.empty(0, np.float32), *pieces])
+    sound: Floats = soxr.resample(samples, file.sample_rate, SAMPLE_RATE)
     fade = envelope(samples_in(2 * SWITCH_S), attack_s=SWITCH_S, release_s=SWITCH_S)
     half = min(len(fade), len(sound)) // 2
     sound[:half] *= fade[:half]
     sound[len(sound) - half :] *= fade[len(fade) - half :]
     if not np.square(sound).any():
-        raise InputError(f"{path} is silent in its first channel: give a file with sound in it.")
+        raise InputError(f"{path} is silent: give a file with sound in it.")
     return LEVEL * unit_rms(sound)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,13 +19,12 @@ if TYPE_CHECKING:
     from sonomesh.offline.recorders import RecorderClock
     from sonomesh.offline.scoring import Match
     from sonomesh.outputs.records import Record
-    from sonomesh.presets import Preset
 
 
 def locate(
     audio: Annotated[
         list[Path],
-        typer.Argument(help="One multichannel file, or mono files named after their ids."),
+        typer.Argument(help="One multichannel file, or a file for each id."),
     ],
     mics: Annotated[
         Path, typer.Option(metavar="CSV", help="The microphones: id,x,y,z, in metres.")
@@ -58,8 +58,8 @@ def locate(
 
     Example: sonomesh locate take.wav --mics mics.csv --room 7x6x3 --plot map.png
     """
-    from sonomesh.files.audio import channels_of, open_recording
-    from sonomesh.files.microphone_table import read_layout
+    from sonomesh.files.audio import open_recording
+    from sonomesh.files.microphone_table import read_channels, read_layout
     from sonomesh.files.new import refuse_existing
     from sonomesh.files.truth_table import read_truth
     from sonomesh.offline.pipeline import OfflineRun
@@ -80,6 +80,9 @@ def locate(
         if plot and plot.resolve() == csv.resolve():
             raise InputError(f"The table and the plot would both be {csv}: end --csv with .csv.")
     layout = read_layout(mics, options.room_size(room), height, temperature, position_error)
+    recording = open_recording(audio, read_channels(mics), mics)
+    names = tuple(recording.tracks)
+    layout = replace(layout, names=names, microphones=layout.positions_of(names)).sufficient()
     true = read_truth(truth, audio, layout, track=track) if truth else []
     scorer = TruthScorer(true) if true else None
     table = csv and PositionsFile(csv, timed=track, scored=bool(true))
@@ -100,22 +103,24 @@ def locate(
             else:
                 print(*estimate_lines(record), sep="\n", flush=True)
 
-    def recorders(preset: "Preset") -> Recorders:
-        return Recorders(channels_of(audio, layout.names, mics), layout, preset)
-
     clocks: Mapping[str, RecorderClock] = {}
     with closing(table) if table else nullcontext():
         if free_clocks:
-            separate = recorders(settings)
-            show(separate.estimates(run))
+            separate = Recorders(recording.channels, layout, settings)
+            with recording.explaining(settings.encoding):
+                show(separate.estimates(run))
             clocks = separate.clocks
+        elif len(audio) == 1:
+            show(run.estimates(recording.blocks(), recording.files[0].sample_rate))
         else:
-            with open_recording(audio, layout.names, mics) as recording:
-                if len(audio) > 1 and all(path.is_file() for path in audio):  # a pipe is read once
-                    recorders(resolve_preset("default")).check_together()
-                show(run.estimates(recording.blocks, recording.sample_rate))
+            recording.check_one_rate()
+            if all(path.is_file() for path in audio):  # a pipe is read once
+                Recorders(recording.channels, layout, resolve_preset("default")).check_together()
+            show(run.estimates_of(recording.channels))
 
         result = run.result
+        if not result.sources:
+            result = replace(result, note=recording.out_of_band_note(settings.encoding))
         summary = _summary(result, layout.names, clocks)
         if scorer:
             if not track:
@@ -149,6 +154,7 @@ def _summary(
         "type": "summary",
         "sources": [source_record(source) for source in result.sources],
         "faults": {names[channel]: fault for channel, fault in result.faults.items()},
+        "note": result.note,
         "duration_s": round(traffic.duration_s, 6),
         "bytes_per_node_s": result.bytes_per_node_s,
         "payload_bytes_per_node_s": fmean(traffic.payload_bytes) / traffic.counted_s,

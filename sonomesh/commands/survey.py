@@ -52,8 +52,8 @@ def survey(
     """
     from threadpoolctl import threadpool_limits
 
-    from sonomesh.files.audio import channels_of, names_of
-    from sonomesh.files.microphone_table import read_rough_positions
+    from sonomesh.files.audio import open_unlisted
+    from sonomesh.files.microphone_table import read_channels, read_rough_positions
     from sonomesh.files.new import refuse_existing
     from sonomesh.offline.surveying import check_survey, survey_channels
     from sonomesh.presets import PRESETS
@@ -78,17 +78,29 @@ def survey(
         stop.start_clock()
         survey_site(site, rough, out.stem, save, stop.is_due, apply=apply, bind=bind)
         return
-    plan, names = options.floor_plan(room), names_of(audio)
-    if len(rough) == len(names):  # a whole table names the channels, as it does for `locate`
-        names = list(rough)
+    plan, preset = options.floor_plan(room), PRESETS["default"]
+    recording = open_unlisted(audio, read_channels(mics) if mics else {}, mics or Path())
+    names, channels = list(recording.tracks), None
+    if len(audio) > 1:
+        rough = {name: position for name, position in rough.items() if name in names}
+    elif len(names) < recording.files[0].channels:  # `locate` will need to know which
+        channels = [track.channel + 1 for track in recording.tracks.values()]
     check_survey(names, rough, plan)
-    channels = channels_of(audio, names, mics or Path())
     temperature_c = 20.0 if temperature is None else temperature
-    save(survey_channels(channels, names, PRESETS["default"], rough, temperature_c), rough, plan)
+    with recording.explaining(preset.encoding):
+        found = survey_channels(recording.channels, names, preset, rough, temperature_c)
+    save(found, rough, plan, channels=channels)
 
 
 def _save(
-    found: "Survey", rough: "Rough", room: "Room | None", out: Path, plot: Path, *, as_json: bool
+    found: "Survey",
+    rough: "Rough",
+    room: "Room | None",
+    out: Path,
+    plot: Path,
+    *,
+    as_json: bool,
+    channels: list[int] | None = None,
 ) -> "Survey":
     """Align the survey to the room, save it and report it. If aligning fails, save its shape."""
     from sonomesh.files.new import write_new
@@ -108,6 +120,8 @@ def _save(
             found.names, found.microphones.round(3).tolist(), found.errors_m, strict=True
         )
     ]
+    if channels:
+        rows = [row | {"channel": channel} for row, channel in zip(rows, channels, strict=True)]
     write_new(out, csv_line(rows[0]) + "".join(csv_line(row.values()) for row in rows))
     save_figure(survey_figure(found, room), plot)
     if fault:

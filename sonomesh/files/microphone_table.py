@@ -1,5 +1,6 @@
 """Reads the table of microphones, `id,x,y,z`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from protocol.room import Room, Sides
 from sonomesh.files.table import Column, Row, Table, read_table, words
 
 ID_HEADINGS = ("id", "name", "label", "mic", "microphone", "node", "channel", "")  # best first
+CHANNEL_NUMBER = re.compile(r"(\d{1,18})(?:[.,]0+)?")  # a spreadsheet may add decimals
 SURVEY_ERROR = "error_m"  # the heading under which `survey` writes each microphone's error
 
 
@@ -60,6 +62,13 @@ def read_microphones(path: str | Path) -> tuple[tuple[str, ...], Floats]:
     return _microphones(_read(path))
 
 
+def read_channels(path: str | Path) -> dict[str, int | None]:
+    """Each id's number in the column `channel`, if there is one; in the order of the channels."""
+    table = _read(path)
+    numbers = [number for number, _ in _in_channel_order(table)]
+    return dict(zip(_microphones(table)[0], numbers, strict=True))
+
+
 def _read(path: str | Path) -> Table:
     return read_table(path, "id,x,y,z", "microphone")
 
@@ -82,7 +91,7 @@ def _microphones(table: Table) -> tuple[tuple[str, ...], Floats]:
         )
     names: list[str] = []
     positions = []
-    for row in _in_channel_order(table):
+    for _, row in _in_channel_order(table):
         if not (name := row.cell(ids.number) if ids else f"mic{len(names) + 1}"):
             raise InputError(f"{table.where(row)} has no id: give that microphone a name.")
         names.append(name)
@@ -90,9 +99,11 @@ def _microphones(table: Table) -> tuple[tuple[str, ...], Floats]:
     return tuple(names), np.array(positions)
 
 
-def _in_channel_order(table: Table) -> list[Row]:
+def _in_channel_order(table: Table) -> list[tuple[int | None, Row]]:
     """A column of channel numbers outranks the order of the rows, which sorting may have lost."""
     for column, heading in enumerate(table.header.cells):
-        if words(heading) == ["channel"] and all(r.cell(column).isdecimal() for r in table.rows):
-            return sorted(table.rows, key=lambda row: float(row.cell(column)))
-    return table.rows
+        numbers = [CHANNEL_NUMBER.fullmatch(row.cell(column)) for row in table.rows]
+        if words(heading) == ["channel"] and all(numbers):
+            rows = [(int(n[1]), row) for n, row in zip(numbers, table.rows, strict=True) if n]
+            return [*sorted(rows)]
+    return [(None, row) for row in table.rows]

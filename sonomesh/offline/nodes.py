@@ -1,5 +1,6 @@
 """The nodes of a recording: a real encoder for each channel, and a count of what it sends."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -15,6 +16,8 @@ from protocol.messages.packet import Packet, Stamp
 from protocol.wire import wire_bytes
 from sonomesh.offline.resampling import Channel, check_rate, resampled
 from sonomesh.presets import Preset
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -59,6 +62,7 @@ class OfflineNodes:
     def __init__(self, layout: Layout, preset: Preset) -> None:
         names = layout.names
         self._names, self._encoding = names, preset.encoding
+        self._needed = layout.nodes_needed
         # A stream's number seeds its random signs. By position, the list's order changes nothing.
         streams = layout.ranks.tolist()
         self._encoders = [preset.encoder(preset.encoding, stream=stream) for stream in streams]
@@ -80,6 +84,34 @@ class OfflineNodes:
         if filled:
             packed = [encoder.finish() for encoder in self._encoders]
             yield SentBlock(next(numbers), self._counted(packed), self._names)
+
+    def started_together(self, channels: Sequence[Channel]) -> Iterator[SentBlock]:
+        """From channels on one clock that may end apart. It goes on while enough of them remain."""
+        readers = [_Reader(channel()) for channel in channels]
+        size = self._encoding.block_samples
+        for number in count():
+            pieces = [reader.take(size) for reader in readers]
+            length = sorted(map(len, pieces))[-self._needed]
+            if not length:
+                break
+            packed: list[list[bytes]] = [[] for _ in readers]
+            up = []
+            for channel, (encoder, piece) in enumerate(zip(self._encoders, pieces, strict=True)):
+                if len(piece := piece[:length]):
+                    up.append(self._names[channel])
+                    packed[channel] = encoder.push(piece)
+                    packed[channel] += encoder.finish() if len(piece) < size else []
+            self.sent.duration_s += length / SAMPLE_RATE
+            yield SentBlock(number, self._counted(packed), up)
+        ends_s = [encoder.next_sample / SAMPLE_RATE for encoder in self._encoders]
+        if early := [
+            f"{name} at {end_s:.2f} s"
+            for name, end_s in zip(self._names, ends_s, strict=True)
+            if end_s < max(ends_s) - self._encoding.block_s
+        ]:
+            log.warning("Went on without the microphones that ended early: %s.", ", ".join(early))
+        if any(map(len, pieces)):
+            log.warning("Stopped at %.2f s, after which too few microphones remain.", max(ends_s))
 
     def on_own_clocks(
         self, channels: Sequence[Channel], block_offset: Callable[[int, float], int]

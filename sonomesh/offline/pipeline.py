@@ -12,6 +12,7 @@ from fusion_center.tracking.clustering import StillSummary, TrackSummary
 from protocol.arrays import Floats
 from protocol.layout import Layout
 from sonomesh.offline.nodes import OfflineNodes, SentBlock, SentBytes
+from sonomesh.offline.resampling import Channel
 from sonomesh.presets import Preset
 
 
@@ -25,6 +26,7 @@ class Result:
         spectrum: The power that the frequency solver recovered.
         faults: A description of each faulty microphone, by channel counted from 0.
         traffic: The bytes that each node would have sent.
+        note: Why there is no source, if the sound lies above the nodes' band.
     """
 
     sources: Sequence[Source]
@@ -32,6 +34,7 @@ class Result:
     spectrum: Spectrum
     faults: Mapping[int, str]
     traffic: SentBytes
+    note: str | None = None
 
     @property
     def bytes_per_node_s(self) -> float:
@@ -56,15 +59,20 @@ class OfflineRun:
 
     def estimates(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Estimate]:
         """From chunks `(channels, samples)` of channels that share a clock."""
-        for estimate in self.feed(self.nodes.on_one_clock(audio, sample_rate)):
-            # The last block may be short.
-            yield replace(estimate, time_s=min(estimate.time_s, self.nodes.sent.duration_s))
+        return self._within(self.feed(self.nodes.on_one_clock(audio, sample_rate)))
+
+    def estimates_of(self, channels: Sequence[Channel]) -> Iterator[Estimate]:
+        """From channels that share a clock and a start, but may end apart."""
+        return self._within(self.feed(self.nodes.started_together(channels)))
 
     def feed(self, blocks: Iterable[SentBlock]) -> Iterator[Estimate]:
         """Load each block into the center, and have it solve each window that is complete."""
         size = self.center.still_blocks if self._still else 1
         held: list[SentBlock] = []
         for block in blocks:
+            if held and block.up != held[-1].up:  # else one that has stopped would seem deaf
+                yield from self._solve(held)
+                held = []
             for channel, packet in block.packets:
                 self.center.load(channel, packet)
             held.append(block)
@@ -80,6 +88,11 @@ class OfflineRun:
         spectrum = self._spectrum or Spectrum(frequencies_hz, np.zeros(len(frequencies_hz)))
         faults = self._faults.lasting()
         return Result(self._summary.sources, self._map, spectrum, faults, self.nodes.sent)
+
+    def _within(self, estimates: Iterable[Estimate]) -> Iterator[Estimate]:
+        """The last block may be short."""
+        for estimate in estimates:
+            yield replace(estimate, time_s=min(estimate.time_s, self.nodes.sent.duration_s))
 
     def _solve(self, blocks: Sequence[SentBlock]) -> Iterator[Estimate]:
         last, block_s = blocks[-1], self.center.method.encoding.block_s

@@ -27,6 +27,10 @@ CHECKED_S = 40.0  # the same, for channels that are said to share a clock
 ONSET_ERROR_S = 0.06  # of a start that is found from onsets: two frames
 
 
+class UnmatchedError(InputError):
+    """Some recorder shares no sound with the others."""
+
+
 @dataclass(frozen=True)
 class RecorderClock:
     """When a recorder started, and how much faster it runs, against the first."""
@@ -62,7 +66,7 @@ class Recorders:
         starts_s, names = self._starts_s(MATCHED_S), self._layout.names
         if strangers := [name for channel, name in enumerate(names) if channel not in starts_s]:
             whose = ", ".join(strangers) if len(starts_s) > 1 else "any microphone"
-            raise InputError(
+            raise UnmatchedError(
                 f"In the first {MATCHED_S:g} s, no sound of {whose} matches the others': give "
                 "recordings of one event, started within a minute, and none silent or cut short."
             )

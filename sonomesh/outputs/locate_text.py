@@ -16,7 +16,7 @@ def estimate_lines(estimate: Record) -> list[str]:
 
 def summary_lines(summary: Record, *, track: bool) -> Iterator[str]:
     if not summary["sources"]:
-        yield "No source heard: nothing in the sound points to one position."
+        yield summary["note"] or "No source heard: nothing in the sound points to one position."
     for source in summary["sources"]:
         yield _position(source)
         if source["doubt"]:

@@ -61,19 +61,31 @@ def test_a_file_never_runs_ahead_and_skips_what_a_stall_made_old(noise):
     assert next(blocks).first_sample == 60 * SAMPLE_RATE
 
 
-@pytest.mark.parametrize("channels", [[], [0], [3], [1, 3]])
+@pytest.mark.parametrize("channels", [[0], [3], [1, 3]])
 def test_a_wrong_channel_names_the_range(noise, channels):
     with pytest.raises(InputError, match="--channel from 1 to 2"):
         FileInput(noise, *channels)
 
 
-def test_bad_files_are_one_sentence(tmp_path, noise):
-    (tmp_path / "cut.wav").write_bytes(noise.read_bytes()[:50_000])
+def test_a_stereo_file_that_is_cut_off_loops_as_far_as_it_goes(noise, caplog):
+    left = soundfile.read(noise, dtype="float32")[0][:12_000, 0]
+    noise.write_bytes(noise.read_bytes()[: 44 + 4 * len(left) + 1])
+    np.testing.assert_allclose(played(FileInput(noise), 0, 24_000)[0], np.tile(left, 2), atol=1e-6)
+    assert caplog.text.count("is cut off") == 1
+
+
+def test_a_file_of_several_microphones_needs_a_channel(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.zeros((999, 3)), 8000)
+    with pytest.raises(InputError, match="--channel from 1 to 3"):
+        FileInput(tmp_path / "a.wav")
+
+
+def test_bad_files_are_one_sentence(tmp_path):
     (tmp_path / "text.wav").write_text("id,x,y,z")
     soundfile.write(tmp_path / "empty.wav", [], 8000)
     soundfile.write(tmp_path / "nan.wav", [0.0] * 900 + [np.nan], 8000, subtype="FLOAT")
-    causes = {"none": "no file", "text": "as sound", "empty": "no sound", "nan": "NaN"}
-    for name, cause in (causes | {"cut": "header promises more"}).items():
+    causes = {"none": "no file", "text": "not audio", "empty": "no sound", "nan": "NaN"}
+    for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             played(FileInput(tmp_path / f"{name}.wav"), 0, SAMPLE_RATE)
 

@@ -135,5 +135,5 @@ def test_a_useless_sound_file_is_named(tmp_path, samples, cause):
 
 def test_a_file_that_is_no_audio_is_named(tmp_path):
     (tmp_path / "notes.wav").write_text("not audio")
-    with pytest.raises(InputError, match=r"notes\.wav cannot be read"):
+    with pytest.raises(InputError, match=r"notes\.wav is not audio"):
         read_sound(tmp_path / "notes.wav")

@@ -1,0 +1,1 @@
+"""Users' sound files, for every role that reads one. `reader.SoundFile` is the way in."""
