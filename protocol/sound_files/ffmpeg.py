@@ -29,7 +29,7 @@ class FFmpeg:
             self.sample_rate: int = track.sample_rate
             self.channels: int = track.channels
             # An MP3 has a start time if it has a Xing frame. Without one, its length is a guess.
-            is_stated = track.start_time or container.format.name.startswith(("mov", "caf"))
+            is_stated = track.start_time or "mov" in container.format.name
             stated_s = (track.duration or 0) * (track.time_base or 0) if is_stated else 0
             self.stated_samples = max(round(stated_s * self.sample_rate) - LENGTH_SLACK_SAMPLES, 0)
 
@@ -52,6 +52,8 @@ class FFmpeg:
                         piece = np.asarray(part.to_ndarray(), np.float32)
                         yield position, piece.reshape(-1, self.channels)
                         position += part.samples
+                if packet.is_corrupt:  # the file ends inside it
+                    raise UndecodableError
         yield position, np.empty((0, self.channels), np.float32)  # in case all was skipped
 
     @contextmanager

@@ -129,7 +129,8 @@ def test_a_vbr_mp3_with_no_xing_frame_is_whole(tmp_path, caplog):
 
 
 @pytest.mark.parametrize(
-    ("name", "codec"), [("a:b.m4a", "aac"), ("a.m4a", "alac"), ("a.webm", "libopus")]
+    ("name", "codec"),
+    [("a:b.m4a", "aac"), ("a.m4a", "alac"), ("a.webm", "libopus"), ("a.mov", "pcm_s16le")],
 )
 def test_a_phones_file_is_read_on_time(tmp_path, caplog, name, codec):
     heard = read(encode(tmp_path / name, SWEEPS[:, :RATE], RATE, codec))

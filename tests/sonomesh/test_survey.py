@@ -18,7 +18,7 @@ from protocol.simulation import Request, ask
 from protocol.site.config import load_site, token_file
 from protocol.site.edits import editing
 from sonomesh.commands.survey import survey as survey_command
-from sonomesh.files.microphone_table import read_layout
+from sonomesh.files.microphone_table import read_channels, read_layout
 from sonomesh.launcher import LOOPBACK, free_ports
 from sonomesh.offline.pipeline import OfflineRun
 from sonomesh.offline.recorders import Recorders
@@ -126,6 +126,18 @@ def test_separate_files_give_a_table_that_locate_reads_and_nothing_is_overwritte
     with running(tmp_path / "b", *command, cwd=tmp_path) as run:
         assert run.wait() == 1
     assert "exists already" in run.errors
+
+
+def test_a_survey_of_some_channels_keeps_their_numbers(claps, tmp_path):
+    soundfile.write(tmp_path / "nine.wav", np.vstack([0 * claps[0], claps]).T, 48_000, "FLOAT")
+    rows = [
+        f"{name},{n + 2},{x},{y},{z}" for n, name in enumerate("abcdef") for x, y, z in [ROUGH[n]]
+    ]
+    (tmp_path / "rough.csv").write_text("\n".join(["id,channel,x,y,z", *rows]))
+    survey_command([tmp_path / "nine.wav"], tmp_path / "rough.csv", out=(out := tmp_path / "a.csv"))
+    assert read_channels(out) == dict(zip("abcdef", range(2, 8), strict=True))
+    found = read_layout(out).microphones
+    assert np.abs(fitted(found, MICROPHONES[:6]) - MICROPHONES[:6]).max() < 0.1
 
 
 @pytest.fixture(scope="module")
