@@ -15,6 +15,7 @@ def read_toml(path: str | Path, model: type[Model]) -> Model:
     """The file as a `model`, whose `version` is a `Literal` or defaults to the newest we read."""
     try:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        repr(table)  # an integer of thousands of hexadecimal digits parses, but cannot be shown
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}): check the path.") from error
     except UnicodeDecodeError as error:

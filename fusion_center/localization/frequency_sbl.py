@@ -67,6 +67,7 @@ class TileSbl:
         for _ in range(self.rounds):
             sums = np.stack(sbl.update_sums(matrices, inverse, data))
             observed, expected = sums[..., 0::2] + sums[..., 1::2]  # a bin's two parts share γ
+            expected[expected == 0] = 1  # a user's matrix may leave a bin out
             variances *= np.sqrt((observed / expected + PRIOR_NODES) / weight).repeat(2, axis=1)
             inverse = np.linalg.inv(sbl.model_covariance(matrices, variances, noise))
         return sbl.posterior_mean(matrices, variances, inverse, data)

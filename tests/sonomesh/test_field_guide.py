@@ -9,16 +9,20 @@ import os
 import re
 import shlex
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import soundfile
 from support.namespaces import Hosts
+from support.network import LAYOUT
 from support.processes import running
 from support.sound_card import SoundCards
 
 import sonomesh
 from protocol.codec.encoding import SAMPLE_RATE
+from protocol.site.config import create_site
 from sonomesh.launcher import ONE_THREAD
 
 GUIDE = Path(__file__).parents[2] / "docs" / "field-guide.md"
@@ -88,6 +92,21 @@ class Machine:
 def positions(fusion):
     found = re.findall(r"at x ([-\d.]+), y ([-\d.]+), z ([-\d.]+) m", fusion.output)
     return [tuple(map(float, position)) for position in found]
+
+
+def test_a_survey_as_the_services_user_writes_in_the_sites_folder(tmp_path):
+    [function] = re.findall(r"^site\(\) .*$", GUIDE.read_text(), re.MULTILINE)
+    function = function.replace("sudo -u sonomesh ", "").replace("/var/lib/sonomesh", str(tmp_path))
+    function = function.replace("/var/cache/sonomesh sonomesh", f". {sys.executable} -m sonomesh")
+    create_site(tmp_path, LAYOUT)
+    (tmp_path / "surveyed.csv").touch()
+    typed = subprocess.run(["sh", "-c", f"{function}; site survey"], capture_output=True, cwd="/")
+    assert typed.stderr.startswith(b"surveyed.csv exists already")
+
+
+def test_the_units_device_may_have_a_space():
+    [setting] = re.findall(r"add Environment=(.*)$", GUIDE.read_text(), re.MULTILINE)
+    assert shlex.split(setting) == ["DEVICE=USB Audio"]
 
 
 def test_the_field_guide_gives_positions(tmp_path):

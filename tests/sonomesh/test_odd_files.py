@@ -11,8 +11,9 @@ from protocol.files import replace_text
 from protocol.site import config
 
 
-def test_an_integer_of_thousands_of_digits_is_named(tmp_path):
-    (path := tmp_path / "scene.toml").write_text(f"seed = {'9' * 5000}")
+@pytest.mark.parametrize("prefix", ["", "0x"])
+def test_an_integer_of_thousands_of_digits_is_named(tmp_path, prefix):
+    (path := tmp_path / "scene.toml").write_text(f"seed = {prefix}{'9' * 5000}")
     with pytest.raises(InputError, match="too many digits"):
         sonomesh.simulate(path)
 

@@ -1,8 +1,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import sonomesh
 from fusion_center.paper import PaperFrequencySbl
 from protocol.errors import InputError
 from sonomesh.presets import PRESETS, resolve_preset
@@ -23,6 +25,13 @@ def test_a_file_changes_only_what_it_names(tmp_path):
         encoding=paper.encoding.changed(rows=64),
         spatial_solver=replace(paper.spatial_solver, grid_m=0.1),
     )
+
+
+def test_a_matrix_may_leave_a_bin_out(tmp_path):
+    path = written(tmp_path, f"[encoding]\nmatrix = {np.eye(14, 16).tolist()}")
+    scene = sonomesh.simulate({"duration_s": 1, "sources": [{"at": [2, 2, 1], "sound": "voice"}]})
+    found = sonomesh.locate(scene.audio, 48_000, scene.microphones, preset=path).sources[0]
+    assert found.position == pytest.approx((2, 2, 1), abs=0.2)
 
 
 def test_the_example_file():
@@ -53,6 +62,10 @@ def test_the_paper_has_no_budget():
         ('[frequency_solver]\nrounds = "many"', "rounds"),
         ('base = "paper"\n[spatial_solver]\ngrid_m = 0', "grid_m"),
         ('base = "paper"\n[spatial_solver]\ngrid_m = nan', "grid_m"),
+        ("[encoding]\nmatrix = 5", "shape"),
+        (f"[encoding]\nmatrix = {[[0] * 16]}", "all zeros"),
+        (f"[encoding]\nmatrix = {[[1e300] * 16]}", "scale it"),
+        (f"[encoding]\nmatrix = {[[1e-300] * 16]}", "scale it"),
         ("[solver]\nrounds = 1", "solver"),
     ],
 )

@@ -23,6 +23,7 @@ from protocol.site.config import create_site, token_file
 from sonomesh.dashboard import Dashboard
 from sonomesh.dashboard.address import TOKEN_VARIABLE
 from sonomesh.launcher import LOOPBACK
+from sonomesh.outputs.streams import streams
 from sonomesh.presets import PRESETS
 
 
@@ -127,6 +128,14 @@ def test_a_message_of_too_many_frames_ends_its_connection(network, caplog, kind,
         wait_for(lambda: ended.poll(0), fusion.step)
         assert fusion.status().total.total_bytes < 200 * len(frame)
     assert "Refused mic1" in caplog.text
+
+
+def test_subscribers_are_bounded_too(network, monkeypatch):
+    monkeypatch.setattr("sonomesh.outputs.streams.spare_connections", lambda: 2)
+    with streams(None, f"{LOOPBACK}:{network.ports[2]}") as [publish]:
+        first, *others = idle(network, network.ports[2], 3)
+        wait_for(lambda: is_closed(first), lambda: publish(status_update()))
+        assert not any(map(is_closed, others))
 
 
 def test_a_revoked_keys_connections_are_closed_even_if_they_never_spoke(network):
