@@ -39,6 +39,8 @@ def read_toml(path: str | Path, model: type[Model]) -> Model:
         return model.model_validate(table, extra="forbid")
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from error
+    except OverflowError:  # an integer that no float holds
+        raise InputError(f"{path} has a number with too many digits; correct it there.") from None
 
 
 def explain(error: ValidationError) -> str:

@@ -229,6 +229,8 @@ def sabine_rt60_s(room: Sides | Room, absorption: float, speed_of_sound: float) 
 def _with_sounds_beside(scene: Scene, folder: Path) -> Scene:
     for index, source in enumerate(scene.sources):
         if source.sound not in BUILT_IN_SOUNDS:
+            if "\0" in source.sound:
+                raise InputError(f"The sound {source.sound!r} is no file name: correct it.")
             path = folder / os.path.expanduser(source.sound)  # noqa: PTH111, as Path's raises
             scene = scene.with_source(index, sound=str(path))
     return scene

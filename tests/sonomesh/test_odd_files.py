@@ -11,16 +11,17 @@ from protocol.files import replace_text
 from protocol.site import config
 
 
-@pytest.mark.parametrize("prefix", ["", "0x"])
-def test_an_integer_of_thousands_of_digits_is_named(tmp_path, prefix):
-    (path := tmp_path / "scene.toml").write_text(f"seed = {prefix}{'9' * 5000}")
+@pytest.mark.parametrize("side", ["9" * 5000, "0x" + "9" * 5000, "9" * 400], ids=len)
+def test_an_integer_of_very_many_digits_is_named(tmp_path, side):
+    (path := tmp_path / "scene.toml").write_text(f"room = [{side}, 1, 1]")
     with pytest.raises(InputError, match="too many digits"):
         sonomesh.simulate(path)
 
 
-def test_a_sound_under_an_unknown_user_is_named(tmp_path):
+@pytest.mark.parametrize("rest", ["/a.wav", "\\u0000/a.wav", "a" * 5000], ids=len)
+def test_a_sound_under_an_unknown_user_is_named(tmp_path, rest):
     (path := tmp_path / "scene.toml").write_text(
-        '[[sources]]\nat = [1, 1, 1]\nsound = "~nouser/a.wav"'
+        f'[[sources]]\nat = [1, 1, 1]\nsound = "~nouser{rest}"'
     )
     with pytest.raises(InputError, match="~nouser"):
         sonomesh.simulate(path)
