@@ -1,6 +1,7 @@
 """What a source plays: a seeded synthetic sound, or the user's file. Both loop."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -124,7 +125,7 @@ def load_sound(sound: str, random: Random, needed_s: float | None = None) -> Flo
 
 def read_sound(path: Path) -> Floats:
     """A file's main channel: a mix of spaced microphones would put an echo into the source."""
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113, as Path's raises for too long a name
         raise InputError(
             f"There is no sound {path}: give an audio file or one of {', '.join(SYNTHESISERS)}."
         )
