@@ -15,7 +15,7 @@ MOST_HEADER_BYTES = 64  # of a packet, beside its payload
 def ceiling_needed(encoding: Encoding) -> int:
     """The least ceiling, in B/s, under which a node accepts these settings.
 
-    Whole frames keep the waveform, so with a low-pass matrix they are a speech codec at any
+    Whole frames are not whitened, so with a low-pass matrix they carry the waveform itself at any
     budget. They never need less than the paper's settings do.
 
     >>> ceiling_needed(Encoding(budget=300)), ceiling_needed(PAPER_ENCODING)

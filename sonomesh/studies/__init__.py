@@ -10,4 +10,5 @@ STUDIES = {
     "clocks": "sonomesh.studies.clocks",
     "survey": "sonomesh.studies.survey",
     "robot": "sonomesh.studies.robot",
+    "privacy": "sonomesh.studies.privacy",
 }

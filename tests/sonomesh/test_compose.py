@@ -16,6 +16,7 @@ from support.processes import running
 from typer.main import get_command
 
 from sonomesh.cli import app
+from sonomesh.commands.demo import PLAYGROUND_CEILING
 from sonomesh.launcher import LOOPBACK, free_ports
 
 ROOT = Path(__file__).parents[2]
@@ -87,6 +88,16 @@ def test_systemd_accepts_a_unit_and_finds_it_confined(tmp_path, role):
     exposure = ["systemd-analyze", "security", "--offline=true", "--threshold=25", unit]
     subprocess.run(exposure, check=True)
     assert_parses(shlex.split(re.search(r"^ExecStart=\S+ (.*)", text, re.MULTILINE)[1]))
+
+
+def test_simulated_nodes_allow_the_whole_budget_slider_and_real_ones_only_the_default():
+    page = (ROOT / "sonomesh/dashboard/page/index.html").read_text()
+    top = re.search(r'name="budget".* max="(\d+)"', page)[1]
+    assert int(top) == PLAYGROUND_CEILING
+    assert f"--ceiling {top}" in read_services()["node"]["command"]
+    for name in ("compose.node.yml", "sonomesh-node.service"):
+        text = (ROOT / "deploy" / name).read_text()
+        assert re.search(r"SONOMESH_CEILING\D+(\d+)", text)[1] == "960"
 
 
 def test_containers_are_confined():
