@@ -28,11 +28,11 @@ class Room:
     def start(self, *words):
         return self._stack.enter_context(running(next(self._folders), *words))
 
-    def start_nodes(self, names):
+    def start_nodes(self, names, *more):
         self.start(*self._simulator)
         for name in names:
             token = token_file(self.site, name)
-            self.start("node", "--token-file", token, "--simulator", self.audio)
+            self.start("node", "--token-file", token, "--simulator", self.audio, *more)
 
     def calibrate(self, *more):
         return self.start("calibrate", "--site", self.site, "--simulator", self.audio, *more)
@@ -62,7 +62,7 @@ def test_with_no_fusion_center_it_stands_in_and_a_later_one_goes_on_from_there(r
 def test_whole_frames_on_free_clocks_are_refused_before_any_clap(room):
     with editing(room.site) as draft:
         draft.set(preset="paper")
-    room.start_nodes(LAYOUT.names[:2])
+    room.start_nodes(LAYOUT.names[:2], "--ceiling", 8200)
     calibrate = room.calibrate()
     assert calibrate.wait() == 1
     assert "cannot time a clap" in calibrate.errors
