@@ -82,7 +82,7 @@ def simulate(scene: SceneLike = None) -> Simulation:
             f"The scene is too long to hold in memory: keep duration_s under "
             f"{longest // SAMPLE_RATE}, or stream it with `sonomesh simulator`."
         )
-    moving = any(source.path for source in scene.sources)
+    moving = scene.microphones.moves or any(source.path for source in scene.sources)
     block = BLOCK_SAMPLES if moving else int(np.clip(length, BLOCK_SAMPLES, STILL_BLOCK_SAMPLES))
     renderer = Renderer(scene, block)
     audio = np.empty((channels, length), np.float32)

@@ -29,6 +29,11 @@ class SharedCard:
         self._count += len(samples)
         return self._count - len(samples), samples
 
+    def skip(self, samples: int) -> int:
+        """Pass over so many of the room's samples; give the count by then."""
+        self._count += samples
+        return self._count
+
     def count_at(self, sample: int) -> float:
         """The truth: the count at which this sample of the room is captured."""
         return sample
@@ -54,15 +59,26 @@ class FreeCard:
 
     def record(self, samples: Floats) -> tuple[int, Floats]:
         while self._faults and self._faults[-1].at_s * SAMPLE_RATE <= self._line.end:
-            self._apply(self._faults.pop())
+            self.suffer(self._faults.pop())
         self._line.write(samples)
-        wander_ppm = self._clocks.wander_ppm * math.sqrt(len(samples) / SAMPLE_RATE)
+        count, due = self._count, self._due
+        ready = self._advance(len(samples))
+        return count, self._line.read(due - self._delay, self._step, ready)
+
+    def skip(self, samples: int) -> int:
+        """Pass over so many of the room's samples; give the count by then."""
+        self._line.end += samples
+        self._advance(samples)
+        return self._count
+
+    def _advance(self, samples: int) -> int:
+        """Count on to the end of the room's sound, which has grown by so many samples."""
+        wander_ppm = self._clocks.wander_ppm * math.sqrt(samples / SAMPLE_RATE)
         self._ppm += self._random.normal(0, wander_ppm)
         ready = max(math.ceil((self._line.end - self._due) / self._step), 0)
-        first, heard = self._count, self._line.read(self._due - self._delay, self._step, ready)
         self._count += ready
         self._due += ready * self._step
-        return first, heard
+        return ready
 
     def count_at(self, sample: int) -> float:
         return self._count + (sample + self._delay - self._due) / self._step
@@ -71,7 +87,8 @@ class FreeCard:
     def _step(self) -> float:
         return 1 / (1 + self._ppm * 1e-6)
 
-    def _apply(self, fault: ClockFault) -> None:
+    def suffer(self, fault: ClockFault) -> None:
+        """Undergo this fault now."""
         self._ppm += fault.step_ppm
         missed = round(fault.gap_s * SAMPLE_RATE)
         self._count += missed

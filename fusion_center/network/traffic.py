@@ -15,6 +15,7 @@ HEADER_BYTES = 52  # IPv4, and TCP with timestamps
 SEGMENT_BYTES = 1448  # what Ethernet's 1500 bytes leave
 RECENT_S = 10.0
 RECENT_SLOT_S = 0.1  # messages this close share a slot, so that a flood takes no memory
+HEAP_S = 0.25  # messages that come closer together than blocks do were held up on their way
 OUTAGE_S = 5.0  # even a silent node sends every 2 s, so after this its recent rate is 0
 
 
@@ -46,7 +47,7 @@ class ByteCounter:
         self._total = self._handshake = self._downlink = self._segments = 0
         self._timed_bytes, self._timed_s = 0, 0.0
         self._last_s = -math.inf
-        self._recent: deque[tuple[float, int]] = deque(maxlen=round(RECENT_S / RECENT_SLOT_S))
+        self._recent: deque[tuple[float, int]] = deque(maxlen=round(2 * RECENT_S / RECENT_SLOT_S))
 
     def count_handshake(self, socket: str) -> None:
         up, down = HANDSHAKE_BYTES[socket]
@@ -57,6 +58,7 @@ class ByteCounter:
 
     def count_hello(self, length: int) -> None:
         self._handshake += self._count(length)
+        self._recent.clear()
         self._last_s = -math.inf
 
     def count_reply(self, length: int) -> None:
@@ -91,7 +93,11 @@ class ByteCounter:
         return size
 
     def _recent_rate(self, now_s: float) -> float:
-        slots = [slot for slot in self._recent if now_s - slot[0] <= RECENT_S]
+        slots = list(self._recent)
         if len(slots) < 2 or now_s - self._last_s > OUTAGE_S:
             return 0.0
-        return sum(size for _, size in slots[1:]) / (slots[-1][0] - slots[0][0])
+        start = max(sum(now_s - time_s >= RECENT_S for time_s, _ in slots) - 1, 0)
+        # A heap counts only together with the stall in which it was sent.
+        while start and slots[start + 1][0] - slots[start][0] < HEAP_S:
+            start -= 1
+        return sum(size for _, size in slots[start + 1 :]) / (slots[-1][0] - slots[start][0])

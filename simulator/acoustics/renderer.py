@@ -26,11 +26,11 @@ KNOT_SAMPLES = 128  # a walk is taken as straight over this long: 3 mm at 1 m/s
 Acoustics = Shoebox | FurnishedRoom
 
 
-def acoustics(scene: Scene, source: SceneSource) -> Acoustics:
-    """The model that gives this source's impulse responses."""
+def acoustics(scene: Scene, source: SceneSource, time_s: float = 0.0) -> Acoustics:
+    """The model that gives this source's impulse responses, to the microphones at this time."""
     if scene.furnishing is None:
-        return Shoebox(scene, source.facing)
-    return FurnishedRoom(scene, scene.furnishing, source)
+        return Shoebox(scene, source.facing, time_s)
+    return FurnishedRoom(scene, scene.furnishing, source, time_s)
 
 
 class Emitter:
@@ -119,9 +119,10 @@ class Renderer:
 
     def change(self, scene: Scene) -> None:
         """Go on with other sources, RT60 or SNR. Earlier sound reverberates on."""
-        piece_samples = self._block_samples + OVERLAP_SAMPLES
+        piece_samples, now_s = self._block_samples + OVERLAP_SAMPLES, self.sample / SAMPLE_RATE
+        self._moves = scene.moves_until(now_s)
         self._emitters = [
-            Emitter(source, self._sound(scene, index), acoustics(scene, source), piece_samples)
+            Emitter(source, self._sound(scene, index), acoustics(scene, source, now_s), piece_samples)
             for index, source in enumerate(scene.sources)
         ]
         self.scene = scene
@@ -138,6 +139,8 @@ class Renderer:
 
     def render(self) -> Floats:
         """The next block, `(channels, block_samples)` in float32."""
+        if self.scene.moves_until(self.sample / SAMPLE_RATE) != self._moves:
+            self.change(self.scene)
         length = self._block_samples
         window = np.concatenate([np.ones(length), 1 - FADE_IN])
         if self.sample:

@@ -27,12 +27,13 @@ HIGH_PASS = signal.butter(2, 10.0, "highpass", fs=SAMPLE_RATE, output="sos")
 class Shoebox:
     """Responses `(channels, length)` at a scene's true microphones. Sample 0 is the emission.
 
-    The source is omnidirectional, or a cardioid `facing` one way.
+    The source is omnidirectional, or a cardioid `facing` one way. The microphones are where they
+    stand at `time_s`.
     """
 
-    def __init__(self, scene: Scene, facing: Point | None = None) -> None:
+    def __init__(self, scene: Scene, facing: Point | None = None, time_s: float = 0.0) -> None:
         self.size, self._facing = scene.floor_plan.region.bounds[1], facing
-        self.microphones = scene.true_microphones()
+        self.microphones = scene.true_microphones(time_s)
         speed_of_sound = scene.layout().speed_of_sound
         self.samples_per_m = SAMPLE_RATE / speed_of_sound
         self._absorption, self._order = 1.0, 0

@@ -18,7 +18,7 @@ from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
 from simulator.scene.clocks import Clocks
 from simulator.scene.furnishing import Furnishing
-from simulator.scene.source import SceneSource, SceneTable
+from simulator.scene.source import SceneSource, SceneTable, Seconds
 from simulator.signals.noise import Colour
 
 SCENE_FOLDER = Path(__file__).with_name("built_in")
@@ -31,6 +31,14 @@ SHORTEST_SIDE_M = 1.0
 ROUNDING_M = 1e-9  # a point on a slanted wall is inside
 
 
+class Move(SceneTable):
+    """A microphone, counted from 1, is carried elsewhere. Its stated position does not change."""
+
+    microphone: int = Field(ge=1)
+    at_s: Seconds
+    to: Point
+
+
 class Microphones(SceneTable):
     """True positions (`places`), or a `count`. `error_m` is σ of the stated ones, per axis.
 
@@ -41,6 +49,7 @@ class Microphones(SceneTable):
     places: tuple[Point, ...] | None = Field(None, min_length=1, max_length=MAX_MICROPHONES)
     error_m: float = Field(0.0, ge=0, le=1)
     mismatch_db: float = Field(0.0, ge=0, le=12)
+    moves: tuple[Move, ...] = Field((), max_length=1000)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -85,6 +94,10 @@ class Scene(SceneTable):
         for number, source in enumerate(self.sources, start=1):
             self._check_source(source, f"source {number}")
         self._check_inside(self.true_microphones(), "a microphone")
+        for move in self.microphones.moves:
+            if move.microphone > len(self.true_microphones()):
+                raise ValueError(f"there is no microphone {move.microphone} to move")
+            self._check_inside(np.array([move.to]), "a moved microphone")
         for fault in self.clocks.faults if self.clocks else ():
             if fault.microphone > len(self.true_microphones()):
                 raise ValueError(f"there is no microphone {fault.microphone} for a clock fault")
@@ -155,15 +168,27 @@ class Scene(SceneTable):
             source.model_dump() | {"hidden_from": [n for n in source.hidden_from if n <= count]}
             for source in self.sources
         ]
-        drawn = self.microphones.model_dump() | {"count": count, "places": None}
+        moves = [move.model_dump() for move in self.microphones.moves if move.microphone <= count]
+        drawn = self.microphones.model_dump() | {"count": count, "places": None, "moves": moves}
         return self.changed(microphones=drawn, sources=sources)
 
     def random(self, purpose: str) -> np.random.Generator:
         """A generator for each purpose, so that changing one part of a scene keeps the others."""
         return np.random.default_rng([self.seed, *purpose.encode()])
 
-    def true_microphones(self) -> Floats:
-        """Where the sound is picked up, `(channels, 3)`."""
+    def moves_until(self, time_s: float) -> list[Move]:
+        """The microphones' moves up to this time, in order."""
+        made = (move for move in self.microphones.moves if move.at_s <= time_s)
+        return sorted(made, key=lambda move: move.at_s)
+
+    def true_microphones(self, time_s: float = -math.inf) -> Floats:
+        """Where the sound is picked up, `(channels, 3)`: at this time, or before any move."""
+        positions = self._first_microphones()
+        for move in self.moves_until(time_s):
+            positions[move.microphone - 1] = move.to
+        return positions
+
+    def _first_microphones(self) -> Floats:
         if self.microphones.count is None:
             return np.array(self.microphones.places, dtype=float)
         region, random = self.floor_plan.region, self.random("microphones")

@@ -43,6 +43,7 @@ def draw_scene(
     hidden: int = 0,
     mouth_heights_m: tuple[float, float] = MOUTH_HEIGHTS_M,
     error_m: float = TAPE_ERROR_M,
+    sides_m: Sides | None = None,
 ) -> Scene:
     """Each part has its own generator, so that one seed's scenes differ only as they are asked."""
     for_room, for_microphones, for_talkers, for_poses = np.random.default_rng([seed, 2]).spawn(4)
@@ -52,7 +53,7 @@ def draw_scene(
         "scattering": for_room.uniform(*SCATTERING),
     }
     rt60_s = round(for_room.uniform(*RT60S_S), 2)
-    room = _room(shape, for_room)
+    room = sides_m or _room(shape, for_room)
     places = _on_shelves(Room.of(room), microphones, for_microphones).tolist()
     mouths = _mouths(Room.of(room), talkers, mouth_heights_m, for_talkers).tolist()
     return load_scene(

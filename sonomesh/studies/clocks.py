@@ -31,8 +31,6 @@ from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios.meetings import Office, Segment, Talker
 
 RUNS = 3
-CLAP_ERROR_M = 0.02  # of the stated position, along each axis
-MOST_CLAP_SEGMENTS = 5
 SCORED_SEGMENTS = 2
 FAULT_S = 34.0  # some seconds into the scored part
 OUTAGE_S = 20.0
@@ -50,6 +48,8 @@ class Case:
     clocks: dict[str, Any] = field(default_factory=dict)
     outage: str | None = None  # a method of `SimulatedNetwork`, called as the silence starts
     microphones: int = 8
+    furnished: bool = False
+    hidden: int = 0  # microphones, from each seat
 
 
 def _fault(*microphones: int, **fault: float) -> Case:
@@ -62,6 +62,8 @@ HOURS = {f"an hour, {talker}": Case(talker=talker, until_s=3600) for talker in T
 CASES = {
     **{f"Wi-Fi, {talker}": Case(WIFI, talker) for talker in TALKERS},
     **{f"wired, {talker}": Case(WIRED, talker) for talker in TALKERS},
+    **{f"furnished, {talker}": Case(WIFI, talker, furnished=True) for talker in TALKERS},
+    "furnished, 2 hidden": Case(furnished=True, hidden=2),
     "wired, 4 nodes": Case(WIRED, microphones=4),
     "5 min of silence": Case(silence_s=300),
     "10% loss": Case(replace(WIFI, loss=0.1), until_s=25),
@@ -103,8 +105,9 @@ def _trial(
     names: Sequence[str], preset: Preset, sounds: Path | None, seed: int, _run: int
 ) -> dict[str, Outcome]:
     @cache
-    def office(microphones: int) -> Office:
-        return Office(seed, sounds=sounds, microphones=microphones, height_given=microphones < 5)
+    def office(microphones: int, furnished: bool, hidden: int) -> Office:
+        room = partial(Office, seed, sounds, furnished=furnished, hidden=hidden)
+        return room(microphones=microphones, height_given=microphones < 5)
 
     @cache
     def on_shared_clock(scored: tuple[Segment, ...], room: Office) -> list[float]:
@@ -114,8 +117,9 @@ def _trial(
 
     outcomes = {}
     for name in names:
-        room = office(CASES[name].microphones)
-        outcome, scored = _meeting(CASES[name], room, preset, seed)
+        case = CASES[name]
+        room = office(case.microphones, case.furnished, case.hidden)
+        outcome, scored = _meeting(case, room, preset, seed)
         outcomes[name] = replace(outcome, shared_clock_errors_m=on_shared_clock(scored, room))
     return outcomes
 
@@ -126,7 +130,8 @@ def _meeting(
     """The outcome with free clocks, and the segments that were scored."""
     layout = office.scene.layout()
     network = sync_only(office.scene.changed(clocks=case.clocks), preset, case.link, seed)
-    calibration_s = _calibrate(network, office, seed)
+    network.calibrate(office, list(range(case.microphones)), np.random.default_rng([seed, 4]))
+    calibration_s = network.now_s
     talk = office.talk(case.talker)
     _play_until(network, chain([office.claps], talk), case.until_s)
     if case.outage:
@@ -146,17 +151,6 @@ def _meeting(
     rate = network.most_bytes_per_s
     synchronised = len(network.clock_times_s()) / case.microphones
     return Outcome(1e6 * median(residuals_s), synchronised, calibration_s, rate, *errors_m), scored
-
-
-def _calibrate(network: SimulatedNetwork, office: Office, seed: int) -> float:
-    """Clap until the clocks are synchronised, or give up; gives the time by then."""
-    error_m = np.random.default_rng([seed, 4]).normal(0, CLAP_ERROR_M, 3)
-    network.center.calibrate(office.seats[-1] + error_m)
-    for _ in _estimates(network, repeat(office.claps, MOST_CLAP_SEGMENTS)):
-        if not network.center.synchronizer.is_calibrating:
-            break
-    network.center.calibrate(None)
-    return network.now_s
 
 
 def _estimates(network: SimulatedNetwork, segments: Iterable[Segment]) -> Iterator[Estimate]:

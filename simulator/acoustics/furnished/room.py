@@ -22,15 +22,15 @@ LENGTH_IN_RT60 = 1.2  # low frequencies ring for longer than the stated time
 
 
 class FurnishedRoom:
-    """One source's responses `(channels, length)` at a scene's true microphones.
+    """One source's responses `(channels, length)` at a scene's true microphones at `time_s`.
 
     Sample 0 is the emission. The furniture depends on the scene's seed alone, so it stays where
     it is when a source moves or the RT60 changes.
     """
 
-    def __init__(self, scene: Scene, furnishing: Furnishing, source: SceneSource) -> None:
+    def __init__(self, scene: Scene, furnishing: Furnishing, source: SceneSource, time_s: float = 0.0) -> None:
         room, self._scene = scene.floor_plan, scene
-        self.microphones = scene.true_microphones()
+        self.microphones = scene.true_microphones(time_s)
         count = len(self.microphones)
         self._speed_m_s = speed_m_s = scene.layout().speed_of_sound
         self._samples_per_m = SAMPLE_RATE / speed_m_s

@@ -12,20 +12,25 @@ import numpy as np
 from fusion_center.center import FusionCenter
 from fusion_center.network.service import PING_INTERVAL_S
 from fusion_center.stages import Estimate, Finding, PowerMap
+from node.encoder import HEARTBEAT_S
 from node.inputs.blocks import Block
 from node.network.timestamping import Packetizer
 from protocol.arrays import Floats
 from protocol.codec.encoding import BUDGET_WINDOW_S, SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.control import Welcome
+from protocol.messages.packet import Stamp
 from protocol.sample_clock import SampleClock
 from protocol.wire import wire_bytes
 from simulator.scene.config import Scene
 from simulator.sound_cards import Card, cards_of
 from sonomesh.presets import Preset
+from sonomesh.studies.scenarios.meetings import Office
 
 CHUNK_SAMPLES = 4096  # that a card hands over at a time
 LEAST_DELAY_S = 0.001  # of any message
+CLAP_ERROR_M = 0.02  # of the stated position, along each axis
+MOST_CLAP_SEGMENTS = 5
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,14 @@ class SimulatedNetwork:
     def now_s(self) -> float:
         return self.sample / SAMPLE_RATE
 
+    def calibrate(self, office: Office, places: list[int], random: np.random.Generator) -> None:
+        """Clap until the clocks are synchronised, or give up. Node n is microphone `places[n]`."""
+        self.center.calibrate(office.seats[-1] + random.normal(0, CLAP_ERROR_M, 3))
+        for _ in self.play(np.tile(office.claps.audio[places], MOST_CLAP_SEGMENTS)):
+            if not self.center.synchronizer.is_calibrating:
+                break
+        self.center.calibrate(None)
+
     def suspend(self, seconds: float) -> None:
         """The fusion center's machine sleeps, and its clock stands still meanwhile."""
         self._nodes, self._events = [], []
@@ -76,6 +89,38 @@ class SimulatedNetwork:
         self.lag_s = self._resume_s
         stored = self.center.synchronizer.stored()
         self.center = FusionCenter(self.center.layout, self.center.method, stored)
+
+    def stall(self, seconds: float) -> None:
+        """The sound cards stand still for this long, while the fusion center's timeline goes on."""
+        self.lag_s -= seconds
+        self.center.poll(self.now_s - self.lag_s)
+
+    def add_node(self, layout: Layout, card: Card) -> None:
+        """The last node of this layout joins with this new card."""
+        card.skip(self.sample)
+        self.cards.append(card)
+        self._counts.append(SampleClock())
+        self._sent.append(deque())
+        self.center.change(layout, self.center.method)
+        self._nodes, self._events = [], []
+
+    def idle(self, seconds: float) -> None:
+        """A silence at little cost: no audio and no packets, but each heartbeat's stamp."""
+        self._nodes, self._events = [], []
+        step, pings = round(HEARTBEAT_S * SAMPLE_RATE), round(HEARTBEAT_S / PING_INTERVAL_S)
+        shape = int(seconds / HEARTBEAT_S), len(self.cards), 1 + pings
+        delays_s = LEAST_DELAY_S + self._random.exponential(self._link.jitter_s, shape)
+        delays_s[self._random.random(shape) < self._link.loss] = np.inf
+        ways_s = np.stack([delays_s[..., 0], delays_s[..., 1:].min(axis=2)], axis=2)
+        for heartbeat in ways_s.tolist():
+            self.sample += step
+            now_s = self.now_s - self.lag_s
+            nodes = zip(self.center.layout.names, self.cards, heartbeat, strict=True)
+            for name, card, (up_s, down_s) in nodes:
+                sent = card.skip(step)
+                if up_s + down_s < np.inf:
+                    stamp = Stamp(card.clock, sent, sent - round((now_s - down_s) * SAMPLE_RATE), 0)
+                    self.center.synchronizer.add_stamp(name, stamp, now_s + up_s)
 
     def play(self, audio: Floats) -> Iterator[Estimate]:
         """Advance the simulation by this audio, `(channels, samples)`, and yield the estimates."""

@@ -17,6 +17,7 @@ from protocol.arrays import Floats
 from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE
 from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
+from simulator.scene import homes
 from simulator.signals.delay_line import FILTER_SAMPLES, DelayLine
 from simulator.signals.noise import Noise
 from simulator.signals.sounds import load_sound
@@ -49,7 +50,11 @@ class Segment:
 
 @dataclass(eq=False)
 class Office:
-    """One seed's room, microphones and seats. A talker stays `seat_samples` at each seat."""
+    """One seed's room, microphones and seats. A talker stays `seat_samples` at each seat.
+
+    A `furnished` one has its microphones on shelves, and talkers who each face one way and are
+    hidden from `hidden` microphones.
+    """
 
     seed: int
     sounds: Path | None = None
@@ -58,6 +63,9 @@ class Office:
     height_given: bool = False
     seat_count: int = SEATS
     seat_samples: int = SEAT_SAMPLES
+    furnished: bool = False
+    hidden: int = 0
+    snr_db: float = scenes.OFFICE_SNR_DB
 
     def __post_init__(self) -> None:
         self._random = random = np.random.default_rng([self.seed, 3])
@@ -66,6 +74,12 @@ class Office:
         self._voices = scenes.choose_sounds("speech", self.sounds, count, random)
         self._seated = cache(self._at_seat)
         scene = scenes.office_scene(self.seed, self.microphones, rt60_s=self.rt60_s)
+        self._poses: list[dict[str, Any]] = [{}] * count
+        if self.furnished:
+            scene = homes.draw_scene(
+                self.seed, "box", self.microphones, count, self.hidden, sides_m=room
+            )
+            self._poses = [s.model_dump(include={"facing", "hidden_from"}) for s in scene.sources]
         height = self.seats[0, 2] if self.height_given else None
         self.scene = scene.changed(snr_db=math.inf, height=height)
 
@@ -84,9 +98,9 @@ class Office:
         nothing = np.zeros((len(self.scene.true_microphones()), SEAT_SAMPLES), np.float32)
         return Segment(self._noisy(nothing), np.zeros(1), np.full((1, 3), np.nan))
 
-    def swaying_source(self, sound: str, position: Floats, length: int) -> Segment:
+    def swaying_source(self, sound: str, position: Floats, length: int, **pose: Any) -> Segment:
         """A source that sways about a position."""
-        audio = self._simulate(length, sound=sound, at=position.tolist()).audio
+        audio = self._simulate(length, sound=sound, at=position.tolist(), **pose).audio
         knots = np.arange(0, length, FILTER_SAMPLES)
         periods_s = self._random.uniform(*SWAY_PERIODS_S, 3)
         turns = (knots / SAMPLE_RATE)[:, None] / periods_s + self._random.random(3)
@@ -116,7 +130,8 @@ class Office:
         return self._noisy(audio)
 
     def _at_seat(self, seat: int) -> Segment:
-        return self.swaying_source(self._voices[seat], self.seats[seat], self.seat_samples)
+        voice, position = self._voices[seat], self.seats[seat]
+        return self.swaying_source(voice, position, self.seat_samples, **self._poses[seat])
 
     @cached_property
     def _walk(self) -> Segment:
@@ -139,4 +154,4 @@ class Office:
     def _noisy(self, audio: Floats) -> Floats:
         audio[:, -len(FADE) :] *= FADE[::-1]  # a cut would be a click at every microphone at once
         noise = Noise("white", len(audio), self._random)
-        return noise.added(audio, self._speech_power, scenes.OFFICE_SNR_DB)
+        return noise.added(audio, self._speech_power, self.snr_db)
