@@ -121,7 +121,13 @@ class FusionCenter:
 
         The estimate's time is that of its strongest source, which so needs no guess of motion.
         """
-        up = self._up(now_s) if up is None else up
+        estimate = self._solve(block, now_s, self._up(now_s) if up is None else up)
+        channel, sync = self.layout.names.index, self.synchronizer
+        faults = {**estimate.faults, **{channel(n): fault for n, fault in sync.faults.items()}}
+        found = {channel(name): position for name, position in sync.found.items()}
+        return replace(estimate, faults=faults, found=found)
+
+    def _solve(self, block: int | None, now_s: float, up: Sequence[str]) -> Estimate:
         if block is None:
             return Estimate(now_s, len(up), note=self._obstacle(None, up))
         window = self._buffer.close(
@@ -167,7 +173,8 @@ class FusionCenter:
         needed = self.layout.nodes_needed
         if window and len(up) >= needed:
             self.synchronizer.update(window, self._recover, up)
-        if unplaced := [name for name in up if name in self.layout.unplaced]:
+        unplaced = [name for name in up if name in self.synchronizer.layout.unplaced]
+        if unplaced and len(up) - len(unplaced) < needed:
             return unplaced_note(unplaced)
         if window is None or len(up) < needed:
             return f"Too few nodes for a position: {len(up)} of the {needed} needed."
@@ -178,7 +185,7 @@ class FusionCenter:
         if sum(map(bool, window.tiles.values())) < self.layout.nodes_needed:
             return Finding((), PowerMap.empty(self.layout))
         spectra = self.synchronizer.compensate(window, self._recover(window))
-        found = self.method.spatial_solver(spectra, self.layout)
+        found = self.method.spatial_solver(spectra, self.synchronizer.layout)
         sources = tuple(filter(None, map(self.synchronizer.with_clock_error, found.sources)))
         self._withheld |= len(sources) < len(found.sources)
         return replace(found, sources=sources)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -170,6 +170,13 @@ class Finding:
     faults: Mapping[int, str] = field(default_factory=dict)
 
 
+class FoundPosition(NamedTuple):
+    """Where the sound shows a microphone to be, and that position's RMS error, in metres."""
+
+    position: tuple[float, float, float]
+    error_m: float
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """What the fusion center reports of one moment.
@@ -182,6 +189,7 @@ class Estimate:
         spectrum: The power that the frequency solver recovered, likewise.
         note: Why there can be no position, if that is so.
         faults: A description of each faulty microphone, by channel counted from 0.
+        found: Each microphone that is used at another position than its stated one, likewise.
     """
 
     time_s: float
@@ -191,6 +199,7 @@ class Estimate:
     spectrum: Spectrum | None = None
     note: str | None = None
     faults: Mapping[int, str] = field(default_factory=dict)
+    found: Mapping[int, FoundPosition] = field(default_factory=dict)
 
     @property
     def sample(self) -> int:

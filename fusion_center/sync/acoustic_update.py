@@ -61,7 +61,10 @@ def explain(
 ) -> Hypothesis:
     """The likelier of a new position and the last. The `anchors` have clocks that can find it."""
     anchored = np.array([name in anchors for name in sound.names])
-    microphones, ranges_m = layout.positions_of(sound.names), _ranges_m(model, sound, layout)
+    microphones, ranges_m = (
+        layout.positions_of(sound.names),
+        candidate_ranges_m(model, sound, layout),
+    )
     last = model.filter.marginal(SOURCE).mean if SOURCE[0] in model.filter.keys else None
     point = multilaterate(microphones[anchored], ranges_m[anchored, 0], layout, last)
     hypotheses = [explain_at(model, sound, layout, point, NEW_POSITION_M, anchors)]
@@ -86,7 +89,7 @@ def explain_at(
     kalman = _prior(model, layout, point, std_m)
     rows = kalman.rows(_jacobian(model, sound, slopes, distances_m / speed_m_s))
 
-    residuals_m = _ranges_m(model, sound, layout) - distances_m[:, None]
+    residuals_m = candidate_ranges_m(model, sound, layout) - distances_m[:, None]
     innovation_s = _best_candidates_m(residuals_m, anchored) / speed_m_s
     # That already holds the offsets and the point, but none of the small corrections.
     small = np.array([kind not in ("offset", "drift", "source") for kind, _ in kalman.keys])
@@ -111,7 +114,7 @@ def geometry_stds(model: ClockModel) -> dict[Key, float]:
     return {SLOWNESS_KEY: SLOWNESS, **{(a, n): MICROPHONE_M for n in model.clocks for a in "xyz"}}
 
 
-def _ranges_m(model: ClockModel, sound: Observation, layout: Layout) -> Floats:
+def candidate_ranges_m(model: ClockModel, sound: Observation, layout: Layout) -> Floats:
     """Each candidate arrival as a distance, up to a common term."""
     offsets_s = model.offsets_s(sound.clocks, sound.time_s)
     return (sound.candidates_s + offsets_s[:, None]) * layout.speed_of_sound

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fusion_center.sync.acoustic_update import UNKNOWN_S, explain_at
-from fusion_center.sync.clock_offsets import find_clocks, from_solution
+from fusion_center.sync.clock_offsets import find_clocks, from_solution, too_few_nodes
 from fusion_center.sync.state import CONFIRMED_SCORE, SyncState
 from fusion_center.sync.storage import KnownDelay
 from fusion_center.tdoa.acceptance import NotEnoughError
-from fusion_center.tdoa.observations import Observation, ObservationClusters
+from fusion_center.tdoa.observations import OLDEST_S, Observation, ObservationClusters
 from protocol.arrays import Floats
 from protocol.layout import Layout
 
@@ -36,7 +36,7 @@ SOLVE_INTERVAL_S = 3.0  # the least squares take a few tenths of a second
 MOST_POSITIONS, MOST_NODES = 40, 12  # so that they take no longer; other nodes follow by sound
 
 FIRST_NEED = "speak or clap at several positions round the room"
-CHECKING = "waiting for sound that confirms the stored calibration"
+CHECKING = "the stored calibration is not confirmed yet"
 
 
 class ClapCalibration(NamedTuple):
@@ -53,6 +53,7 @@ class Acquisition:
         self._claps: deque[Observation] = deque(maxlen=2 * MOST_CLAPS)
         self._sounds: deque[Observation] = deque(maxlen=SOUNDS_KEPT)
         self._stale, self._need = False, FIRST_NEED
+        self._most_heard, self._most_heard_s = 0.0, 0.0  # source positions, and when
         self._solved_s, self._solved_changes = -SOLVE_INTERVAL_S, 0
         self.calibrate(None)
 
@@ -65,16 +66,22 @@ class Acquisition:
         """The nodes or their positions have changed, so what was tried is worth trying again."""
         self._claps.clear()
         self._sounds.clear()
-        self._solved_changes = 0
+        self.nodes_joined()
+
+    def nodes_joined(self) -> None:
+        """What was needed without them may no longer be."""
+        self._solved_changes, self._most_heard, self._need = 0, 0.0, FIRST_NEED
 
     def need(self, layout: Layout, up: Sequence[str], *, stale: bool) -> str:
         """What would synchronise the nodes."""
         if self.clap_position is not None:
             return "listening for claps"
-        cure = f"{self._need}, or run `sonomesh calibrate`"
+        cure = f"{too_few_nodes(len(up), layout) or self._need}, or run `sonomesh calibrate`"
         if self._stale or stale:
             return f"the calibration is stale, as the sound no longer fits it; {cure}"
-        return CHECKING if len(self._testable_delays(up)) > layout.nodes_needed else cure
+        return (
+            f"{CHECKING}; {cure}" if len(self._testable_delays(up)) > layout.nodes_needed else cure
+        )
 
     def by_claps(
         self, state: SyncState, layout: Layout, up: Sequence[str], clap: Observation
@@ -117,19 +124,25 @@ class Acquisition:
         self._stale = misfits >= max(STALE_SOUNDS, fits)
         return None
 
-    def by_positions(
-        self, state: SyncState, layout: Layout, up: Sequence[str], *, replacing: bool
-    ) -> SyncState | None:
+    def by_positions(self, state: SyncState, layout: Layout, up: Sequence[str]) -> SyncState | None:
         model, changes = state.model, self.clusters.changes
+        if too_few_nodes(len(up), layout):
+            return None
         if changes == self._solved_changes or abs(model.time_s - self._solved_s) < SOLVE_INTERVAL_S:
             return None
         self._solved_s, self._solved_changes = model.time_s, changes
-        names = self.clusters.best_heard(model, up)[:MOST_NODES]
+        names = self.clusters.best_heard(model, up, layout.nodes_needed + 2)[:MOST_NODES]
         arrivals = self.clusters.arrivals(model, names, MOST_POSITIONS)
         try:
-            found = find_clocks(arrivals, layout, replacing=replacing)
+            found = find_clocks(arrivals, layout)
         except NotEnoughError as error:
-            self._need = str(error)
+            # Two clusters may prove to be one seat, but the user's progress is not undone by that.
+            if error.heard >= self._most_heard or model.time_s > self._most_heard_s + OLDEST_S:
+                self._need, self._most_heard, self._most_heard_s = (
+                    str(error),
+                    error.heard,
+                    model.time_s,
+                )
             return None
         return self._acquired(from_solution(state, *found))
 
@@ -137,7 +150,7 @@ class Acquisition:
         return {n: d for n in up if (d := self.delays.get(n)) and d.error_s < TESTABLE_S}
 
     def _acquired(self, state: SyncState) -> SyncState:
-        self._stale, self._need = False, FIRST_NEED
+        self._stale, self._need, self._most_heard = False, FIRST_NEED, 0.0
         self._sounds.clear()
         return state
 

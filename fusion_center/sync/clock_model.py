@@ -6,7 +6,7 @@ clock model (Zucca and Tavella 2005).
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -24,6 +24,7 @@ NEW_OFFSET_S = 1.0  # far wider than the first stamp, which then decides
 WANDER = 0.03e-6  # of a drift in √s, as a room's temperature changes
 DELAY_WANDER_S = 1e-6  # in √s: the two ways through a network do not stay alike
 DRIFT_STEP = 30e-6  # of a clock that was found wrong: a board that warmed up
+STALL_S = 150e-6  # between the cards' losses in one stall; the network shows larger ones
 
 JUMP_S = 0.04  # a change of offset this large is no drift
 BLOCK_STEP = 48  # samples: a block offset moves by whole milliseconds, and phases take the rest
@@ -84,6 +85,13 @@ class ClockModel:
         """Of these nodes' offsets or drifts, less their mean."""
         return self.filter.centred_covariance([(kind, self.clocks[name]) for name in names])
 
+    def offset_stds_s(self, names: Sequence[str], against: Collection[str] = ()) -> Floats:
+        """Of these nodes' offsets, less the mean of those of them that are `against`, or of all."""
+        covariance = self.relative_covariance(names)
+        chosen = np.array([not against or name in against for name in names], float)
+        shared = covariance @ (weights := chosen / max(chosen.sum(), 1))
+        return np.asarray(np.sqrt(np.abs(covariance.diagonal() - 2 * shared + weights @ shared)))
+
     def drift_stds(self, names: Sequence[str]) -> Floats:
         return np.sqrt(np.abs(self.relative_covariance(names, "drift").diagonal()))
 
@@ -139,11 +147,16 @@ class ClockModel:
         self.filter.update(rows, np.array([innovation_s]), np.array([[noise]]))
 
     def shift_timeline(self, seconds: float, now_s: float) -> None:
-        """The timeline itself has moved, as after a restart or a suspend; the clocks have not."""
+        """The timeline has moved against all the clocks, as after a restart, suspend or stall."""
         moved = [("offset", clock) for clock in set(self.clocks.values()) - {TIMELINE}]
         self.filter.mean[self.filter.indices(moved)] += seconds
         self.filter.add_noise(dict.fromkeys(moved, JUMP_S))
-        self.time_s = min(self.time_s + seconds, now_s)
+        self.time_s += seconds
+        if seconds > 0:  # the cards stood still, as in a stall, and no two for just as long
+            for key in moved:
+                self.filter.add_noise({key: STALL_S})
+        if self.time_s > now_s:  # what was predicted over the stall did not happen
+            self.move(now_s)
 
     def shift_capture(self, clock: int, seconds: float) -> None:
         """Guess that a clock's samples were captured so much later, with no more certainty."""

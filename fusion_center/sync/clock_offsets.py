@@ -12,29 +12,33 @@ from fusion_center.tdoa.multistart import STARTS, initial_guesses, local_minima
 from fusion_center.tdoa.observations import LEAST_DRIFT, Arrivals
 from protocol.layout import Layout
 
-USUAL = 9  # equations beyond the unknowns
-STRICT = 30  # to replace a calibration, or for a walker's noisier TDOAs
+USUAL = 5  # equations beyond the unknowns: what five seats give with two spare nodes
+STRICT = 30  # for a walker's noisier TDOAs, or once a node has been left out to make them fit
 WORST_ERROR_M = 0.1  # a clock's predicted standard deviation, as a distance
 
 
-def find_clocks(
-    arrivals: Arrivals, layout: Layout, *, replacing: bool = False
-) -> tuple[Arrivals, Solution]:
+def find_clocks(arrivals: Arrivals, layout: Layout) -> tuple[Arrivals, Solution]:
     """The arrivals, less any one node that does not fit, and their solution.
 
     The microphones are taken to be where the layout says. Raises `NotEnoughError`.
     """
-    if len(arrivals.names) < (fewest := layout.nodes_needed + 1):
-        raise NotEnoughError(f"sound alone cannot align fewer than {fewest} nodes: add one")
+    if need := too_few_nodes(len(arrivals.names), layout):
+        raise NotEnoughError(need)
     try:
-        return arrivals, _solve(
-            arrivals, layout, STRICT if replacing or arrivals.is_walk else USUAL
-        )
+        return arrivals, _solve(arrivals, layout, STRICT if arrivals.is_walk else USUAL)
     except NotEnoughError as error:
-        if error.worst_node is None or len(arrivals.names) <= fewest + 1:
+        if error.worst_node is None or len(arrivals.names) <= layout.nodes_needed + 2:
             raise
         rest = arrivals.without(error.worst_node)
     return rest, _solve(rest, layout, STRICT)
+
+
+def too_few_nodes(count: int, layout: Layout) -> str | None:
+    """What to do if no sound could align so few nodes."""
+    fewest = layout.nodes_needed + 1
+    return (
+        f"sound alone cannot align fewer than {fewest} nodes: add one" if count < fewest else None
+    )
 
 
 def from_solution(state: SyncState, arrivals: Arrivals, solution: Solution) -> SyncState:

@@ -87,7 +87,8 @@ def _strongest_sound(
     if len(spectra.channels) < FEWEST_CHANNELS or not spectra.values.any():
         return None
     microphones = layout.microphones[spectra.channels]
-    if layout.unplaced:  # only the distances matter, so a simplex stands in
+    if layout.unplaced.intersection(layout.names[c] for c in spectra.channels):
+        # only the distances matter, so a simplex stands in
         microphones = np.eye(len(microphones)) * UNKNOWN_SPACING_M / np.sqrt(2)
     parts = spectra.values.view(spectra.values.real.dtype)
     power = np.einsum("ctf,ctf->t", parts, parts).astype(float)

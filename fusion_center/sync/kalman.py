@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from protocol.arrays import Floats, Integers, centring
+from protocol.arrays import Floats, Integers
 
 Key = tuple[str, str | int]  # what a state is, and whose
 
@@ -33,8 +33,10 @@ class KalmanFilter:
 
     def centred_covariance(self, keys: Sequence[Key]) -> Floats:
         """Of these states, with their average taken from each. A key may repeat."""
-        rows, less_mean = self.indices(keys), centring(len(keys))
-        return np.asarray(less_mean @ self.covariance[np.ix_(rows, rows)] @ less_mean)
+        rows = self.indices(keys)
+        block = self.covariance[np.ix_(rows, rows)]
+        block -= block.sum(axis=0) / len(rows)
+        return np.asarray(block - block.sum(axis=1, keepdims=True) / len(rows))
 
     def reset(self, key: Key, mean: float, std: float) -> None:
         """Add a state, or forget all that was known of it."""

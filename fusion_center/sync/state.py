@@ -2,23 +2,25 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Self
 
 import numpy as np
 
-from fusion_center.sync.acoustic_update import Hypothesis, explain, geometry_stds
+from fusion_center.localization.confidence import LIKELY
+from fusion_center.sync.acoustic_update import NEAR_OUTLIER_S, Hypothesis, explain, geometry_stds
 from fusion_center.sync.clock_model import ClockModel
 from fusion_center.tdoa.observations import Observation
 from protocol.arrays import Floats
 from protocol.layout import Layout
 
-# A clock scores one for each sound that fits it. Below zero, it is learned anew.
-CONFIRMED_SCORE, TOP_SCORE = 3, 5
-OUTLIER_PENALTY = 2  # for the same residual again: two such set a node aside, and three reset it
+# A new clock scores one for each sound that fits it. Below zero, it is learned anew.
+CONFIRMED_SCORE = 3
+OUTLIER_PENALTY = 2
 SAME_RESIDUAL_S = 0.1e-3  # a wrong clock gives the same residual each time, and an echo does not
+SLIP_DRIFT = 5e-6  # the standard deviation of the step in drift that such a residual may show
 ANCHORS_PER_OUTLIER = 3  # with more outliers than that, the position itself is in doubt
 NEW_REDUNDANCY = 3  # equations for a new position; with fewer, a mix of echoes fits by chance
 SYNCHRONIZED_S = 0.6e-3  # the standard deviation between two clocks, past which no TDOA serves
@@ -40,12 +42,17 @@ class SyncState:
 
     def confirm(self, names: Iterable[str]) -> None:
         for name in names:
-            self.scores[self.model.clocks[name]] = TOP_SCORE
+            self.scores[self.model.clocks[name]] = CONFIRMED_SCORE
 
     def forget_stopped_clocks(self) -> None:
         for by_clock in (self.scores, self._outliers_s):
             for clock in by_clock.keys() - self.model.clocks.values():
                 del by_clock[clock]
+
+    def forget_geometry(self, names: Collection[str]) -> None:
+        """The errors that were learned of these nodes' positions were those of other positions."""
+        gone, kalman = {(axis, name) for axis in "xyz" for name in names}, self.model.filter
+        self.model.filter = kalman.marginal(key for key in kalman.keys if key not in gone)
 
     def confirmed(self) -> dict[str, int]:
         """The nodes whose clocks the sound has confirmed, each with its clock."""
@@ -65,9 +72,16 @@ class SyncState:
         return list(compress(names, max(near, key=np.count_nonzero, default=())))
 
     def update(
-        self, sound: Observation, layout: Layout, anchors: Collection[str]
+        self,
+        sound: Observation,
+        layout: Layout,
+        anchors: Collection[str],
+        trust: Callable[[Floats], float] = lambda _: 1.0,
     ) -> Hypothesis | None:
-        """Learn from a sound that enough of the anchors heard, unless it fits no position."""
+        """Learn from a sound that enough of the anchors heard, unless it fits no position.
+
+        `trust` gives the probability that no faulty node has misled a position.
+        """
         found = explain(self.model, sound, layout, anchors)
         fits = found.inliers[[name in anchors for name in sound.names]]
         inliers, outliers = int(fits.sum()), int((~fits).sum())
@@ -78,7 +92,8 @@ class SyncState:
         tentative = found.is_new_position and outliers > 0 and redundancy < NEW_REDUNDANCY
         again = self._tentative is not None and found.is_near(self._tentative)
         self._tentative = found.position if tentative else None
-        self.accept(sound, found, learn=again or not tentative)
+        learn = (again or not tentative) and trust(found.position) > LIKELY
+        self.accept(sound, found, learn=learn)
         return found
 
     def accept(self, sound: Observation, found: Hypothesis, *, learn: bool = True) -> None:
@@ -91,11 +106,13 @@ class SyncState:
             last_s, own = self._outliers_s.pop(clock, math.inf), np.equal(sound.clocks, clock)
             # One misplaced microphone says nothing against the clock that it shares.
             if found.inliers[own].mean() >= 0.5:
-                self.scores[clock] = min(self.scores[clock] + learn, TOP_SCORE)
+                self.scores[clock] = min(self.scores[clock] + learn, CONFIRMED_SCORE)
                 continue
             residual_s = self._outliers_s[clock] = float(np.median(found.residuals_s[own]))
-            if self.scores[clock] < CONFIRMED_SCORE or abs(residual_s - last_s) < SAME_RESIDUAL_S:
+            if self.scores[clock] < CONFIRMED_SCORE:
                 self.scores[clock] -= OUTLIER_PENALTY
+            elif abs(residual_s - last_s) < SAME_RESIDUAL_S and abs(residual_s) < NEAR_OUTLIER_S:
+                self.model.allow_step(clock, residual_s, SLIP_DRIFT)  # too small to set it aside
             if self.scores[clock] < 0:
                 self.model.forget_delay(clock)
                 self.model.allow_step(clock)

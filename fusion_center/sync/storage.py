@@ -6,6 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
+from fusion_center.stages import FoundPosition
 from fusion_center.sync.clock_model import ClockModel
 from fusion_center.sync.kalman import KalmanFilter, Key
 from fusion_center.sync.state import SyncState
@@ -32,6 +33,15 @@ class KnownDelay(BaseModel):
     clock: int | None = Field(None, gt=TIMELINE, lt=2**CLOCK_ID_BITS)
 
 
+class Relocation(BaseModel):
+    """A node's found position. It holds while the site states the same position, or still none."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    stated: tuple[float, float, float] | None
+    found: FoundPosition
+
+
 class Calibration(BaseModel):
     """`mean` and `covariance` are over each clock's offset and drift, then each node's delay."""
 
@@ -41,6 +51,7 @@ class Calibration(BaseModel):
     nodes: dict[str, KnownDelay] = {}
     mean: list[float] = []
     covariance: list[list[float]] = []
+    relocations: dict[str, Relocation] = {}
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:

@@ -24,9 +24,10 @@ MORE = "go on at other positions, all over the room"
 class NotEnoughError(ValueError):
     """Why the sound so far gives no answer, and what would help."""
 
-    def __init__(self, need: str, worst_node: str | None = None) -> None:
+    def __init__(self, need: str, worst_node: str | None = None, heard: float = math.inf) -> None:
         super().__init__(need)
         self.worst_node = worst_node  # if the rest might do without it
+        self.heard = heard  # how many source positions, if it is they that are too few
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,8 @@ class AcceptanceTest:
             more = math.ceil((redundancy - spare) / max(len(arrivals.names) - of_source, 1))
             raise NotEnoughError(
                 f"too few positions have been heard ({self._distinct.sum()}); speak or clap at "
-                f"{more} more at least"
+                f"{more} more at least",
+                heard=int(self._distinct.sum()),
             )
 
     def beats_chance(self, fit: Fit) -> bool:

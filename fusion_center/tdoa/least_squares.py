@@ -91,6 +91,12 @@ class Problem:
         """With the sources in or just outside this box. An axis of no extent is held fixed."""
         return replace(self, low=low - BEYOND_M * (high > low), high=high + BEYOND_M * (high > low))
 
+    def of_sources(self, kept: Flags) -> Self:
+        """With these sources alone."""
+        leads_m = np.broadcast_to(self.leads_m, self.heard.shape)[kept]
+        rows = replace(self, ranges_m=self.ranges_m[kept], heard=self.heard[kept])
+        return replace(rows, times_s=self.times_s[kept], leads_m=leads_m)
+
     def ranges_without_drift_m(self) -> Floats:
         """With the prior's drifts taken out, and NaN where nothing was heard."""
         ranges_m = self.ranges_m + np.outer(self.times_s, self.prior[:, DRIFT])

@@ -37,9 +37,14 @@ class Noise:
         """Of the Cauchy loss that is this t's log-likelihood."""
         return math.sqrt(DEGREES) * self.std_m
 
-    def log_ratios(self, residuals_m: Floats | float) -> Floats:
-        """ln of how much likelier each residual is than it would be by chance, p(r) · W."""
-        return np.asarray(np.log(self._direct(residuals_m) + self.outlier_share))
+    def log_ratios(self, residuals_m: Floats | float, widening: Floats | float = 1.0) -> Floats:
+        """ln of how much likelier each residual is than it would be by chance, p(r) · W.
+
+        `widening` multiplies σ, for arrivals that are less certain than the rest.
+        """
+        return np.asarray(
+            np.log(self._direct(residuals_m / widening) / widening + self.outlier_share)
+        )
 
     def costs(self, residuals_m: Floats) -> Floats:
         """−2 ln p, from 0 for no residual: on the scale of a χ²."""

@@ -124,12 +124,16 @@ class ObservationClusters:
         for cluster in self._clusters:
             cluster[:] = [sound.without(names) for sound in cluster]
 
-    def best_heard(self, model: Clocks, names: Sequence[str]) -> list[str]:
-        """The nodes that heard at least half as many sounds as the best, the best first."""
+    def best_heard(self, model: Clocks, names: Sequence[str], fewest: int = 0) -> list[str]:
+        """The nodes that heard at least half as many sounds as the best, the best first.
+
+        More are added to make up the `fewest`, as one that has just joined has heard little.
+        """
         table = _table([sound for cluster in self._clusters for sound in cluster], model, names)
         counts = np.isfinite(table).sum(axis=0)
         order = np.argsort(-counts, kind="stable").tolist()
-        return [names[index] for index in order if 2 * counts[index] >= counts.max()]
+        good = np.count_nonzero(2 * counts >= counts.max(initial=0))
+        return [names[index] for index in order[: max(good, fewest)]]
 
     def arrivals(self, model: Clocks, names: Sequence[str], most: int = MOST_CLUSTERS) -> Arrivals:
         """The latest clusters, each summed up in one row, on the clocks as `model` has them."""
@@ -157,10 +161,11 @@ class ObservationClusters:
 def _table(sounds: Sequence[Observation], model: Clocks, names: Sequence[str]) -> Floats:
     """The likeliest arrivals, `(sounds, nodes)`."""
     table = np.full((len(sounds), len(names)), np.nan)
+    columns = {name: column for column, name in enumerate(names)}
     for row, sound in zip(table, sounds, strict=True):
         for name, clock, own_s in zip(sound.names, sound.clocks, sound.candidates_s, strict=True):
-            if name in names and model.clocks.get(name) == clock:
-                row[names.index(name)] = own_s[0] + model.offset_s(clock, sound.time_s)
+            if name in columns and model.clocks.get(name) == clock:
+                row[columns[name]] = own_s[0] + model.offset_s(clock, sound.time_s)
     return table
 
 

@@ -122,7 +122,9 @@ class Renderer:
         piece_samples, now_s = self._block_samples + OVERLAP_SAMPLES, self.sample / SAMPLE_RATE
         self._moves = scene.moves_until(now_s)
         self._emitters = [
-            Emitter(source, self._sound(scene, index), acoustics(scene, source, now_s), piece_samples)
+            Emitter(
+                source, self._sound(scene, index), acoustics(scene, source, now_s), piece_samples
+            )
             for index, source in enumerate(scene.sources)
         ]
         self.scene = scene

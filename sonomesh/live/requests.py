@@ -100,4 +100,5 @@ class RequestHandler:
         if needs_timing and not center.method.encoding.scheme.marks_onsets:
             return UNTIMEABLE.format(self._service.site.preset)
         unplaced = sorted(center.layout.unplaced & set(up))
-        return unplaced_note(unplaced) if unplaced and not request.survey else None
+        too_few = unplaced and len(up) - len(unplaced) < center.layout.nodes_needed
+        return unplaced_note(unplaced) if too_few and not request.survey else None

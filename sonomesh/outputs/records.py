@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fusion_center.stages import Estimate, Source
+from fusion_center.stages import Estimate, FoundPosition, Source
 from protocol.layout import Layout
 from protocol.simulation import Truth
 
@@ -50,7 +50,13 @@ def estimate_record(estimate: Estimate, names: Sequence[str], **when: Any) -> Re
         "nodes": estimate.nodes,
         "note": estimate.note,
         "faults": {names[channel]: fault for channel, fault in estimate.faults.items()},
+        "found": {names[channel]: _found_record(at) for channel, at in estimate.found.items()},
     }
+
+
+def _found_record(found: FoundPosition) -> Record:
+    values = (round(value, 4) for value in (*found.position, found.error_m))
+    return dict(zip(("x", "y", "z", "error_m"), values, strict=True))
 
 
 def emit(record: Mapping[str, Any]) -> None:

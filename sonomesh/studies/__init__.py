@@ -8,6 +8,7 @@ STUDIES = {
     "bandwidth": "sonomesh.studies.bandwidth",
     "speed": "sonomesh.studies.speed",
     "clocks": "sonomesh.studies.clocks",
+    "day": "sonomesh.studies.day",
     "survey": "sonomesh.studies.survey",
     "robot": "sonomesh.studies.robot",
     "privacy": "sonomesh.studies.privacy",

@@ -28,7 +28,9 @@ class FurnishedRoom:
     it is when a source moves or the RT60 changes.
     """
 
-    def __init__(self, scene: Scene, furnishing: Furnishing, source: SceneSource, time_s: float = 0.0) -> None:
+    def __init__(
+        self, scene: Scene, furnishing: Furnishing, source: SceneSource, time_s: float = 0.0
+    ) -> None:
         room, self._scene = scene.floor_plan, scene
         self.microphones = scene.true_microphones(time_s)
         count = len(self.microphones)

@@ -56,7 +56,9 @@ class EventfulSite:
         self._random = np.random.default_rng([seed, 5])
         scene = office.scene.changed(seed=seed, clocks=None if shared_clock else Clocks())
         self._cards, count = cards_of(scene, 1), len(self.places)
-        self.network = SimulatedNetwork(self._layout(count), preset, self._cards[:count], WIFI, seed)
+        self.network = SimulatedNetwork(
+            self._layout(count), preset, self._cards[:count], WIFI, seed
+        )
         self._talk = office.talk("seats")
         self._played: deque[tuple[float, Segment]] = deque(maxlen=2)  # each with its start
 
@@ -67,7 +69,7 @@ class EventfulSite:
 
     def talk(self, seats: int) -> list[Scored]:
         """So many talkers speak in turn, for 8 s each."""
-        scored = []
+        scored: list[Scored] = []
         for _ in range(seats):
             self._played.append((self.network.now_s, segment := next(self._talk)))
             scored += map(self._score, self.network.play(segment.audio[self.places]))
@@ -84,7 +86,7 @@ class EventfulSite:
         return [one, other]
 
     def carry(self) -> int:
-        """A node goes to a free position, as nearly `CARRIED_M` away as can be. Gives its channel."""
+        """A node goes to a free position, about `CARRIED_M` away. Gives its channel."""
         true = self.office.scene.true_microphones()
         channel, place = min(
             product(range(len(self.places)), self._free_places()),

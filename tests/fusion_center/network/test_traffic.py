@@ -31,6 +31,14 @@ def test_packets_that_arrive_in_a_heap_after_a_stall_keep_their_rate():
     assert counter.traffic(20, 0).bytes_per_s == pytest.approx(800)
 
 
+def test_the_recent_rate_stays_within_the_budget_while_a_heap_passes_through_it():
+    counter = ByteCounter()
+    for half in range(100):
+        now_s = max(half / 2, 19 + half / 40) if half > 20 else half / 2
+        counter.count_message(358, now_s)
+        assert counter.traffic(now_s, 0).recent_bytes_per_s < 810
+
+
 def test_the_recent_rate_of_a_flood_is_right():
     counter = ByteCounter()
     for millisecond in range(20_000):

@@ -1,5 +1,6 @@
 """Free clocks on simulated time: real encoders, stamps and solvers, in a room with no walls."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -94,7 +95,7 @@ def test_a_stray_clap_from_elsewhere_does_not_spoil_the_calibration():
 
 @pytest.mark.parametrize(
     "fault",
-    [{"step_ppm": 20}, {"jump_s": 0.002}, {"jump_s": 0.5}, {"gap_s": 0.3}, {"reopen": True}],
+    [{"step_ppm": 20}, {"jump_s": 0.5}, {"gap_s": 0.3}, {"reopen": True}],
 )
 def test_a_fault_of_one_card_heals_and_misleads_no_position(fault):
     mesh = calibrated(faults=[{"microphone": 3, "at_s": 7, **fault}])
@@ -144,6 +145,49 @@ def test_a_node_that_was_moved_is_learned_anew():
     moved[0] = [5.5, 0.4, 2.2]
     mesh.center.change(replace(LAYOUT, microphones=moved), mesh.center.method)
     assert_synchronized(mesh, list(mesh.play(heard(bursts(7), microphones=moved))))
+
+
+def tour(mesh, seats, microphones=MICROPHONES):
+    """Each estimate while a talker goes from seat to seat."""
+    for seat in np.random.default_rng(3).uniform((1, 1, 1), (5, 4, 2), (seats, 3)):
+        yield from mesh.play(heard(bursts(3.1, mesh.sample), seat, microphones))
+
+
+def test_a_clock_that_jumps_is_set_aside_until_several_positions_show_that_it_did_not_move():
+    mesh = calibrated(faults=[{"microphone": 3, "at_s": 7, "jump_s": 0.002}])
+    assert max(errors_m(talk(mesh, 8)[2:])) < 0.1
+    assert len(mesh.clock_times_s()) == 7
+    *_, last = tour(mesh, 3)
+    assert not last.found
+    assert_synchronized(mesh, talk(mesh, 2))
+
+
+def test_the_advice_and_the_count_of_positions_follow_a_node_that_joins():
+    mesh = mesh_of()
+    fifth, mesh.cards = mesh.cards[4], mesh.cards[:4]
+    four, five = (
+        replace(LAYOUT, names=LAYOUT.names[:n], microphones=MICROPHONES[:n]) for n in (4, 5)
+    )
+    mesh = SimulatedNetwork(four, PRESETS["default"], mesh.cards, WIFI, 0)
+    assert "fewer than 5 nodes: add one" in list(tour(mesh, 3, MICROPHONES[:4]))[-1].note
+    mesh.add_node(five, fifth)
+    notes = [each.note for each in tour(mesh, 4, MICROPHONES[:5]) if each.nodes == 5]
+    assert not any("add one" in note for note in notes)
+    counts = [int(count) for count in re.findall(r"heard \((\d+)\)", " ".join(notes))]
+    assert counts == sorted(counts)
+    assert counts[-1] >= 3
+
+
+def test_a_stall_moves_no_clock_against_another_but_makes_each_less_certain():
+    model = calibrated().center.synchronizer.state.model
+    clocks, stalled_s = model.clocks.values(), model.time_s
+    before_s, stds_s = model.offsets_s(clocks, stalled_s), model.offset_stds_s(LAYOUT.names)
+    model.advance(stalled_s + 6)
+    model.shift_timeline(5, stalled_s + 6)
+    np.testing.assert_allclose(
+        model.offsets_s(clocks, stalled_s + 5), before_s + 5, rtol=0, atol=1e-7
+    )
+    assert all(model.offset_stds_s(LAYOUT.names) > stds_s + 50e-6)
 
 
 def test_the_study_sums_up_its_row():

@@ -1,0 +1,112 @@
+"""Sets aside the nodes that the detector blames, and brings each back once it is explained."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fusion_center.sync.acoustic_update import MICROPHONE_M, candidate_ranges_m
+from fusion_center.sync.integrity.detection import FaultDetector
+from fusion_center.sync.integrity.identification import Explanation, identify
+from fusion_center.sync.integrity.placement import Placement
+from fusion_center.sync.state import SyncState
+from fusion_center.tdoa.observations import Observation, ObservationClusters
+
+FIT_INTERVAL_S = 2.0  # between two nodes' fits, each of which takes about a tenth of a second
+MOST_POSITIONS, MOST_WITNESSES = 16, 11  # so that it takes no longer
+PROBATION_S = 60.0  # a round of the seats
+CORRECTED_S, CORRECTED_DRIFT = 40e-6, 2e-6  # the standard deviations of a fit's clock
+
+SET_ASIDE = (
+    "set aside, as it has moved or its clock has jumped: sound from more positions will tell"
+)
+UNPLACED = "no position yet: sound from six positions or more will find it"
+
+
+class IntegrityMonitor:
+    def __init__(self, placement: Placement, clusters: ObservationClusters) -> None:
+        self.placement, self.detector, self._clusters = placement, FaultDetector(), clusters
+        self._lost: set[str] = set()  # of those aside: their misfit is no echo
+        self._fitted: dict[str, int] = {}  # the clusters' changes at each one's last fit
+        self._fitted_s = -math.inf
+        self._explained_s: dict[str, float] = {}  # when each node last came back changed
+
+    @property
+    def excluded(self) -> frozenset[str]:
+        """The nodes that can have no part in a position."""
+        return self.detector.aside | self.placement.layout.unplaced
+
+    @property
+    def faults(self) -> dict[str, str]:
+        return (
+            dict.fromkeys(self.placement.layout.unplaced, UNPLACED)
+            | {name: self.placement.describe(name) for name in self.placement.relocations}
+            | dict.fromkeys(self._lost, SET_ASIDE)
+        )
+
+    def pardon(self, names: Iterable[str]) -> None:
+        """These nodes start afresh, as their clocks or their positions are new."""
+        self.detector.restart(self.detector.aside.difference(names))
+        self._lost &= self.detector.aside
+        self._fitted.clear()
+
+    def check(self, sound: Observation, state: SyncState, timed: Sequence[str]) -> bool:
+        """Weigh a sound at the `timed` nodes, whose clocks are known. Says if that changed much."""
+        layout, before = self.placement.layout, self.detector.aside
+        sound = sound.without(set(sound.names).difference(timed))
+        if len(used := [name for name in sound.names if name not in before]) <= layout.nodes_needed:
+            return False
+        clocks_m = layout.speed_of_sound * state.model.offset_stds_s(sound.names, used)
+        stds_m = np.hypot(clocks_m, math.hypot(MICROPHONE_M, layout.position_error_m))
+        ranges_m = candidate_ranges_m(state.model, sound, layout)
+        scenario = self.detector.update(sound.names, ranges_m, layout, stds_m, self._lost)
+        if scenario is None:
+            return False
+        if scenario.swapped:
+            self.placement.swap(*scenario.swapped)
+            state.forget_geometry(scenario.swapped)
+        # If a node misfits again so soon, it was the explanation that failed and not its arrivals.
+        since_s = sound.time_s - PROBATION_S
+        self._explained_s = {n: s for n, s in self._explained_s.items() if s > since_s}
+        changed = (scenario.aside - before).difference(self._explained_s)
+        self._clusters.forget(changed.union(scenario.swapped))
+        self._lost &= scenario.aside
+        return True
+
+    def recover(self, state: SyncState, up: Sequence[str], anchors: Sequence[str]) -> None:
+        """Fit the excluded node that has waited longest, if there is new sound for it."""
+        model, layout, changes = state.model, self.placement.layout, self._clusters.changes
+        waiting = [n for n in self.excluded.intersection(up) if self._fitted.get(n) != changes]
+        is_due = abs(model.time_s - self._fitted_s) >= FIT_INTERVAL_S
+        if not waiting or not is_due or len(anchors) <= layout.nodes_needed:
+            return
+        name = min(waiting, key=lambda name: (self._fitted.get(name, -1), name))
+        self._fitted[name], self._fitted_s = changes, model.time_s
+        witnesses = self._clusters.best_heard(model, anchors, layout.nodes_needed + 1)
+        names = [*witnesses[:MOST_WITNESSES], name]
+        stds_s = model.offset_stds_s(names, names[:-1])
+        arrivals = self._clusters.arrivals(model, names, MOST_POSITIONS)
+        own_clock = model.clocks[name] not in map(model.clocks.get, anchors)
+        explained, is_lost = identify(arrivals, layout, stds_s, own_clock=own_clock)
+        if is_lost and name in self.detector.aside:
+            self._lost.add(name)
+        if explained and self.placement.move({name: explained.found} if explained.found else {}):
+            state.forget_geometry([name] if explained.found else [])
+            if own_clock:
+                _correct_clock(state, name, names[:-1], explained)
+            if explained.found or explained.has_jumped:
+                self._explained_s[name] = model.time_s
+            self.pardon([name])
+
+
+def _correct_clock(state: SyncState, name: str, witnesses: list[str], by: Explanation) -> None:
+    model, clock = state.model, state.model.clocks[name]
+    if by.has_jumped:
+        model.forget_delay(clock)
+        model.allow_step(clock)
+    clocks = [model.clocks[each] for each in (name, *witnesses)]
+    states = [model.filter.rows([{(kind, c): 1} for c in clocks]) for kind in ("offset", "drift")]
+    rows = np.array([each[0] - each[1:].mean(axis=0) for each in states])
+    noise = np.diag([CORRECTED_S, CORRECTED_DRIFT]) ** 2
+    model.filter.update(rows, np.array([by.offset_s, by.drift]), noise)
+    state.confirm([name])
