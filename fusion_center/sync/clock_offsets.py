@@ -14,6 +14,7 @@ from protocol.layout import Layout
 
 USUAL = 5  # equations beyond the unknowns: what five seats give with two spare nodes
 STRICT = 30  # for a walker's noisier TDOAs, or once a node has been left out to make them fit
+RIVAL_COST = 9.2  # in χ², so odds of 100: unlike a survey, clocks are checked by each later sound
 WORST_ERROR_M = 0.1  # a clock's predicted standard deviation, as a distance
 
 
@@ -68,7 +69,9 @@ def _solve(arrivals: Arrivals, layout: Layout, redundancy: int) -> Solution:
     starts = initial_guesses(problem, microphones, random.uniform(low, high, (STARTS, 3)), random)
     starts.sources[..., XYZ] = starts.sources[..., XYZ].clip(low, high)
     fit = Fit(problem, local_minima(problem, starts), *unknowns).with_fitted_noise()
-    solution = test.accept(fit, lambda a, b: float(np.std((a - b)[:, OFFSET])), speed_m_s)
+    solution = test.accept(
+        fit, lambda a, b: float(np.std((a - b)[:, OFFSET])), speed_m_s, RIVAL_COST
+    )
     worst_s = np.sqrt(solution.clock_covariance.diagonal()[: len(microphones)].max())
     if worst_s * speed_m_s > WORST_ERROR_M:
         raise NotEnoughError(f"the positions so far are too alike to fix the clocks; {MORE}")

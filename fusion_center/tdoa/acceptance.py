@@ -68,7 +68,11 @@ class AcceptanceTest:
         return fit.evidence(self._distinct) >= self._least_evidence
 
     def accept(
-        self, fit: Fit, distance_m: Callable[[Floats, Floats], float], speed_m_s: float
+        self,
+        fit: Fit,
+        distance_m: Callable[[Floats, Floats], float],
+        speed_m_s: float,
+        rival_cost: float = RIVAL_COST,
     ) -> Solution:
         """The best minimum, unless it may be chance or a different one fits too.
 
@@ -82,7 +86,7 @@ class AcceptanceTest:
         if worst is not None:
             raise NotEnoughError(f"{worst} has heard too little that fits; go on near it", worst)
         solution = _solution(fit, self._arrivals, speed_m_s)
-        best, *rivals = fit.minima.nodes[fit.problem.costs(fit.minima) < fit.cost + RIVAL_COST]
+        best, *rivals = fit.minima.nodes[fit.problem.costs(fit.minima) < fit.cost + rival_cost]
         covered_m = max(DIFFERENT_M, RIVAL_STDS * solution.errors_m.max())
         if any(distance_m(best, rival) > covered_m for rival in rivals):
             raise NotEnoughError(f"two solutions fit the sounds; {MORE}, high and low")
