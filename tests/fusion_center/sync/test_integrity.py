@@ -88,12 +88,14 @@ def test_positions_return_within_45_s_of_talk_after_all_nodes_restart(office):
     assert min(s.time_s for s in scored[4:] if s.is_hit) < start_s + 45
 
 
-def test_a_stall_and_a_long_silence_mislead_nothing(office):
+def test_a_stall_lowers_the_confidence_until_the_clocks_recover_and_they_outlast_a_silence(office):
     site = site_in(office)
     site.stall()
-    assert_right(site.talk(2))
+    assert not any(each.sure_errors_m for each in site.talk(1))
+    assert_right(scored := site.talk(4))
+    assert scored[-2].sure_errors_m
     site.be_silent(600)
-    assert_right(site.talk(2))
+    assert_right(site.talk(1))
 
 
 def test_the_day_study_sums_up_its_meetings(monkeypatch):
