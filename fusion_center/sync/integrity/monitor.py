@@ -20,7 +20,7 @@ CORRECTED_S, CORRECTED_DRIFT = 40e-6, 2e-6  # the standard deviations of a fit's
 SET_ASIDE = (
     "set aside, as it has moved or its clock has jumped: sound from more positions will tell"
 )
-UNPLACED = "no position yet: sound from six positions or more will find it"
+UNPLACED = "no position yet: talk at six seats or more will find it, or run `sonomesh survey`"
 
 
 class IntegrityMonitor:
