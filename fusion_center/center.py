@@ -6,7 +6,7 @@ All times are on the timeline: seconds since the fusion center started.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from fusion_center.diagnostics import FaultTally, meter_faults
 from fusion_center.jitter_buffer import JitterBuffer
@@ -14,7 +14,7 @@ from fusion_center.journal import Calibrating, Changed, Event, Received, Solved,
 from fusion_center.link_stats import LinkStats
 from fusion_center.localization.array_geometry import unplaced_note
 from fusion_center.localization.confidence import LIKELY
-from fusion_center.stages import Estimate, Finding, Method, PowerMap, Window
+from fusion_center.stages import Estimate, Finding, Method, PowerMap, Source, Window
 from fusion_center.sync.storage import Calibration
 from fusion_center.sync.synchronizer import DRIFTED, Synchronizer
 from fusion_center.tracking.detections import Detection
@@ -137,7 +137,8 @@ class FusionCenter:
         if note := self._obstacle(window, up):
             return Estimate(float(frames_s.mean()), len(up), note=note)
         self._withheld = False
-        found = newest_sources(window, self._locate)
+        expected = self._tracker.expected(float(frames_s.mean()))
+        found = newest_sources(window, partial(self._locate, expected=expected))
         self._tally.add({**found.faults, **meter_faults(window, self.layout)}, bool(found.sources))
         detections = [Detection.of(source, frames_s) for source in found.sources]
         time_s = detections[0].time_s if detections else float(frames_s.mean())
@@ -181,10 +182,11 @@ class FusionCenter:
         reason = self.synchronizer.why_unsynchronized
         return reason and f"Synchronising: {reason}."
 
-    def _locate(self, window: Window) -> Finding:
+    def _locate(self, window: Window, expected: tuple[Source, ...] = ()) -> Finding:
         if sum(map(bool, window.tiles.values())) < self.layout.nodes_needed:
             return Finding((), PowerMap.empty(self.layout))
         spectra = self.synchronizer.compensate(window, self._recover(window))
+        spectra = replace(spectra, expected=expected)
         found = self.method.spatial_solver(spectra, self.synchronizer.layout)
         sources = tuple(filter(None, map(self.synchronizer.with_clock_error, found.sources)))
         self._withheld |= len(sources) < len(found.sources)

@@ -54,17 +54,6 @@ def update_sums(dictionary: Matrices, inverse: Matrices, data: Matrices) -> tupl
     return _energy(adjoint(data) @ filters), _inner(dictionary, filters)
 
 
-def gram_terms(gram: Matrices, matched: Matrices, variances: Floats) -> tuple[Matrices, Floats]:
-    """DᴴΣ⁻¹y and the diagonal of DᴴΣ⁻¹D, `(..., atoms)`, for unit noise and one snapshot.
-
-    They come from G = DᴴD and Dᴴy, as DᴴΣ⁻¹ = (I + G·diag(γ))⁻¹Dᴴ: quicker with few atoms.
-    """
-    system = gram * variances[..., None, :] + np.eye(gram.shape[-1], dtype=gram.dtype)
-    known = np.concatenate([matched[..., None], gram], axis=-1)
-    solved = known / system if gram.shape[-1] == 1 else np.linalg.solve(system, known)
-    return solved[..., 0], np.diagonal(solved[..., 1:], axis1=-2, axis2=-1).real
-
-
 def posterior_mean(
     dictionary: Matrices, variances: Floats, inverse: Matrices, data: Matrices
 ) -> Matrices:

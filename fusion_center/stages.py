@@ -98,6 +98,8 @@ class Spectra:
         values: Complex `(channels, frames, frequencies)`, and zero where a node sent nothing.
             A delay of τ seconds is a factor exp(−j2πfτ).
         spectrum: The power at each frequency, for display.
+        expected: The sources that were heard lately, where they should be now. A solver may
+            start from them.
     """
 
     encoding: Encoding
@@ -105,6 +107,7 @@ class Spectra:
     frequencies_hz: Floats
     values: Complexes
     spectrum: Spectrum
+    expected: tuple["Source", ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Which parts of a window to solve: the newest for sources that move, all for still ones."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ STILL_WINDOW_S = 8.0  # more finds no fainter source, and costs memory
 FRESH_SHARE = 0.5  # of its even share of a window's score, in the last block: else it has stopped
 HEARD_SHARE = 0.2  # the same, of its share by the onsets, for a source to account for a block
 FEWEST_ONSETS = 8  # tiles of a block at the mean node: fewer locate nothing by themselves
-CROWD = 5  # so many sources in one window may mask others
+CROWD, CROWD_M = 5, 8.0  # so many sources in one window, so near to one of them, may mask others
 
 Locate = Callable[[Window], Finding]
 
@@ -33,13 +34,18 @@ def newest_sources(window: Window, locate: Locate) -> Finding:
 def still_sources(window: Window, locate: Locate) -> Iterator[Finding]:
     """From the whole window; and then from each half, for as long as some may have been missed."""
     yield (found := locate(window))
-    if window.blocks > 1 and (len(found.sources) >= CROWD or _has_stray_onsets(window, found)):
+    if window.blocks > 1 and (_is_crowded(found) or _has_stray_onsets(window, found)):
         for half in window.halves():
             yield from still_sources(half, locate)
 
 
 def _confidence(found: Finding) -> float:
     return max((source.confidence for source in found.sources), default=-1)
+
+
+def _is_crowded(found: Finding) -> bool:
+    positions = [source.position for source in found.sources]
+    return any(sum(math.dist(a, b) < CROWD_M for b in positions) >= CROWD for a in positions)
 
 
 def _lasts(source: Source, frames: int) -> bool:

@@ -22,7 +22,7 @@ from protocol.room import (
 )
 
 SEARCH_MARGIN_M = 2.0  # with no room given: talkers stand a step or two outside the microphones
-MAX_MICROPHONES = 128
+MAX_MICROPHONES = 512
 TEMPERATURES_C = (-40.0, 60.0)  # any air that people work in; most Fahrenheit readings lie above
 POSITION_ERROR_M = 0.02  # a tape measure, held by one person
 MAX_POSITION_ERROR_M = 0.5  # a guess by eye is better; any more was meant as centimetres

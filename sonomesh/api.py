@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fusion_center.localization.localizer import warm_up
+from fusion_center.localization.warm_up import warm_up
 from fusion_center.stages import Estimate
 from protocol.arrays import Floats
 from protocol.errors import InputError

@@ -267,26 +267,32 @@ def update(
 
 @kernel
 def responses(
-    pairs: Pairs, arrivals: Arrivals, starts: Integers, size: int, near: int, residual: bool
+    pairs: Pairs,
+    arrivals: Arrivals,
+    rows: Integers,
+    starts: Integers,
+    size: int,
+    near: int,
+    residual: bool,
 ) -> tuple[Floats, Floats]:
-    """Each channel's response as z-scores `(hypotheses, channels, size)`, from these lags on.
+    """The channels' responses as z-scores `(hypotheses, rows, size)`, from each one's start on.
 
     Also the z-score that a path of amplitude 1 would have, `near` lags after the start. With
     `residual`, the paths that were found are taken out.
     """
     hypotheses, channels, paths = arrivals.lags.shape
-    out = np.empty((hypotheses, channels, size), np.float32)
-    norms, taps = np.empty((hypotheses, channels)), np.empty((channels * paths, 4))
+    out = np.empty((hypotheses, len(rows), size), np.float32)
+    norms, taps = np.empty((hypotheses, len(rows))), np.empty((channels * paths, 4))
     for h in range(hypotheses):
         lags, amplitudes = arrivals.lags[h], arrivals.amplitudes[h]
-        for channel in range(channels):
-            start, response = starts[h, channel], out[h, channel]
+        for row, channel in enumerate(rows):
+            start, response = starts[h, channel], out[h, row]
             count, energy = _matched_filter(pairs, lags, amplitudes, channel, start + near, taps)
             _respond(pairs, taps, count, start, size, response)
             for path in range(paths if residual else 0):
                 if amplitudes[channel, path]:
                     height = amplitudes[channel, path] * energy
                     _subtract(pairs, lags[channel, path], height, start, size, response)
-            norms[h, channel] = math.sqrt(energy) + 1e-3
-            response *= np.float32(1 / norms[h, channel])
+            norms[h, row] = math.sqrt(energy) + 1e-3
+            response *= np.float32(1 / norms[h, row])
     return out, norms

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from fusion_center.localization.array_geometry import shape_fault
+from fusion_center.localization.gauss_newton import XYZ
 from fusion_center.localization.grid_search import FINE_CELL_M
-from fusion_center.localization.position_fit import XYZ
 from fusion_center.localization.search import Search
 from fusion_center.stages import Source
 from protocol.arrays import Flags, Floats
@@ -21,6 +21,9 @@ HIT_M = 0.2  # a confidence is the probability of being this near
 SURE = 0.9  # under this, a source says why
 LIKELY = 0.5
 REPORTED = 0.35  # beside a stronger source; one that is less sure is mostly its ghost
+SETTLED = 0.95  # from here on, a search from more starts mends no more positions than it spoils
+TRUSTED = 0.8  # a source that was heard there so surely needs no such search again
+INHERITED = 0.98  # of the confidence of a source just heard there, so it fades unless renewed
 TEMPERATURE = 1.5  # divides the scores: each pair's evidence is counted at both its channels
 MOST_LEAD = 30.0  # in score; a rival further behind tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
@@ -65,6 +68,7 @@ class Candidate:
         weakness: The log of how many times the strongest source's z-score is its own.
         stronger: How many sources are stronger.
         tile_powers: `(tiles,)`, where its power lies in all the sound, as a unit vector.
+        foretold: The confidence of a source that was just heard at this very position, or 0.
     """
 
     search: Search
@@ -75,6 +79,7 @@ class Candidate:
     weakness: float
     stronger: int
     tile_powers: Floats
+    foretold: float
 
     @cached_property
     def features(self) -> dict[str, float]:
@@ -86,6 +91,8 @@ class Candidate:
         return {
             "base": 1,
             "lead": self._lead(scores) / MOST_LEAD,
+            "quick": not search.is_thorough,
+            "quick_lead": self._lead(scores) / MOST_LEAD * (not search.is_thorough),
             "srp_lead": math.asinh(self._lead(srp)),  # a second opinion, with no arrivals fitted
             "evidence": math.log1p(max(search.evidence, 0)),
             "unseen": max(USUALLY_SEEN - float(seen.mean()), 0),
@@ -108,17 +115,26 @@ class Candidate:
     @cached_property
     def posterior(self) -> float:
         """That it is a hit, were the likelihood exact and the search complete."""
-        return float(self._masses[~self._is_rival].sum()) * nearness(self._local_covariance)
+        return self._mass * nearness(self._local_covariance)
 
     @cached_property
     def believed(self) -> float:
         """That the likelihood can be trusted here: no ghost, and no better position missed."""
         log_odds = sum(weights()[name] * value for name, value in self.features.items())
-        return (1 + math.tanh(log_odds / 2)) / 2
+        return max((1 + math.tanh(log_odds / 2)) / 2, INHERITED * self.foretold)
+
+    @property
+    def confidence(self) -> float:
+        return self.believed * self.posterior
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether a wider search is unlikely to change it."""
+        return self.foretold > TRUSTED or self.believed * self._mass > SETTLED
 
     def source(self) -> Source:
         believed = self.believed
-        confidence, offsets = believed * self.posterior, self._positions - self._positions[0]
+        confidence, offsets = self.confidence, self._positions - self._positions[0]
         covariance = TAIL_SCALE**2 * self._local_covariance + (offsets.T * self._masses) @ offsets
         covariance += ((1 - believed) * LOST_M) ** 2 * np.eye(3)
         x, y, z = self.position.tolist()
@@ -151,6 +167,10 @@ class Candidate:
         scores = self.search.hypotheses.scores
         masses = np.exp((scores - scores[0]) / TEMPERATURE)
         return np.asarray(masses / masses.sum())
+
+    @property
+    def _mass(self) -> float:
+        return float(self._masses[~self._is_rival].sum())
 
     def _lead(self, scores: Floats) -> float:
         """Over the best rival."""

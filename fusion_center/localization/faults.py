@@ -5,7 +5,6 @@ only if the paths that it predicts are there, and outweigh how rare it is.
 """
 
 import math
-from collections.abc import Iterator
 from functools import cache
 from itertools import combinations
 
@@ -13,11 +12,13 @@ import numpy as np
 
 from fusion_center.localization import path_model
 from fusion_center.localization.arrivals import responses
+from fusion_center.localization.compiled import kernel
 from fusion_center.localization.grid_search import FINE_CELL_M
 from fusion_center.localization.position_fit import Hypotheses, PositionFit
 from fusion_center.localization.search import Search
 from protocol.arrays import Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
+from protocol.layout import Layout
 
 # The log likelihood ratio that each fault must reach, against a healthy channel.
 INVERTED_COST = 4.0
@@ -43,7 +44,7 @@ def diagnose(fit: PositionFit, source: Hypotheses, channels: Integers) -> dict[i
         return {}
     arrivals = source.arrivals
     explained = arrivals.evidence[0] - source.early_costs[0]
-    usual = np.sort(explained)[len(explained) // 2]
+    usual = _usual(explained)
     is_seen = arrivals.probabilities[0, :, 0] > 0.5
     doubts = HIDDEN_DOUBT * (np.count_nonzero(~is_seen) > ~is_seen)
     inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + doubts)
@@ -51,7 +52,7 @@ def diagnose(fit: PositionFit, source: Hypotheses, channels: Integers) -> dict[i
     shortfall = max(AMPLE_EVIDENCE - usual, 0)
     rows = np.flatnonzero(explained < SUSPECT_SHARE * usual).tolist()
     for row in set(rows) - faults.keys():
-        suspect = _Suspect(fit, source, row)
+        suspect = Suspect(fit, source, row)
         (delayed, when), (moved, where) = suspect.delayed(), suspect.moved()
         margin, fault = max(
             (delayed - DELAYED_COST - DELAYED_DOUBT * shortfall, when),
@@ -62,53 +63,75 @@ def diagnose(fit: PositionFit, source: Hypotheses, channels: Integers) -> dict[i
     return {int(channels[row]): fault for row, fault in faults.items()}
 
 
-def reordered(stated: Search, channels: Integers) -> tuple[Search, dict[int, str]]:
-    """The search and its faults, if the sound shows that the channels are in another order."""
+Reordered = tuple[Search, dict[int, str]]  # a search with the channels in another order, and why
+
+
+def shifted(stated: Search, channels: Integers) -> Reordered | None:
+    """If the sound shows that the whole list is off by one row."""
     layout = stated.layout
-    for rows, fault in _likely_orders(stated, channels):
-        other = stated.at(layout.microphones[rows])
-        if other.best.scores[0] > stated.best.scores[0] + REORDERED_COST:
-            moved = {int(c): row for c, row in zip(channels, rows, strict=True) if c != row}
-            return other, {c: fault.format(layout.names[row]) for c, row in moved.items()}
-    return stated, {}
-
-
-def _likely_orders(stated: Search, channels: Integers) -> Iterator[tuple[Integers, str]]:
-    """Those that raise the SRP, and so are worth a fit: the list moved by one, or two swapped."""
-    layout, best = stated.layout, stated.best
     for shift in (1, -1):
         rows = (channels + shift) % len(layout.names)
-        if stated.at(layout.microphones[rows]).power.max() > stated.power.max():
-            yield rows, "shifted by one in the list: it carries {}"
+        other = stated.at(layout.microphones[rows])
+        if other.power.max() > stated.power.max() and _is_likelier(other, stated):
+            return other, _named(channels, rows, layout, "shifted by one in the list: it carries")
+    return None
+
+
+def swapped(stated: Search, channels: Integers) -> Reordered | None:
+    """If it shows that two channels have changed places."""
+    layout, best = stated.layout, stated.best
+    suspects = best.arrivals.evidence[0].argsort()[:SWAP_SUSPECTS]
+    if best.arrivals.evidence[0, suspects[1]] > SUSPECT_SHARE * _usual(best.arrivals.evidence[0]):
+        return None
 
     def power(order: Integers) -> float:
         return float(stated.srp.at(best.positions.T, FINE_CELL_M, stated.fit.ends[order])[0])
 
     orders = [listed := np.arange(len(channels))]
-    for one, other in combinations(best.arrivals.evidence[0].argsort()[:SWAP_SUSPECTS], 2):
+    for one, other in combinations(suspects, 2):
         orders.append(np.where(listed == one, other, np.where(listed == other, one, listed)))
     powers = [power(order) for order in orders]
-    if max(powers) > powers[0] + SWAP_GAIN:
-        yield channels[orders[np.argmax(powers)]], "swapped with {}"
+    rows = channels[orders[np.argmax(powers)]]
+    search = stated.at(layout.microphones[rows])
+    if max(powers) > powers[0] + SWAP_GAIN and _is_likelier(search, stated):
+        return search, _named(channels, rows, layout, "swapped with")
+    return None
 
 
-class _Suspect:
+def _is_likelier(reordered: Search, stated: Search) -> bool:
+    return bool(reordered.best.scores[0] > stated.best.scores[0] + REORDERED_COST)
+
+
+def _named(channels: Integers, rows: Integers, layout: Layout, fault: str) -> dict[int, str]:
+    pairs = zip(channels.tolist(), rows.tolist(), strict=True)
+    return {channel: f"{fault} {layout.names[row]}" for channel, row in pairs if channel != row}
+
+
+def _usual(evidence: Floats) -> float:
+    return float(np.sort(evidence)[len(evidence) // 2])
+
+
+class Suspect:
     """One channel's whole response. Each method gives a fault's log likelihood ratio."""
 
     def __init__(self, fit: PositionFit, source: Hypotheses, row: int) -> None:
         self._fit, self._source, self._row = fit, source, row
-        (lengths_m, _), self._reach = fit.geometry(source.values), len(fit.pairs.overlap) // 2
-        [self._predicted] = fit.predicted(source.values, lengths_m)
+        lengths_m, [self._predicted], _ = fit.paths(source.values)
+        self._reach = len(fit.pairs.overlap) // 2
         starts = np.rint(self._predicted[:, 0]).astype(np.intp) - self._reach
-        [found], [norms] = responses(
-            fit.pairs, source.arrivals, starts[None], 2 * self._reach, self._reach, False
+        [[found]], [[norm]] = responses(
+            fit.pairs,
+            source.arrivals,
+            np.array([row]),
+            starts[None],
+            2 * self._reach,
+            self._reach,
+            False,
         )
-        deviation = found[row].take(self._reach + NOISE_LAGS, mode="wrap").std() + 1e-6
+        deviation = found.take(self._reach + NOISE_LAGS, mode="wrap").std() + 1e-6
         amplitudes = source.arrivals.strengths * path_model.gains(lengths_m[0, row])
         self._start = starts[row]
-        self._curves = self._path_ratios(
-            found[row] / deviation, amplitudes * norms[row] / deviation
-        )
+        self._curves = self._path_ratios(found / deviation, amplitudes * norm / deviation)
         # Healthy, each path may lie a few lags from where it is predicted.
         jittered = self._predicted[row] + np.arange(-4, 5)[:, None]
         healthy = max(source.arrivals.evidence[0, row], _log_mean(self._at(jittered)))
@@ -128,17 +151,16 @@ class _Suspect:
         if len(self._curves) == 1:  # only echoes tell a move from a delay
             return -math.inf, ""
         # By reciprocity, a microphone hears the source's images.
-        rays = (stated - fit.layout.propagation.images(self._source.positions)[0]).astype(
-            np.float32
-        )
-        (moves_m, squares), lengths_m = _moves(), np.linalg.norm(rays, axis=1)
-        longer_m = np.sqrt(np.abs(2 * moves_m @ rays.T + lengths_m**2 + squares)) - lengths_m
-        log_ratios = self._at(self._predicted[self._row] + longer_m / fit.correlations.lag_m)
+        propagation, lag_m = fit.neighbourhood.propagation, fit.correlations.lag_m
+        rays = (stated - propagation.images(self._source.positions)[0]) / lag_m
+        firsts = self._predicted[self._row] + 0.5 - self._start
+        moves_m = _moves()
+        log_ratios = _moved_ratios(self._curves, firsts, rays, moves_m * np.float32(1 / lag_m))
         # Behind a plane lies its own image, which would pass for it.
-        normals, offsets_m = np.hsplit(fit.layout.propagation.planes, [3])
-        gaps_m = normals @ stated - offsets_m[:, 0]
-        log_ratios[(moves_m @ normals[gaps_m >= 0].T < -gaps_m[gaps_m >= 0]).any(axis=1)] = -np.inf
-        x, y, z = stated + moves_m[log_ratios.argmax()]
+        for *normal, offset_m in propagation.planes:
+            if 0 <= (gap_m := normal @ stated - offset_m) < MOST_MOVE_M:
+                log_ratios[np.float32(normal) @ moves_m < -gap_m] = -np.inf
+        x, y, z = stated + moves_m[:, log_ratios.argmax()]
         fault = f"misplaced: it seems to be near ({x:.1f}, {y:.1f}, {z:.1f})"
         return _log_mean(log_ratios) - self._healthy, fault
 
@@ -151,7 +173,7 @@ class _Suspect:
         log_odds = priors.plane_log_odds + planes.sum(axis=0) - planes[self._row]
         present = priors.echo * (1 + np.tanh(log_odds / 2)) / 2 * (expected > 0)
         present[0] = 1
-        return np.asarray(np.log(1 + present[:, None] * (ratios - 1) + 1e-9))
+        return np.asarray(np.log(1 + present[:, None] * (ratios - 1) + 1e-9), np.float32)
 
     def _at(self, lags: Floats) -> Floats:
         """The log likelihood ratio of each row of `(guesses, paths)`."""
@@ -165,10 +187,23 @@ def _log_mean(logs: Floats) -> float:
 
 
 @cache
-def _moves() -> tuple[Floats, Floats]:
-    """The errors of position to try, `(moves, 3)`, and their squared lengths `(moves, 1)`."""
+def _moves() -> Floats:
+    """The errors of position to try, `(3, moves)`."""
     steps = np.arange(-MOST_MOVE_M, MOST_MOVE_M, MOVE_STEP_M, dtype=np.float32)
-    grid = np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
-    squares = np.sum(grid**2, axis=1)
-    tried = (squares > LEAST_MOVE_M**2) & (squares < MOST_MOVE_M**2)
-    return grid[tried], squares[tried, None]
+    grid = np.array(np.meshgrid(steps, steps, steps)).reshape(3, -1)
+    lengths_m = np.linalg.norm(grid, axis=0)
+    return grid[:, (lengths_m > LEAST_MOVE_M) & (lengths_m < MOST_MOVE_M)].copy()
+
+
+@kernel
+def _moved_ratios(curves: Floats, columns: Floats, rays: Floats, moves: Floats) -> Floats:
+    """Each move's sum of the paths' curves, at columns that shift as the rays grow. All in lags."""
+    log_ratios, last = np.zeros(moves.shape[1], np.float32), np.int32(curves.shape[1] - 1)
+    for path in range(len(curves)):
+        a, b, c = np.float32(rays[path, 0]), np.float32(rays[path, 1]), np.float32(rays[path, 2])
+        origin, curve = np.float32(columns[path] - math.sqrt(a * a + b * b + c * c)), curves[path]
+        for n in range(len(log_ratios)):
+            x, y, z = a + moves[0, n], b + moves[1, n], c + moves[2, n]
+            column = np.int32(origin + np.sqrt(x * x + y * y + z * z))
+            log_ratios[n] += curve[np.uint32(min(max(column, np.int32(0)), last))]
+    return log_ratios

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from fusion_center.localization.sent_tiles import SentTiles
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 
@@ -48,15 +49,18 @@ class Correlations:
         cls, values: Complexes, encoding: Encoding, microphones: Floats, speed_of_sound: float
     ) -> Self:
         """From recovered coefficients `(channels, frames, bins)`."""
-        first, second = np.triu_indices(len(values), k=1)
-        by_bin = np.ascontiguousarray(values.transpose(2, 0, 1))
-        power = by_bin.real**2 + by_bin.imag**2
-        cross = (by_bin @ by_bin.conj().mT)[:, first, second].T
-        data = (power @ power.mT.copy())[:, first, second].T
+        tiles = SentTiles.of(values, encoding.tile_bins)
+        return cls.of_tiles(tiles, encoding, microphones, speed_of_sound)
+
+    @classmethod
+    def of_tiles(
+        cls, tiles: SentTiles, encoding: Encoding, microphones: Floats, speed_of_sound: float
+    ) -> Self:
+        (first, second), (cross, data) = _pairs(len(microphones)), tiles.cross_spectra()
         wavenumbers = 2 * np.pi * encoding.frequencies_hz / speed_of_sound
-        filled = np.einsum("pf,pf", data, data) / (data.sum() + TINY)
-        cross *= np.exp(-((wavenumbers * PATH_ERROR_M) ** 2)).astype(np.float32)
-        cross *= (data + (SPARSE_BIN * filled + TINY)) ** -LEVELLING
+        filled = np.vdot(data, data) / (data.sum() + TINY)
+        spoilt = np.square(wavenumbers * PATH_ERROR_M, dtype=np.float32)
+        cross *= np.exp(-LEVELLING * np.log(data + (SPARSE_BIN * filled + TINY)) - spoilt)
         lags = _centred_lags(cross, encoding)
 
         lag_m, centre = speed_of_sound / SAMPLE_RATE, encoding.frame_samples // 2
@@ -108,6 +112,11 @@ class Correlations:
     def is_narrowband(self) -> bool:
         """Whether a peak rings, as a beep's does. Its lobes then pass for echoes, or for a sign."""
         return bool(-self.peak.min() > RINGING)
+
+
+@cache
+def _pairs(channels: int) -> Integers:
+    return np.array(np.triu_indices(channels, k=1))
 
 
 def _centred_lags(cross: Complexes | Floats, encoding: Encoding) -> Floats:

@@ -4,6 +4,7 @@ from functools import lru_cache
 from itertools import product
 
 import numpy as np
+import shapely
 
 from fusion_center.localization.compiled import kernel
 from fusion_center.localization.srp import SteeredResponse
@@ -36,9 +37,9 @@ class Grid:
             for start, side, count in zip(low, sides, counts, strict=True)
         ]
         x, y, z = np.meshgrid(*self._axes, indexing="ij", copy=False)
-        floor = np.column_stack([x[..., 0].ravel(), y[..., 0].ravel(), z[..., 0].ravel()])
-        self._inside = region.contains(floor, self.cell_m / 2).reshape(x.shape[:2])
-        self.points = np.array([each[self._inside].ravel() for each in (x, y, z)])
+        floor = region.floor.buffer(self.cell_m / 2, join_style="mitre")
+        self._inside = shapely.contains_xy(floor, x[..., 0], y[..., 0])
+        self.points = np.array([each[self._inside].ravel() for each in (x, y, z)], np.float32)
         self._children = np.array([*product(*[(-0.25, 0.25) if s else (0,) for s in sides])]).T
 
     def map(self, power: Floats) -> PowerMap:
@@ -78,7 +79,7 @@ def _best(points: Floats, power: Floats, count: float) -> Floats:
     return points[:, np.argpartition(-power, min(int(count), len(power) - 1))[: int(count)]]
 
 
-grid_over = lru_cache(maxsize=8)(Grid)
+grid_over = lru_cache(maxsize=64)(Grid)
 
 
 def distinct(points: Floats, scores: Floats, gap_m: float, count: int) -> Integers:

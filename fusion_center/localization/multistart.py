@@ -7,16 +7,9 @@ import numpy as np
 
 from fusion_center.localization import path_model
 from fusion_center.localization.arrivals import Arrivals, responses
+from fusion_center.localization.gauss_newton import MOVED_PLANE_COST, PLANES, XYZ
 from fusion_center.localization.grid_search import distinct
-from fusion_center.localization.position_fit import (
-    MOVED_PLANE_COST,
-    OUTSIDE_SCORE,
-    PLANES,
-    XYZ,
-    Hypotheses,
-    PositionFit,
-    narrowed,
-)
+from fusion_center.localization.position_fit import OUTSIDE_SCORE, Hypotheses, PositionFit
 from protocol.arrays import Floats
 
 # How far the positions may still be off in each round, and who goes on after the first two.
@@ -31,7 +24,7 @@ SPREADS = np.array(
     [(0, 0, z) for z in (-2, -1.3, -0.65, 0.65, 1.3, 2)]
     + [(0, y, z) for y in (-1.2, 1.2) for z in (-1, 0, 1)]
 )
-SPREAD_STARTS, SPREAD_GAP_M = 2, 0.2
+SPREAD_SHARE, SPREAD_GAP_M = 0.02, 0.2  # of the starts; and how far apart they must lie
 LEAST_SPREAD_M, MOST_SPREAD_M = 0.03, 0.3  # standard deviations
 
 PLANE_MOVES_M = np.arange(-0.45, 0.46, 0.02)  # a wall may be mismeasured, or behind a shelf
@@ -63,15 +56,17 @@ def local_maxima(fit: PositionFit, starts: Floats) -> Hypotheses:
     found = passes(found, LAST_SLACK_M)
     early_costs = _early_costs(fit, found) * (not fit.correlations.is_narrowband)
     scores = found.scores - np.minimum(early_costs, BROKEN_COST).sum(axis=1)
-    scores[~fit.layout.space.contains(found.positions, fit.layout.space.slack_m)] = OUTSIDE_SCORE
+    space = fit.neighbourhood.space
+    scores[~space.contains(found.positions, space.slack_m)] = OUTSIDE_SCORE
     return replace(found, scores=scores, early_costs=early_costs).best(count, 0)
 
 
 def _spread(found: Hypotheses) -> Hypotheses:
     """These hypotheses, and copies of the best few across their uncertainty."""
     count = len(found.values)
-    rows = distinct(found.positions, found.scores, SPREAD_GAP_M, SPREAD_STARTS)
-    covariances = np.linalg.inv(narrowed(found.information[rows], MOST_SPREAD_M))
+    rows = distinct(found.positions, found.scores, SPREAD_GAP_M, math.ceil(SPREAD_SHARE * count))
+    narrowing = np.diag(np.arange(PLANES) < 3) / MOST_SPREAD_M**2
+    covariances = np.linalg.inv(found.information[rows] + narrowing)
     variances, axes = np.linalg.eigh(covariances[:, XYZ, XYZ])
     steps_m = SPREADS * np.maximum(np.sqrt(variances), LEAST_SPREAD_M)[:, None] @ axes.mT
     # The emission time and the slowness follow, so that the direct paths still fit.
@@ -84,12 +79,11 @@ def _spread(found: Hypotheses) -> Hypotheses:
 def _move_planes(fit: PositionFit, found: Hypotheses) -> None:
     """In place, each plane whose echoes clearly come from elsewhere."""
     z, expected = _residuals(fit, found, 0, ECHO_LAGS)
-    lengths_m, slopes = fit.geometry(found.values)
-    planes = np.arange(lengths_m.shape[2] - 1)
+    lengths_m, _, slopes = fit.paths(found.values)
     # `(hypotheses, channels, planes, moves)`: each echo's detour, by the law of cosines.
     steps_m = 2 * (PLANE_MOVES_M - found.values[:, None, PLANES:, None])
     echoes_m = lengths_m[:, :, 1:, None]
-    along_m = echoes_m * slopes[:, :, 1 + planes, PLANES + planes, None]
+    along_m = echoes_m * slopes[:, :, 1:, 3:]
     detours_m = (
         np.sqrt(np.abs(echoes_m**2 + steps_m * (along_m + steps_m))) - lengths_m[..., :1, None]
     )
@@ -114,9 +108,11 @@ def _residuals(fit: PositionFit, found: Hypotheses, lead: int, size: int) -> tup
 
     Both are z-scores against the clutter.
     """
-    lengths_m, _ = fit.geometry(found.values)
-    starts = np.rint(fit.predicted(found.values, lengths_m)[..., 0]).astype(np.intp) - lead
-    z, norms = responses(fit.pairs, found.arrivals, starts, size, lead, True)
+    lengths_m, lags, _ = fit.paths(found.values)
+    starts = np.rint(lags[..., 0]).astype(np.intp) - lead
+    z, norms = responses(
+        fit.pairs, found.arrivals, np.arange(len(fit.ends)), starts, size, lead, True
+    )
     strengths = found.arrivals.strengths[:, None, None] * norms[..., None]
     expected = strengths * path_model.gains(lengths_m)
     deviations = np.sqrt(1 + path_model.PRIORS.clutter * expected[..., :1] ** 2)

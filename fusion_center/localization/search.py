@@ -10,8 +10,10 @@ import numpy as np
 
 from fusion_center.localization.gcc import Correlations
 from fusion_center.localization.grid_search import Grid, grid_over
+from fusion_center.localization.groups import Neighbourhood
 from fusion_center.localization.multistart import local_maxima
 from fusion_center.localization.position_fit import Hypotheses, PositionFit
+from fusion_center.localization.sent_tiles import SentTiles
 from fusion_center.localization.spatial_sbl import atom
 from fusion_center.localization.srp import SteeredResponse
 from fusion_center.stages import PowerMap
@@ -21,6 +23,7 @@ from protocol.room import Region
 
 STARTS = 720  # over the channels: more of them cost more for each start, and leave less doubt
 MOST_STARTS, FEWEST_STARTS = 96, 12
+QUICK_STARTS = 12
 # The squared z-score that a fit to noise gains at each channel, by its choice of an arrival.
 DIRECT_CHANCE, ECHO_CHANCE = 5.8, 0.45
 AT_HEIGHT_SHARE = 0.35  # as many more, at the height that is given
@@ -30,27 +33,47 @@ AT_HEIGHT_SHARE = 0.35  # as many more, at the height that is given
 class Search:
     """Row i of the correlations' channels was heard at `microphones[i]`.
 
-    No hypothesis is near the positions in `taken`, which other sources have.
+    Attributes:
+        expected: Positions to start from, beside the best of the scan.
+        taken: Positions that other sources have. No hypothesis is near them.
+        is_reordered: Whether the microphones are in another order than the user stated.
+        is_thorough: Whether it fits from many starts. A clear source needs few.
     """
 
     correlations: Correlations
-    layout: Layout
+    neighbourhood: Neighbourhood
     microphones: Floats
     echoes: bool
+    expected: tuple[Floats, ...] = ()
     taken: tuple[Floats, ...] = ()
-    is_reordered: bool = False  # the microphones are not those that the user stated
+    is_reordered: bool = False
+    is_thorough: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        return self.neighbourhood.layout
 
     def at(self, microphones: Floats) -> Self:
         """The same search, had the channels been heard at these positions."""
-        other = replace(self, microphones=microphones, is_reordered=True)
+        other = replace(self, microphones=microphones, is_reordered=True, is_thorough=True)
         vars(other)["srp"] = self.srp
         return other
 
-    def of(self, values: Complexes, taken: Iterable[Floats] = ()) -> Self:
-        """The same search in other coefficients `(channels, frames, bins)`."""
+    def thorough(self) -> Self:
+        other = replace(self, is_thorough=True)
+        vars(other).update(srp=self.srp, fit=self.fit, power=self.power)
+        return other
+
+    def of(self, tiles: SentTiles, taken: Iterable[Floats], expected: Iterable[Floats]) -> Self:
+        """A quick search of the same channels in other tiles."""
         encoding, speed = self.correlations.encoding, self.layout.speed_of_sound
-        correlations = Correlations.of(values, encoding, self.microphones, speed)
-        return replace(self, correlations=correlations, taken=tuple(taken))
+        return replace(
+            self,
+            correlations=Correlations.of_tiles(tiles, encoding, self.microphones, speed),
+            expected=tuple(expected),
+            taken=tuple(taken),
+            is_thorough=False,
+        )
 
     @cached_property
     def srp(self) -> SteeredResponse:
@@ -59,30 +82,30 @@ class Search:
     @cached_property
     def fit(self) -> PositionFit:
         return PositionFit(
-            self.correlations, self.layout, self.microphones, self.echoes, self.taken
+            self.correlations, self.neighbourhood, self.microphones, self.echoes, self.taken
         )
 
     @cached_property
     def power(self) -> Floats:
-        """The coarse scan of the layout's region."""
-        return self._scan(self._grid(self.layout.region))
+        """The coarse scan of the neighbourhood's region."""
+        return self._scan(self._grid(self.neighbourhood.region))
 
     @property
     def map(self) -> PowerMap:
-        return self._grid(self.layout.region).map(self.power)
+        return self._grid(self.neighbourhood.region).map(self.power)
 
     @cached_property
     def hypotheses(self) -> Hypotheses:
         """The best first."""
-        layout, ends = self.layout, self.fit.ends
+        near, ends = self.neighbourhood, self.fit.ends
         count = min(max(STARTS // len(ends), FEWEST_STARTS), MOST_STARTS)
-        grid = self._grid(layout.region)
-        if layout.height is None:
-            return local_maxima(self.fit, grid.starts(self.srp, ends, self.power, count))
-        level = grid.starts(self.srp, ends, self.power, round(AT_HEIGHT_SHARE * count))
-        grid = self._grid(layout.space)
-        anywhere = grid.starts(self.srp, ends, self._scan(grid), count)
-        return local_maxima(self.fit, np.vstack([level, anywhere]))
+        count = count if self.is_thorough else QUICK_STARTS
+        grid, power, starts = self._grid(near.region), self.power, [*self.expected]
+        if self.layout.height is not None:
+            starts += [grid.starts(self.srp, ends, power, round(AT_HEIGHT_SHARE * count))]
+            grid, power = self._grid(near.space), self._scan(self._grid(near.space))
+        starts += [grid.starts(self.srp, ends, power, count)]
+        return local_maxima(self.fit, np.vstack(starts))
 
     @cached_property
     def best(self) -> Hypotheses:
@@ -105,7 +128,7 @@ class Search:
 
     @cached_property
     def atom(self) -> Complexes:
-        """The best hypothesis's frequency response, `(bins, channels)`."""
+        """The best hypothesis's frequency response, `(channels, bins)`."""
         arrivals, correlations = self.best.arrivals, self.correlations
         ranges_m = (arrivals.lags[0] - arrivals.lags[0, 0, 0]) * correlations.lag_m
         return atom(ranges_m, arrivals.amplitudes[0], correlations.wavenumbers)

@@ -6,12 +6,12 @@ delay, visibility and echoes. Voices seldom share a tile, so each tile has its o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 
-from fusion_center import sbl
+from fusion_center.localization.compiled import invert, kernel
+from fusion_center.localization.sent_tiles import SentTiles
 from protocol.arrays import Complexes, Floats, Integers
 
 FIRST_VARIANCE = 0.3  # of a source in a tile whose power is 1
@@ -20,98 +20,33 @@ CLAIMED = 0.08  # a tile with more γ than this belongs to the sources found
 # search for others does without the tiles in which it sounds.
 MASKED = 0.8  # times its mean γ, at which a tile's weight is halved; more beside other sources
 MASK_ORDER = 4  # how sharply
-SYLLABLE_FRAMES, FORMANT_BANDS = 1.2, 5.0  # standard deviations, over which one voice prevails
+LEAST_VARIANCE = 1e-9  # keeps 1/γ finite
 
 
 def atom(ranges_m: Floats, amplitudes: Floats, wavenumbers: Floats) -> Complexes:
-    """a = Σ amplitude·exp(−jk·range) of unit power, `(bins, channels)`. Paths are columns."""
+    """a = Σ amplitude·exp(−jk·range) of unit power, `(channels, bins)`. Paths are columns."""
     channels, paths = np.nonzero(amplitudes)
-    phases = np.outer(wavenumbers, ranges_m[channels, paths]).astype(np.float32)
-    weights = np.zeros((len(channels), len(amplitudes)), np.float32)
-    weights[np.arange(len(channels)), channels] = amplitudes[channels, paths]
-    weights *= np.sqrt(len(amplitudes) / np.sum(weights**2))
-    return np.asarray(np.cos(phases) @ weights - 1j * (np.sin(phases) @ weights))
-
-
-@dataclass(frozen=True, eq=False)
-class SentTiles:
-    """The tiles of the coefficients that some node sent."""
-
-    shape: tuple[int, ...]  # (channels, frames, bins) of the coefficients
-    numbers: Integers  # (tiles,)
-    levels: Floats  # (tiles, 1, channels), 0 where a channel did not send the tile
-    data: Complexes  # (tiles, bins, channels), of unit power
-
-    @classmethod
-    def of(cls, values: Complexes, tile_bins: int) -> Self:
-        tiles = values.reshape(len(values), -1, tile_bins)
-        numbers = np.flatnonzero(tiles[..., 0].any(axis=0))
-        data = np.ascontiguousarray(tiles[:, numbers].transpose(1, 2, 0))
-        levels = np.sqrt(np.einsum("tfm->tm", data.real**2 + data.imag**2)[:, None] / tile_bins)
-        data *= 1 / np.maximum(levels, 1e-12)
-        return cls(values.shape, numbers, levels, data)
-
-    @property
-    def bands(self) -> int:
-        return self.shape[2] // int(self.data.shape[1])
-
-    @cached_property
-    def pair_weights(self) -> Floats:
-        """The variance by chance of each tile's sum over the pairs."""
-        power = self.levels[:, 0] ** 2
-        return np.asarray(np.abs(power.sum(axis=1) ** 2 - np.sum(power**2, axis=1)))
-
-    def in_tiles(self, atom: Complexes) -> Complexes:
-        """An atom `(bins, channels)` as `(tiles, bins, channels)`, where the tiles were sent."""
-        by_band = atom.reshape(self.bands, *self.data.shape[1:])
-        return np.asarray(by_band[self.numbers % self.bands] * (self.levels > 0))
-
-    def powers(self, atom: Complexes, data: Complexes) -> Floats:
-        """What the pairs of each tile of `data` add to an atom's steered response power."""
-        aligned = self.in_tiles(atom).conj() * data * self.levels
-        together, parts = aligned.sum(axis=2).view(np.float32), aligned.view(np.float32)
-        own = np.einsum("tfm,tfm->t", parts, parts)
-        return np.asarray(np.einsum("tf,tf->t", together, together) - own)
-
-    def pooled(self, values: Floats) -> Floats:
-        """Each of `(tiles,)` as the weighted mean over its neighbours in time and frequency."""
-        weights = np.count_nonzero(self.levels[:, 0], axis=1) ** 2
-        sums = np.zeros((2, self.shape[1] * self.bands), np.float32)
-        sums[:, self.numbers] = values * weights, weights
-        in_time = _smoothing(self.shape[1], SYLLABLE_FRAMES) @ sums.reshape(2, -1, self.bands)
-        total, weight = (in_time @ _smoothing(self.bands, FORMANT_BANDS)).reshape(2, -1)
-        return np.asarray(total[self.numbers] / weight[self.numbers])
-
-    def dense(self, data: Complexes) -> Complexes:
-        """The coefficients that hold these tiles."""
-        values = np.zeros(self.shape, np.complex64)
-        tiles = values.reshape(len(values), -1, data.shape[1])
-        tiles[:, self.numbers] = (data * self.levels).transpose(2, 0, 1)
-        return values
+    phases = np.outer(ranges_m[channels, paths], -wavenumbers).astype(np.float32)
+    weights = np.zeros((len(amplitudes), len(channels)), np.float32)
+    weights[channels, np.arange(len(channels))] = amplitudes[channels, paths]
+    weights *= np.sqrt(len(amplitudes) / np.vdot(weights, weights))
+    return np.asarray(weights @ np.cos(phases) + 1j * (weights @ np.sin(phases)))
 
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    """The sources' atoms in the tiles, and what SBL learned."""
+    """The sources' atoms, and what SBL learned of them in the tiles."""
 
     tiles: SentTiles
-    atoms: Complexes  # (tiles, bins, channels, sources)
+    atoms: Complexes  # (sources, channels, bins)
     variances: Floats  # (tiles, sources)
-    amplitudes: Complexes  # (tiles, bins, sources)
+    amplitudes: Complexes  # (tiles, sources, bins of a tile)
 
     @classmethod
     def of(cls, tiles: SentTiles, sources: Sequence[Complexes], rounds: int) -> Self:
         """Equations (12) and (6), for sources with these atoms."""
-        atoms = np.stack([tiles.in_tiles(source) for source in sources], axis=-1)
-        gram = np.einsum("tfmk,tfml->tfkl", atoms.conj(), atoms)
-        matched = np.einsum("tfmk,tfm->tfk", atoms.conj(), tiles.data)
-        variances = np.full((len(atoms), 1, len(sources)), FIRST_VARIANCE, np.float32)
-        filtered, expected = sbl.gram_terms(gram, matched, variances)
-        for _ in range(rounds):
-            observed = np.einsum("tfk->tk", filtered.real**2 + filtered.imag**2)
-            variances *= (observed / (np.einsum("tfk->tk", expected) + 1e-12))[:, None]
-            filtered, expected = sbl.gram_terms(gram, matched, variances)
-        return cls(tiles, atoms, variances[:, 0], np.asarray(filtered * variances))
+        atoms, bands = np.array(sources), tiles.numbers % tiles.bands
+        return cls(tiles, atoms, *_learned(bands, tiles.levels, tiles.data, atoms, rounds))
 
     @property
     def unexplained(self) -> float:
@@ -119,22 +54,78 @@ class Separation:
         weights = self.tiles.pair_weights
         return float(weights @ (self.variances.sum(axis=1) < CLAIMED) / weights.sum())
 
-    def without(self, sources: Sequence[int]) -> Complexes:
-        """The tiles' data less these sources, and weighted down where they sound."""
-        left, weights = self.tiles.data.copy(), np.ones(len(self.variances), np.float32)
+    def without(self, sources: Sequence[int]) -> SentTiles:
+        """The tiles less these sources, and weighted down where they sound."""
+        tiles, weights = self.tiles, np.ones(len(self.variances), np.float32)
         for source in sources:
-            left -= self.atoms[..., source] * self.amplitudes[..., source, None]
-            variances = self.tiles.pooled(self.variances[:, source])
-            weights /= (
-                1
-                + (variances / (MASKED * len(sources) ** 0.5 * variances.mean() + 1e-12))
-                ** MASK_ORDER
-            )
+            variances = tiles.pooled(self.variances[:, source])
+            halving = MASKED * len(sources) ** 0.5 * variances.mean() + 1e-12
+            weights /= 1 + (variances / halving) ** MASK_ORDER
+        bands, gone = tiles.numbers % tiles.bands, np.array(sources, int)
+        left = _residual(bands, tiles.levels, tiles.data, self.atoms, self.amplitudes, gone)
         left *= weights[:, None, None] / weights.max()
-        return left
+        return tiles.holding(left)
 
 
-@lru_cache(maxsize=16)
-def _smoothing(size: int, deviation: float) -> Floats:
-    gaps = np.subtract.outer(np.arange(size), np.arange(size)) / deviation
-    return np.asarray(np.exp(-(gaps**2) / 2) * (np.abs(gaps) < 4), np.float32)
+@kernel
+def _learned(
+    bands: Integers, levels: Floats, data: Complexes, atoms: Complexes, rounds: int
+) -> tuple[Floats, Complexes]:
+    """The variances γ and the amplitudes, by the posterior covariance C = (AᴴA + diag(1/γ))⁻¹.
+
+    The mean is μ = CAᴴz, and the ratio in (12) is Σ|μ|² over Σ(γ − C).
+    """
+    (tiles, channels, bins), sources = data.shape, len(atoms)
+    variances = np.full((tiles, sources), FIRST_VARIANCE)
+    amplitudes = np.empty((tiles, sources, bins), np.complex64)
+    gram, matched = np.empty((bins, sources, sources), np.complex64), amplitudes[0].copy()
+    covariance, sums = np.empty((sources, sources), np.complex128), np.empty((2, sources))
+    for t in range(tiles):
+        first, gamma = np.uintp(bands[t] * bins), variances[t]
+        gram[:], matched[:] = 0, 0
+        for m in range(channels):
+            for i in range(sources if levels[t, m] else 0):
+                for k in range(bins):
+                    own = atoms[i, m, first + np.uintp(k)].conjugate()
+                    matched[i, k] += own * data[t, m, k]
+                    for j in range(sources):
+                        gram[k, i, j] += own * atoms[j, m, first + np.uintp(k)]
+        for turn in range(rounds + 1):
+            sums[:] = 0
+            for k in range(bins):
+                for i in range(sources):
+                    for j in range(sources):
+                        covariance[i, j] = gram[k, i, j]
+                    covariance[i, i] += 1 / gamma[i]
+                invert(covariance)
+                for i in range(sources):
+                    mean = 0j
+                    for j in range(sources):
+                        mean += covariance[i, j] * matched[j, k]
+                    amplitudes[t, i, k] = mean
+                    sums[0, i] += mean.real**2 + mean.imag**2
+                    sums[1, i] += gamma[i] - covariance[i, i].real
+            for i in range(sources if turn < rounds else 0):
+                ratio = sums[0, i] / (abs(sums[1, i]) + 1e-30)
+                gamma[i] = max(gamma[i] * ratio, LEAST_VARIANCE)
+    return variances, amplitudes
+
+
+@kernel
+def _residual(
+    bands: Integers,
+    levels: Floats,
+    data: Complexes,
+    atoms: Complexes,
+    amplitudes: Complexes,
+    sources: Integers,
+) -> Complexes:
+    (tiles, channels, bins), left = data.shape, data.copy()
+    for t in range(tiles):
+        first = np.uintp(bands[t] * bins)
+        for source in sources:
+            for m in range(channels):
+                for k in range(bins if levels[t, m] else 0):
+                    modelled = atoms[source, m, first + np.uintp(k)] * amplitudes[t, source, k]
+                    left[t, m, k] -= modelled
+    return left

@@ -21,6 +21,7 @@ SLACK_M = 0.07  # the width of a peak, and the errors of the microphones' positi
 ECHO_WEIGHT = 0.4  # of a term with one echo in it, as that may be absent
 TWO_ECHOES_WEIGHT = 0.3
 LEAST_DETOUR_M = 0.2  # and a cell's width: an echo with less is left out
+WEIGHTS = np.array([1, ECHO_WEIGHT, TWO_ECHOES_WEIGHT], np.float32)
 HALF = np.float32(0.5)
 STRIDE = 2  # lags: the sound ends at 8 kHz, so every other one will do
 STEPS = 256  # of the table of ratios
@@ -33,8 +34,7 @@ class SteeredResponse:
     def __init__(self, correlations: Correlations) -> None:
         self._first, self._second = correlations.first, correlations.second
         self._lag_m = STRIDE * correlations.lag_m
-        steps = (correlations.values[:, ::STRIDE] + MOST_Z) * np.float32((STEPS - 1) / 2 / MOST_Z)
-        self._ratios = _ratio_table().take((steps + 0.5).clip(0, STEPS - 1).astype(np.uint8))
+        self._sums = _second_sums(correlations.values, _ratio_table())
         self._tables: dict[float, Floats] = {}
 
     def at(self, points: Floats, cell_m: float, ends: Floats) -> Floats:
@@ -44,15 +44,15 @@ class SteeredResponse:
         """
         if cell_m not in self._tables:
             reach = int(math.hypot(cell_m, SLACK_M) / self._lag_m / 3)
-            self._tables[cell_m] = np.log(_running_mean(_running_mean(self._ratios, reach), reach))
-        origin = ends[0, 0]  # so that single precision keeps the millimetres
+            self._tables[cell_m] = np.log(_triangular_means(self._sums, reach))
+        scale = np.float32(1 / self._lag_m)
         return _summed(
             self._tables[cell_m],
             self._first,
             self._second,
-            ((ends - origin) / self._lag_m).astype(np.float32),
-            ((points - origin[:, None]) / self._lag_m).astype(np.float32, order="C"),
-            np.array([1, ECHO_WEIGHT, TWO_ECHOES_WEIGHT], np.float32),
+            np.multiply(ends, scale, dtype=np.float32, order="C"),
+            np.multiply(points, scale, dtype=np.float32, order="C"),
+            WEIGHTS,
             round((LEAST_DETOUR_M + cell_m) / self._lag_m),
         )
 
@@ -65,16 +65,30 @@ def _ratio_table() -> Floats:
 
 
 @kernel
-def _running_mean(rows: Floats, reach: int) -> Floats:
-    """Over `reach` values to each side. The rows' ends stay as they are."""
-    means, width = rows.copy(), 2 * reach + 1
-    for row in range(len(rows)):
-        values, out, total = rows[row], means[row], 0.0
-        for lag in range(len(values)):
-            total += values[lag]
-            if lag >= width - 1:
-                out[lag - reach] = total / width
-                total -= values[lag - width + 1]
+def _second_sums(values: Floats, ratios: Floats) -> Floats:
+    """The running sum of the running sum of each pair's likelihood ratios."""
+    sums = np.empty((len(values), values.shape[1] // STRIDE))
+    gain, last = np.float32((STEPS - 1) / 2 / MOST_Z), np.float32(STEPS - 1)
+    for pair in range(len(sums)):
+        once = twice = 0.0
+        for lag in range(sums.shape[1]):
+            step = values[pair, STRIDE * lag] * gain + np.float32(STEPS / 2)
+            once += ratios[np.uintp(np.int32(min(max(step, np.float32(0)), last)))]
+            twice += once
+            sums[pair, lag] = twice
+    return sums
+
+
+@kernel
+def _triangular_means(sums: Floats, reach: int) -> Floats:
+    """The ratios' mean over `reach` lags to each side, taken twice. The ends keep the first."""
+    means, width = np.empty(sums.shape, np.float32), 2 * reach + 1
+    for pair in range(len(sums)):
+        means[pair] = sums[pair, 0]
+        early, middle, late = sums[pair], sums[pair, width:], sums[pair, 2 * width :]
+        out = means[pair, width + 1 :]
+        for lag in range(len(late) - 1):
+            out[lag] = (late[lag] - 2 * middle[lag] + early[lag]) * (1 / width**2)
     return means
 
 

@@ -122,6 +122,14 @@ class Tracker:
         self.tracks: list[Track] = []
         self._ids = count(1)
 
+    def expected(self, time_s: float) -> tuple[Source, ...]:
+        """Where each likely track would be at this time, with its confidence; the latest first."""
+        return tuple(
+            replace(track.source_at(time_s, track.detections[-1]), confidence=track.confidence)
+            for track in self.tracks
+            if track.confidence >= LIKELY
+        )
+
     def update(self, detections: Sequence[Detection], time_s: float) -> tuple[Source, ...]:
         """Take a window's detections, strongest first; give each one's track at `time_s`."""
         self.tracks = [

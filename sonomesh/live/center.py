@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from fusion_center.center import FusionCenter
 from fusion_center.localization.array_geometry import appraise
-from fusion_center.localization.localizer import warm_up
+from fusion_center.localization.warm_up import warm_up
 from fusion_center.network.service import FusionService
 from fusion_center.stages import Estimate
 from protocol.errors import InputError

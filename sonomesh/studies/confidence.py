@@ -92,10 +92,8 @@ def examples(sounds: Path | None, seed: int, _run: int) -> list[Example]:
     solver = SpatialSbl()
 
     def recording(spectra: Spectra, layout: Layout) -> Finding:
-        if not found and len(spectra.channels) >= layout.nodes_needed and spectra.values.any():
-            whole, _ = solver.first_search(spectra, layout)
-            kept, rejected = solver.candidates(spectra, whole)
-            for candidate in kept + rejected:
+        for pursuit in () if found else solver.pursuits(spectra, layout):
+            for candidate in pursuit.weighed:
                 error_m = np.linalg.norm(truth - candidate.position, axis=1).min()
                 found.append(Example(candidate.features, candidate.posterior, error_m))
         return Finding((), PowerMap.empty(layout))

@@ -31,7 +31,7 @@ def with_last(place):
         ({"places": with_last([1, 1, 120])}, "mic4 .* outside the room"),
         ({"places": with_last(PLACES[1])}, "mic2 .* same position as mic4"),
         ({"places": with_last([1, np.nan, 1])}, "mic4 .* NaN"),
-        ({"places": np.linspace([1, 1, 1], [2, 2, 2], 129)}, "at most 128"),
+        ({"places": np.linspace([1, 1, 1], [2, 2, 2], 513)}, "at most 512"),
         ({"places": PLACES[:, :2]}, "x, y and z"),
         ({"height": 3.5}, "height 3.5 is outside the room"),
         ({"height": np.nan}, "height nan"),

@@ -111,7 +111,9 @@ class SoundCards(ExitStack):
             "pulseaudio", "-n", "--use-pid-file=no", "--realtime=no", "--high-priority=no", listen
         )
         deadline = time.monotonic() + PATIENCE_S
-        while not socket.exists():
+        while subprocess.run(
+            ["pactl", "info"], env=self.environment, capture_output=True
+        ).returncode:
             alive = self.daemon.poll() is None and time.monotonic() < deadline
             assert alive, (self.folder / "log").read_text()
             time.sleep(0.02)

@@ -1,16 +1,20 @@
 """The default preset's fast solvers against the plain dense equations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.free_field import LAYOUT, MICROPHONES, ROOM, SOURCE, bursts, heard
 
 from fusion_center.jitter_buffer import JitterBuffer
-from fusion_center.localization import spatial_sbl, srp
+from fusion_center.localization import gauss_newton, spatial_sbl, srp
 from fusion_center.localization.arrivals import responses
 from fusion_center.localization.frequency_sbl import PRIOR_NODES, TileSbl
 from fusion_center.localization.gcc import Correlations
+from fusion_center.localization.groups import Neighbourhood
 from fusion_center.localization.path_model import gains
 from fusion_center.localization.search import Search
+from fusion_center.localization.sent_tiles import SentTiles
 from protocol.codec.encoding import DEFAULT_ENCODING as ENCODING
 from protocol.codec.matrix import bin_signs, matrix_numbers, sensing_matrices
 from protocol.codec.quantiser import distortion
@@ -30,14 +34,17 @@ def window():
     return buffer.close(0, 1)
 
 
-def test_the_frequency_stage_is_equation_21_on_each_tile(window):
+@pytest.mark.parametrize("matrix", [None, np.random.default_rng(0).normal(size=(14, 16))])
+def test_the_frequency_stage_is_equation_21_on_each_tile(window, matrix):
+    window = replace(window, encoding=ENCODING.changed(matrix=matrix))
     values = TileSbl(rounds=3)(window).values.reshape(8, -1, BINS)
     error = distortion(ENCODING.bits)
     for number in np.flatnonzero(values.any(axis=(0, 2)))[::7]:
         sent = {c: t.take(t.numbers == number) for c, t in window.tiles.items()}
         sent = {channel: tile for channel, tile in sent.items() if len(tile)}
         y = np.vstack([tile.values / tile.levels for tile in sent.values()]).T / (1 - error)
-        theta = sensing_matrices(ENCODING)[matrix_numbers(ENCODING, 0, number)]
+        theta = sensing_matrices(window.encoding)[matrix_numbers(window.encoding, 0, number)]
+        theta = theta / np.sqrt(np.mean(theta**2) * 2 * BINS)
         gamma = np.ones(BINS)
         for _ in range(4):
             prior = np.diag(gamma.repeat(2))
@@ -63,7 +70,7 @@ def test_the_frequency_stage_is_equation_21_on_each_tile(window):
 def search(window):
     values = TileSbl()(window).values
     gcc = Correlations.of(values, ENCODING, MICROPHONES, LAYOUT.speed_of_sound)
-    return Search(gcc, LAYOUT, MICROPHONES, echoes=True)
+    return Search(gcc, Neighbourhood(LAYOUT, LAYOUT.space, LAYOUT.propagation), MICROPHONES, True)
 
 
 @pytest.mark.parametrize("points", [[SOURCE], [SOURCE, [4, 1, 2], [3, 3, 1]]])
@@ -72,21 +79,54 @@ def test_the_spatial_stage_is_equation_12_on_each_tile(window, points):
         LAYOUT.propagation.images(MICROPHONES) - np.array(points)[:, None, None], axis=3
     )
     atoms = [spatial_sbl.atom(each, gains(each), WAVENUMBERS) for each in lengths]
-    plain = np.sum(gains(lengths[0]) * np.exp(-1j * WAVENUMBERS[:, None, None] * lengths[0]), 2)
+    plain = np.sum(gains(lengths[0]) * np.exp(-1j * WAVENUMBERS[:, None, None] * lengths[0]), 2).T
     np.testing.assert_allclose(atoms[0] * abs(plain).max() / abs(atoms[0]).max(), plain, atol=1e-3)
-    tiles = spatial_sbl.SentTiles.of(TileSbl()(window).values, BINS)
+    tiles = SentTiles.of(TileSbl()(window).values, BINS)
     fast = spatial_sbl.Separation.of(tiles, atoms, rounds=3)
+    left = fast.without([0]).data
     for tile in range(0, len(tiles.numbers), 11):
+        band = np.reshape(atoms, (len(points), 8, -1, BINS))[
+            :, :, tiles.numbers[tile] % tiles.bands
+        ]
+        dictionaries = (band * (tiles.levels[tile, :, None] > 0)).T.astype(complex)
         gamma = np.full(len(points), spatial_sbl.FIRST_VARIANCE)
         for _ in range(3):
             observed = expected = 0
-            for atoms, x in zip(fast.atoms[tile].astype(complex), tiles.data[tile], strict=True):
-                inverse = np.linalg.inv(atoms @ np.diag(gamma) @ atoms.conj().T + np.eye(8))
+            for a, x in zip(dictionaries, tiles.data[tile].T, strict=True):
+                inverse = np.linalg.inv(a @ np.diag(gamma) @ a.conj().T + np.eye(8))
                 upsilon = np.outer(x, x.conj())
-                observed += np.diag(atoms.conj().T @ inverse @ upsilon @ inverse @ atoms).real
-                expected += np.diag(atoms.conj().T @ inverse @ atoms).real
+                observed += np.diag(a.conj().T @ inverse @ upsilon @ inverse @ a).real
+                expected += np.diag(a.conj().T @ inverse @ a).real
             gamma = gamma * observed / expected
-        np.testing.assert_allclose(fast.variances[tile], gamma, rtol=1e-3)
+        np.testing.assert_allclose(fast.variances[tile], gamma, rtol=1e-3, atol=1e-8)
+        a, x = dictionaries, tiles.data[tile].T[..., None]
+        means = (
+            gamma[:, None] * a.conj().mT @ np.linalg.solve(a * gamma @ a.conj().mT + np.eye(8), x)
+        )
+        residual = (x - a[..., :1] @ means[:, :1])[..., 0].T
+        weight = np.linalg.norm(left[tile]) / np.linalg.norm(residual)
+        np.testing.assert_allclose(left[tile] / weight, residual, atol=1e-3)
+
+
+def test_the_tiles_sums_are_those_of_the_dense_coefficients(window):
+    values, (first, second) = TileSbl()(window).values, np.triu_indices(8, 1)
+    tiles, products = SentTiles.of(values, BINS), values[first] * values[second].conj()
+    cross, power = tiles.cross_spectra()
+    np.testing.assert_allclose(cross, products.sum(axis=1), atol=1e-2)
+    np.testing.assert_allclose(power, np.sum(abs(products) ** 2, axis=1), rtol=1e-3)
+    atom = np.exp(1j * np.arange(8)[:, None] * WAVENUMBERS).astype(np.complex64)
+    steered = 2 * np.sum(products * (atom[first].conj() * atom[second])[:, None], axis=0).real
+    by_tile = steered.reshape(-1, BINS).sum(axis=1)[tiles.numbers]
+    np.testing.assert_allclose(tiles.powers(atom), by_tile, atol=0.05)
+
+
+def test_the_scans_table_is_a_running_mean_taken_twice():
+    z = np.random.default_rng(0).normal(0, 2, (3, 800)).astype(np.float32)
+    steps = np.rint((z[:, ::2].clip(-5, 5) + 5) * 25.5).astype(int)
+    box = np.ones(7) / 7
+    plain = [np.convolve(row, np.convolve(box, box), "same") for row in srp._ratio_table()[steps]]
+    fast = srp._triangular_means(srp._second_sums(z, srp._ratio_table()), 3)
+    np.testing.assert_allclose(fast[:, 8:-8], np.array(plain)[:, 8:-8], rtol=1e-4)
 
 
 def test_each_pair_peaks_at_its_tdoa(search):
@@ -118,7 +158,9 @@ def test_a_channels_response_is_the_matched_filter_of_the_others_paths(search):
     gcc, arrivals = search.correlations, search.best.arrivals
     [lags], [amplitudes] = arrivals.lags, arrivals.amplitudes
     starts, centre = lags[:, 0] - 100, gcc.values.shape[1] // 2
-    [fast], [norms] = responses(search.fit.pairs, arrivals, starts[None], 300, 100, False)
+    [fast], [norms] = responses(
+        search.fit.pairs, arrivals, np.arange(8), starts[None], 300, 100, False
+    )
     plain = np.zeros((8, 300))
     for row, i, j in zip(gcc.values, gcc.first, gcc.second, strict=True):
         for own, other, sign in [(i, j, 1), (j, i, -1)]:
@@ -128,12 +170,34 @@ def test_a_channels_response_is_the_matched_filter_of_the_others_paths(search):
     assert np.all(np.abs(fast.argmax(axis=1) - 100) <= 1)
 
 
-def test_the_slopes_are_the_derivatives_of_the_predicted_ranges(search):
-    fit, values = search.fit, np.array([[*SOURCE, 0.3, 0, *np.zeros(6)]])
+def test_a_step_solves_the_normal_equations_of_the_numerical_slopes(search):
+    fit, heard = search.fit, search.best.arrivals
+    values, lag_m = search.best.values + 0.003, search.correlations.lag_m
 
     def ranges_m(values):
-        return fit.predicted(values, fit.geometry(values)[0])[0] * search.correlations.lag_m
+        return fit.paths(values).lags.ravel() * lag_m
 
-    for column, step in enumerate(1e-6 * np.eye(values.shape[1])):
-        numeric = (ranges_m(values + step) - ranges_m(values)) / 1e-6
-        np.testing.assert_allclose(fit.geometry(values)[1][0, ..., column], numeric, atol=1e-4)
+    steps = 1e-7 * np.eye(values.shape[1])
+    slopes = np.array([(ranges_m(values + step) - ranges_m(values)) / 1e-7 for step in steps]).T
+    variances = (0.1 / (heard.heights + 1e-3)) ** 2 + 1e-4
+    variances[..., 1:] += gauss_newton.ECHO_ERROR_M**2
+    variances[..., 1:] *= gauss_newton.ECHO_REDUNDANCY
+    weights = (heard.probabilities / variances).ravel()
+    residuals_m = heard.lags.ravel() * lag_m - ranges_m(values)
+    deviations = [1, 1, 1, gauss_newton.BEYOND_M, gauss_newton.SLOWNESS_ERROR]
+    precisions = np.array(deviations + [gauss_newton.PLANE_ERROR_M] * 6) ** -2.0
+    information = slopes.T * weights @ slopes + np.diag(precisions)
+    pulls = slopes.T * weights @ residuals_m - precisions * values[0] * (np.arange(11) != 3)
+    damping = np.diag(np.arange(11) < 3) / gauss_newton.NEAR_M**2
+
+    prior = gauss_newton.Prior(np.zeros(3), np.ones(3), np.zeros(3), np.full(3, 9.0), 0.0, 0.0)
+    arrivals = heard.lags, heard.heights, heard.probabilities
+    [moved], [fast], _, [misfit] = gauss_newton.stepped(
+        values, fit.paths(values), *arrivals, prior, gauss_newton.Timing(lag_m, 0.1, 1e-4)
+    )
+    scales = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
+    np.testing.assert_allclose(fast / scales, information / scales, atol=0.02)
+    np.testing.assert_allclose(
+        moved - values, [np.linalg.solve(information + damping, pulls)], atol=2e-4
+    )
+    assert misfit == pytest.approx(weights @ residuals_m**2)
