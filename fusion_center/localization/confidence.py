@@ -88,13 +88,14 @@ class Candidate:
         seen, scores = best.arrivals.probabilities[0, :, 0], search.hypotheses.scores
         srp = search.srp.at(search.hypotheses.positions.T, FINE_CELL_M, search.fit.ends)
         spare = float(seen @ (1 / gcc.cluster_sizes)) - search.layout.nodes_needed
+        evidence = math.log1p(max(search.evidence, 0))
         return {
             "base": 1,
             "lead": self._lead(scores) / MOST_LEAD,
             "quick": not search.is_thorough,
             "quick_lead": self._lead(scores) / MOST_LEAD * (not search.is_thorough),
             "srp_lead": math.asinh(self._lead(srp)),  # a second opinion, with no arrivals fitted
-            "evidence": math.log1p(max(search.evidence, 0)),
+            "evidence": evidence,
             "unseen": max(USUALLY_SEEN - float(seen.mean()), 0),
             "spare": math.log1p(max(spare + 1, 0)),
             "explained": self._explained,
@@ -106,7 +107,8 @@ class Candidate:
             "narrowband": gcc.is_narrowband,
             "echoes": search.fit.ends.shape[1] > 1,
             "crowd": math.log1p(self.stronger),
-            "likeness": max(self.likeness - CHANCE_LIKENESS, 0),
+            # A strong echo has much evidence, which then speaks for no source of its own.
+            "likeness": max(self.likeness - CHANCE_LIKENESS, 0) * evidence,
             "overlap": self.overlap,
             "presence": self.presence - 1,
             "weakness": self.weakness,

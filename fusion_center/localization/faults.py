@@ -38,8 +38,15 @@ SWAP_GAIN = 2.0  # in SRP, for it to be fitted
 NOISE_LAGS = np.arange(-600, 900)  # about the direct sound: where a response's own spread is taken
 
 
-def diagnose(fit: PositionFit, source: Hypotheses, channels: Integers) -> dict[int, str]:
-    """The faults by channel, given one hypothesis that is trusted. Row n is `channels[n]`."""
+def diagnose(search: Search, channels: Integers) -> dict[int, str]:
+    """The faults by channel, given a search whose source is trusted. Row n is `channels[n]`."""
+    faults = _faults(search.fit, search.best)
+    if faults and not search.is_thorough:  # a channel may only seem to misfit a rough position
+        return diagnose(search.thorough(), channels)
+    return {int(channels[row]): fault for row, fault in faults.items()}
+
+
+def _faults(fit: PositionFit, source: Hypotheses) -> dict[int, str]:
     if fit.correlations.is_narrowband:
         return {}
     arrivals = source.arrivals
@@ -60,7 +67,7 @@ def diagnose(fit: PositionFit, source: Hypotheses, channels: Integers) -> dict[i
         )
         if margin > doubts[row]:
             faults[row] = fault
-    return {int(channels[row]): fault for row, fault in faults.items()}
+    return faults
 
 
 Reordered = tuple[Search, dict[int, str]]  # a search with the channels in another order, and why

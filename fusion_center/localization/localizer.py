@@ -55,8 +55,7 @@ class SpatialSbl:
                 and (first := pursuit.found[0]) in found
                 and first.confidence >= LIKELY
             ):
-                fit, best = first.search.fit, first.search.best
-                faults |= pursuit.faults or diagnose(fit, best, pursuit.channels)
+                faults |= pursuit.faults or diagnose(first.search, pursuit.channels)
         return Finding(tuple(sources), _marked(_site_map(pursuits, layout), sources), faults)
 
     def pursuits(self, spectra: Spectra, layout: Layout) -> Iterator[Pursuit]:

@@ -16,6 +16,7 @@ from protocol.arrays import Floats
 FIRST_SLACK_M, SECOND_SLACK_M, LAST_SLACK_M = 0.03, 0.025, 0.015
 SECOND_SHARE, SECOND_GAP_M = 0.3, 0.04  # of the starts; and how far apart they must lie
 LAST_SHARE, LAST_GAP_M = 0.15, 0.1
+FEWEST_SECOND, FEWEST_LAST = 6, 3  # so that the best has rivals to be judged against
 PASSES = 2  # in each round
 
 # An echo is found only from near its true position, and the direct paths often leave that vague.
@@ -49,8 +50,11 @@ def local_maxima(fit: PositionFit, starts: Floats) -> Hypotheses:
     values, nothing = np.pad(starts, ((0, 0), (0, 1 + paths))), np.zeros(count)
     found = Hypotheses(values, Arrivals.unknown(count, channels, paths), *[nothing] * 4)
     found = passes(_spread(fit.step(found, FIRST_SLACK_M, paths=1)), FIRST_SLACK_M)
-    found = passes(found.best(math.ceil(SECOND_SHARE * count), SECOND_GAP_M), SECOND_SLACK_M)
-    found = found.best(math.ceil(LAST_SHARE * count), LAST_GAP_M)
+    found = passes(
+        found.best(max(math.ceil(SECOND_SHARE * count), FEWEST_SECOND), SECOND_GAP_M),
+        SECOND_SLACK_M,
+    )
+    found = found.best(max(math.ceil(LAST_SHARE * count), FEWEST_LAST), LAST_GAP_M)
     if paths > 1:
         _move_planes(fit, found)
     found = passes(found, LAST_SLACK_M)

@@ -37,7 +37,7 @@ class Search:
         expected: Positions to start from, beside the best of the scan.
         taken: Positions that other sources have. No hypothesis is near them.
         is_reordered: Whether the microphones are in another order than the user stated.
-        is_thorough: Whether it fits from many starts. A clear source needs few.
+        is_doubted: Whether a quick search left doubt.
     """
 
     correlations: Correlations
@@ -47,20 +47,25 @@ class Search:
     expected: tuple[Floats, ...] = ()
     taken: tuple[Floats, ...] = ()
     is_reordered: bool = False
-    is_thorough: bool = False
+    is_doubted: bool = False
 
     @property
     def layout(self) -> Layout:
         return self.neighbourhood.layout
 
+    @property
+    def is_thorough(self) -> bool:
+        """Whether it fits from many starts. A clear source needs few, if echoes bear it out."""
+        return self.is_doubted or (self.fit.ends.shape[1] == 1 and self.neighbourhood.is_whole)
+
     def at(self, microphones: Floats) -> Self:
         """The same search, had the channels been heard at these positions."""
-        other = replace(self, microphones=microphones, is_reordered=True, is_thorough=True)
+        other = replace(self, microphones=microphones, is_reordered=True, is_doubted=True)
         vars(other)["srp"] = self.srp
         return other
 
     def thorough(self) -> Self:
-        other = replace(self, is_thorough=True)
+        other = replace(self, is_doubted=True)
         vars(other).update(srp=self.srp, fit=self.fit, power=self.power)
         return other
 
@@ -72,7 +77,7 @@ class Search:
             correlations=Correlations.of_tiles(tiles, encoding, self.microphones, speed),
             expected=tuple(expected),
             taken=tuple(taken),
-            is_thorough=False,
+            is_doubted=False,
         )
 
     @cached_property
