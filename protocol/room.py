@@ -81,7 +81,7 @@ class Propagation:
         """Each of `(points, 3)` and then its image in each plane, `(points, 1 + planes, 3)`."""
         normals, offsets_m = self.planes[:, :3], self.planes[:, 3]
         steps = -2 * (positions @ normals.T - offsets_m)[..., None] * normals
-        return np.asarray(positions[:, None] + np.pad(steps, ((0, 0), (1, 0), (0, 0))))
+        return np.asarray(positions[:, None] + np.insert(steps, 0, 0, axis=1))
 
 
 @dataclass(frozen=True, init=False)

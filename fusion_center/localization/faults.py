@@ -57,16 +57,20 @@ def _faults(fit: PositionFit, source: Hypotheses) -> dict[int, str]:
     inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + doubts)
     faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
     shortfall = max(AMPLE_EVIDENCE - usual, 0)
+    costs = {
+        Suspect.delayed: DELAYED_COST + DELAYED_DOUBT * shortfall,
+        Suspect.moved: MOVED_COST + MOVED_DOUBT * shortfall,
+    }
     rows = np.flatnonzero(explained < SUSPECT_SHARE * usual).tolist()
     for row in set(rows) - faults.keys():
-        suspect = Suspect(fit, source, row)
-        (delayed, when), (moved, where) = suspect.delayed(), suspect.moved()
-        margin, fault = max(
-            (delayed - DELAYED_COST - DELAYED_DOUBT * shortfall, when),
-            (moved - MOVED_COST - MOVED_DOUBT * shortfall, where),
-        )
-        if margin > doubts[row]:
-            faults[row] = fault
+        # Put right, a channel explains about as much as the others: no costlier fault can pay.
+        gain = usual - explained[row] - doubts[row]
+        if worth := [(test, cost) for test, cost in costs.items() if cost < gain]:
+            suspect = Suspect(fit, source, row)
+            tested = [(*test(suspect), cost) for test, cost in worth]
+            margin, fault = max((log_ratio - cost, fault) for log_ratio, fault, cost in tested)
+            if margin > doubts[row]:
+                faults[row] = fault
     return faults
 
 

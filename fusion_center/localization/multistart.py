@@ -47,7 +47,7 @@ def local_maxima(fit: PositionFit, starts: Floats) -> Hypotheses:
             found = fit.step(found, slack_m, paths)
         return found
 
-    values, nothing = np.pad(starts, ((0, 0), (0, 1 + paths))), np.zeros(count)
+    values, nothing = np.hstack([starts, np.zeros((count, 1 + paths))]), np.zeros(count)
     found = Hypotheses(values, Arrivals.unknown(count, channels, paths), *[nothing] * 4)
     found = passes(_spread(fit.step(found, FIRST_SLACK_M, paths=1)), FIRST_SLACK_M)
     found = passes(

@@ -66,7 +66,7 @@ class Pursuit:
             return stated, {}, None
         if not _enters(first, beside_hum=False) and not stated.neighbourhood.is_whole:
             return stated, {}, None
-        may_be_shifted = stated.neighbourhood.is_whole and not first.is_settled
+        may_be_shifted = stated.neighbourhood.is_whole and not (first.foretold or first.is_settled)
         other = shifted(first.search, self.channels) if may_be_shifted else None
         if other := other or swapped(first.search, self.channels):
             return *other, self._decided(other[0], self.tiles, [])
@@ -87,16 +87,16 @@ class Pursuit:
         """The model of these sources, and the candidate in what it leaves."""
         atoms = self._hum + [each.search.atom for each in found]
         model = Separation.of(self.tiles, atoms, self._rounds)
-        unexplained = model.unexplained if self._rounds and not self._hum else math.inf
+        # Each atom claims some tiles by chance, so only a lone source's share tells anything.
+        is_lone = self._rounds and len(found) == len(atoms) == 1
         hop_s = self.whole.correlations.encoding.hop_samples / SAMPLE_RATE
-        # Each atom claims some tiles by chance, so only a lone source's share tells the time.
-        if is_full or (
-            len(atoms) == 1 and unexplained * self.tiles.frames * hop_s < LEAST_UNEXPLAINED_S
-        ):
+        unexplained_s = model.unexplained * self.tiles.frames * hop_s
+        if is_full or (is_lone and unexplained_s < LEAST_UNEXPLAINED_S):
             return model, None
         left = model.without(range(len(atoms)))
         kept = np.average(left.energies / self.tiles.energies, weights=self.tiles.pair_weights)
-        if found and found[0].search.evidence * math.sqrt(kept * unexplained) < LEAST_EVIDENCE_LEFT:
+        share = math.sqrt(kept * model.unexplained)
+        if is_lone and share * found[0].search.evidence < LEAST_EVIDENCE_LEFT:
             return model, None
         search = self.whole.of(
             left, [c.search.best.positions[0] for c in found], self.whole.expected

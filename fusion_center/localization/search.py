@@ -60,7 +60,7 @@ class Search:
 
     def at(self, microphones: Floats) -> Self:
         """The same search, had the channels been heard at these positions."""
-        other = replace(self, microphones=microphones, is_reordered=True, is_doubted=True)
+        other = replace(self, microphones=microphones, is_reordered=True, is_doubted=False)
         vars(other)["srp"] = self.srp
         return other
 
