@@ -31,6 +31,7 @@ AMPLE_EVIDENCE = 12.0
 DELAYED_DOUBT, MOVED_DOUBT = 0.35, 2.0
 HIDDEN_DOUBT = 6.0  # where another channel seems hidden, the suspect may well be hidden too
 SUSPECT_SHARE = 0.6  # of the median channel's evidence; one with more needs no second look
+IN_FRAME = 0.5  # of a frame: a channel that hears the source later shares too little to be judged
 LEAST_MOVE_M, MOST_MOVE_M = 0.1, 0.75  # a smaller error of position is the tape measure's
 MOVE_STEP_M = 0.05  # about a peak's width
 SWAP_SUSPECTS = 4  # the channels with the least evidence, among which a swap is sought
@@ -61,7 +62,9 @@ def _faults(fit: PositionFit, source: Hypotheses) -> dict[int, str]:
         Suspect.delayed: DELAYED_COST + DELAYED_DOUBT * shortfall,
         Suspect.moved: MOVED_COST + MOVED_DOUBT * shortfall,
     }
-    rows = np.flatnonzero(explained < SUSPECT_SHARE * usual).tolist()
+    [lags] = fit.paths(source.values, 1).lags[..., 0]
+    in_frame = np.abs(lags - lags.min()) < IN_FRAME * len(fit.pairs.overlap)
+    rows = np.flatnonzero(in_frame & (explained < SUSPECT_SHARE * usual)).tolist()
     for row in set(rows) - faults.keys():
         # Put right, a channel explains about as much as the others: no costlier fault can pay.
         gain = usual - explained[row] - doubts[row]
