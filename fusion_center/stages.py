@@ -146,6 +146,7 @@ class Source:
         score: Its steered response power, as a z-score against chance.
         activity: Each frame's part of that score, `(frames,)`.
         radius_m: The distance that `confidence` refers to. Indoors it is 0.2 m.
+        room: The name of the room that it is in, if the site's rooms have names.
     """
 
     position: tuple[float, float, float]
@@ -156,6 +157,7 @@ class Source:
     score: float = 0.0
     activity: Floats | None = None
     radius_m: float = INDOOR_RADIUS_M
+    room: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,24 +1,22 @@
 """Where the microphones are, and where to search. A `Layout` that exists makes sense."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from protocol.arrays import Floats, Integers
+from protocol.building import Building, FloorPlan, Rooms, checked_rooms, floor_plan_of, rooms_of
 from protocol.errors import InputError
 from protocol.room import (
     MAX_SIDE_M,
     SAME_POSITION_M,
     Propagation,
     Region,
-    Room,
-    Sides,
-    checked_room,
 )
 
 SEARCH_MARGIN_M = 2.0  # with no room given: talkers stand a step or two outside the microphones
@@ -42,6 +40,14 @@ def coordinate_error_m(errors_m: Floats) -> float:
     return round(float(np.sqrt(np.mean(np.square(errors_m)) / 3)), 4)
 
 
+class SiteRoom(NamedTuple):
+    """One room of a site: its name, its channels, and the `layout` whose row n is `channels[n]`."""
+
+    name: str | None
+    channels: Integers
+    layout: "Layout"
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """The microphones and the room. There may be too few microphones for a position, or none.
@@ -49,7 +55,7 @@ class Layout:
     Attributes:
         names: One for each channel.
         microphones: Positions `(channels, 3)` in metres, with z up from the floor.
-        room: Length, width and height in metres, or a `Room`, if it is known.
+        room: Length, width and height in metres, a `Room` or a `Building`, if it is known.
         height: The sources' z in metres, if it is known.
         temperature_c: Of the air, in °C.
         unplaced: The names whose positions are not known yet. Their rows are placeholders.
@@ -58,7 +64,7 @@ class Layout:
 
     names: tuple[str, ...]
     microphones: Floats
-    room: Sides | Room | None = None
+    room: Rooms | None = None
     height: float | None = None
     temperature_c: float = 20.0
     unplaced: frozenset[str] = frozenset()
@@ -68,7 +74,7 @@ class Layout:
         positions = np.array(self.microphones, dtype=float) if self.names else np.empty((0, 3))
         object.__setattr__(self, "microphones", positions)
         if self.room is not None:
-            object.__setattr__(self, "room", checked_room(self.room))
+            object.__setattr__(self, "room", checked_rooms(self.room))
         self._check_settings()
         self._check_list()
         if not len(self.known_positions):
@@ -77,15 +83,42 @@ class Layout:
             self._check_scale()
         else:
             self._check_inside(self.floor_plan)
+        if isinstance(self.room, Building):
+            self._check_in_one_room(self.room)
         self._check_apart()
 
     def sufficient(self) -> Self:
         """This layout, or an `InputError` if it has too few microphones for a position."""
-        if (count := len(self.known_positions)) < self.nodes_needed:
+        if (count := max(len(r.layout.known_positions) for r in self.rooms)) < self.nodes_needed:
+            counted = f"at most {count} in a room" if len(self.rooms) > 1 else count
             raise MicrophoneError(
-                f"Too few microphones ({count}): use at least 4, or 3 and give the source's height."
+                f"Too few microphones ({counted}): use at least 4, or 3 and give the source's "
+                "height."
             )
         return self
+
+    @cached_property
+    def rooms(self) -> tuple[SiteRoom, ...]:
+        """Each room with the microphones in it. One that is `unplaced` is in no named room.
+
+        A site that names no rooms has one, which is called `None` and has all the channels.
+        """
+        if not isinstance(self.room, Building):
+            return (SiteRoom(None, np.arange(len(self.names)), self),)
+        placed, numbers = np.array(self._placed, int), self.room.numbers_at(self.known_positions)
+        rooms = []
+        for number, (name, room) in enumerate(self.room.items()):
+            channels = placed[numbers == number]
+            names, positions = tuple(self.names[c] for c in channels), self.microphones[channels]
+            own = replace(self, names=names, microphones=positions, room=room, unplaced=frozenset())
+            rooms.append(SiteRoom(name, channels, own))
+        return tuple(rooms)
+
+    def room_at(self, position: Floats | Sequence[float]) -> SiteRoom:
+        """The room that `(x, y, z)` is in, or else the nearest."""
+        if not isinstance(self.room, Building):
+            return self.rooms[0]
+        return self.rooms[int(self.room.numbers_at(np.array([position]))[0])]
 
     def positions_of(self, names: Iterable[str]) -> Floats:
         """The positions of these microphones, `(names, 3)` in metres."""
@@ -107,9 +140,9 @@ class Layout:
         return float(331.3 * np.sqrt(1 + self.temperature_c / 273.15))
 
     @cached_property
-    def floor_plan(self) -> Room | None:
-        """`room` as a `Room`, in whichever form it was given."""
-        return None if self.room is None else Room.of(self.room)
+    def floor_plan(self) -> FloorPlan | None:
+        """`room` as a `Room` or a `Building`, in whichever form it was given."""
+        return None if self.room is None else floor_plan_of(self.room)
 
     @cached_property
     def space(self) -> Region:
@@ -146,8 +179,8 @@ class Layout:
 
     def _check_settings(self) -> None:
         floor, ceiling = -ROOMLESS_HEIGHT_M, ROOMLESS_HEIGHT_M
-        if self.floor_plan:
-            floor, ceiling = 0.0, self.floor_plan.ceiling_m
+        if self.room:
+            floor, ceiling = 0.0, min(room.ceiling_m for room in rooms_of(self.room).values())
         if self.height is not None and not floor <= self.height <= ceiling:
             raise InputError(
                 f"The height {self.height:g} is outside the room: "
@@ -195,7 +228,7 @@ class Layout:
                 "millimetres: give metres from a floor corner, or the room if it is that large."
             )
 
-    def _check_inside(self, room: Room) -> None:
+    def _check_inside(self, room: FloorPlan) -> None:
         region, positions = room.region, self.known_positions
         # Not numpy's median, whose first call costs half a `locate` in imports.
         if (
@@ -208,10 +241,31 @@ class Layout:
                         f"The positions reach {np.abs(positions).max():g} in a room of {room}, "
                         f"which looks like {unit}: divide them by {per_metre} to give metres."
                     )
+        if isinstance(room, Building):
+            return
         if (beyond_m := region.distances_m(positions)).max() > SAME_POSITION_M:
             raise MicrophoneError(
                 f"{self._located(beyond_m.argmax())} is outside the room of {room}: "
                 "check the room, and measure both in metres from the same origin."
+            )
+
+    def _check_in_one_room(self, building: Building) -> None:
+        names, beyond_m = [*building], building.distances_m(self.known_positions)
+        for known in np.flatnonzero(beyond_m.min(axis=0) > SAME_POSITION_M):
+            nearest = beyond_m[:, known].argmin()
+            raise MicrophoneError(
+                f"{self._located(known)} is in no room, and {beyond_m[nearest, known]:.2g} m "
+                f"outside {names[nearest]}: measure all in metres from the same origin."
+            )
+        is_nearest = np.isclose(beyond_m, beyond_m.min(axis=0))
+        for known in np.flatnonzero(is_nearest.sum(axis=0) > 1):
+            choices = []
+            for name in (names[number] for number in np.flatnonzero(is_nearest[:, known])):
+                [[x, y, _]] = building.inside(name).nearest(self.known_positions[[known]])
+                choices.append(f"({x:.2f}, {y:.2f}) for {name}")
+            raise MicrophoneError(
+                f"{self._located(known)} is on a wall between rooms: to say which side it hears, "
+                f"give its x and y as {' or '.join(choices)}."
             )
 
     def _check_apart(self) -> None:

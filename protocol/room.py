@@ -1,13 +1,12 @@
 """A room's shape, and the two things that follow from it: a search region and reflecting walls."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
 import shapely
-from pydantic import PlainSerializer, PlainValidator
 
 from protocol.arrays import Flags, Floats
 from protocol.errors import InputError
@@ -22,9 +21,9 @@ Outline = tuple[tuple[float, float], ...]
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """Where a source may be: over the polygon `floor`, from `bottom_m` to `top_m`."""
+    """Where a source may be: over the polygons of `floor`, from `bottom_m` to `top_m`."""
 
-    floor: shapely.Polygon
+    floor: shapely.Polygon | shapely.MultiPolygon
     bottom_m: float
     top_m: float
     slack_m: float = 0.3  # how far outside one may still be found: a wall may be mismeasured
@@ -160,14 +159,6 @@ def checked_room(room: object) -> Sides | Room:
             )
         return Room(**room)
     return room if isinstance(room, Room) else _checked_sides(room)
-
-
-# For a pydantic model: `room = [7, 6, 3]`, or `room = {outline = [[0, 0], ...], ceiling_m = 3}`.
-RoomSetting = Annotated[
-    Sides | Room,
-    PlainValidator(checked_room),
-    PlainSerializer(lambda room: asdict(room) if isinstance(room, Room) else room),
-]
 
 
 def _checked_sides(room: object) -> Sides:

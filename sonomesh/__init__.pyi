@@ -12,6 +12,7 @@ from fusion_center.stages import Source as Source
 from sonomesh.offline.surveying import Survey as Survey
 from protocol.layout import Layout as Layout
 from protocol.room import Room as Room
+from protocol.building import Building as Building
 from protocol.errors import InputError as InputError
 
 ## Files and plots

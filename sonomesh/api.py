@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from fusion_center.localization.warm_up import warm_up
 from fusion_center.stages import Estimate
 from protocol.arrays import Floats
+from protocol.building import Rooms, RoomsLike, checked_rooms
 from protocol.errors import InputError
 from protocol.layout import POSITION_ERROR_M, Layout
-from protocol.room import Room, Sides, checked_room
+from protocol.room import Room
 from sonomesh.offline.out_of_band import out_of_band_note
 from sonomesh.offline.pipeline import OfflineRun, Result, locate_blocks
 from sonomesh.offline.resampling import check_rate, resampled
@@ -31,7 +32,7 @@ def locate(
     sample_rate: float,
     microphones: ArrayLike,
     *,
-    room: Sequence[float] | Room | None = None,
+    room: RoomsLike | None = None,
     height: float | None = None,
     preset: str | Path | Preset = "default",
     budget: int | None = None,
@@ -44,8 +45,9 @@ def locate(
         audio: Samples `(channels, samples)`, at any level. The channels share one clock.
         sample_rate: In Hz, from 1,000 to 768,000.
         microphones: Positions `(channels, 3)`, in metres, with z up from the floor.
-        room: Length, width and height in metres, or a `Room` for any other floor plan. Without
-            it, the search covers the box round the microphones and a margin.
+        room: Length, width and height in metres, a `Room` for any other floor plan, or a dict
+            of several by name. Without it, the search covers the box round the microphones and a
+            margin.
         height: The sources' z in metres, if it is known. Three microphones are then enough.
         preset: `"default"`, `"paper"`, the path of a preset file, or a `Preset`.
         budget: The most bytes a second that a node may send. The default preset's is 960.
@@ -76,7 +78,7 @@ def track(
     sample_rate: float,
     microphones: ArrayLike,
     *,
-    room: Sequence[float] | Room | None = None,
+    room: RoomsLike | None = None,
     height: float | None = None,
     preset: str | Path | Preset = "default",
     budget: int | None = None,
@@ -142,21 +144,21 @@ def survey(
     check_rate(sample_rate)
     names = [f"channel {channel}" for channel in range(len(samples))]
     guesses = {f"channel {key}": position for key, position in zip(given, positions, strict=True)}
-    room = _checked(room)
-    check_survey(names, guesses, room)
+    plan = _checked(room)
+    check_survey(names, guesses, plan)
 
     def channel(row: int) -> Iterator[Floats]:
         return (chunk[0] for chunk in resampled(_chunks(samples[row : row + 1]), sample_rate))
 
     channels = [partial(channel, row) for row in range(len(names))]
     found = survey_channels(channels, names, resolve_preset(preset, budget), guesses, temperature)
-    return found.framed(guesses, room)
+    return found.framed(guesses, plan)
 
 
 def _prepare(
     audio: ArrayLike,
     microphones: ArrayLike,
-    room: Sequence[float] | Room | None,
+    room: RoomsLike | None,
     height: float | None,
     temperature: float,
     position_error_m: float,
@@ -183,8 +185,8 @@ def _as_numbers(what: str) -> Iterator[None]:
         raise InputError(f"Give {what} as numbers, in rows of equal length.") from error
 
 
-def _checked(room: Sequence[float] | Room | None) -> Sides | Room | None:
-    return None if room is None else checked_room(room)
+def _checked(room: RoomsLike | None) -> Rooms | None:
+    return None if room is None else checked_rooms(room)
 
 
 def _chunks(samples: Floats) -> Iterator[Floats]:

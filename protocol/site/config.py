@@ -12,7 +12,9 @@ import numpy as np
 import tomlkit
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
+from tomlkit.items import InlineTable
 
+from protocol.building import Building, RoomSetting, as_setting, checked_rooms, floor_plan_of
 from protocol.errors import InputError
 from protocol.files import rename, replace_text, sync_folder
 from protocol.layout import POSITION_ERROR_M, Layout
@@ -28,7 +30,7 @@ from protocol.messages.keys import (
     Token,
 )
 from protocol.messages.sockets import host_and_port
-from protocol.room import Room, RoomSetting
+from protocol.room import Room
 from protocol.toml_files import explain, read_toml
 
 SITE_FILE = "site.toml"
@@ -57,11 +59,11 @@ class SiteNode(BaseModel):
 
 
 class Site(BaseModel):
-    """A room and its nodes. A node's channel is its index in `nodes`."""
+    """One room or several, and the nodes. A node's channel is its index in `nodes`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    version: Literal[1, 2] = 1
+    version: Literal[1, 2, 3] = 1
     host: Host = DEFAULT_HOST
     port: Port = DEFAULT_PORT
     preset: str = "default"
@@ -84,7 +86,7 @@ class Site(BaseModel):
 
     def layout(self) -> Layout:
         placeholder = (
-            np.mean(Room.of(self.room).region.bounds, axis=0) if self.room else np.zeros(3)
+            np.mean(floor_plan_of(self.room).region.bounds, axis=0) if self.room else np.zeros(3)
         )
         return Layout(
             names=tuple(node.name for node in self.nodes),
@@ -99,7 +101,10 @@ class Site(BaseModel):
 
 def version_for(settings: Mapping[str, object]) -> int:
     """The lowest version that holds a site file's settings, so an older release may open it."""
-    return 2 if isinstance(settings.get("room"), Mapping) or "position_error_m" in settings else 1
+    room = settings.get("room")
+    if isinstance(room, Mapping) and isinstance(checked_rooms(room), Building):
+        return 3
+    return 2 if isinstance(room, Mapping) or "position_error_m" in settings else 1
 
 
 def site_file(path: Path) -> Path:
@@ -183,7 +188,7 @@ def create_site(
             "port": port,
             "preset": preset,
             "budget": budget,
-            "room": asdict(layout.room) if isinstance(layout.room, Room) else layout.room,
+            "room": as_setting(layout.room),
             "height": layout.height,
             "temperature_c": layout.temperature_c,
             "fusion_key": keys.public_key(fusion_secret),
@@ -311,11 +316,20 @@ def _belongs(draft: Path, site: Site, *, is_token: bool) -> bool:
 def _text_of(site: Site) -> str:
     table = site.model_dump(exclude_none=True, exclude_unset=True)
     if isinstance(site.room, Room):  # on one line: under [room], a key typed later would fall in it
-        table["room"] = tomlkit.inline_table()
-        table["room"].update(asdict(site.room))
+        table["room"] = _one_line(site.room)
+    elif isinstance(site.room, Building):
+        del table["room"]  # a table comes after the plain keys
+        table["room"] = {name: _one_line(room) for name, room in site.room.items()}
+        table["nodes"] = table.pop("nodes", ())
     document = tomlkit.document()
     document.update({key: value for key, value in table.items() if value != ()})
     return _HEADER + document.as_string()
+
+
+def _one_line(room: Room) -> InlineTable:
+    table = tomlkit.inline_table()
+    table.update(asdict(room))
+    return table
 
 
 def _site_to_replace(folder: Path, replace: bool) -> Site | None:

@@ -26,7 +26,7 @@ class Draft:
     def set(self, **settings: object) -> None:
         """Those that are None stay as they are."""
         self.document.update({key: value for key, value in settings.items() if value is not None})
-        self.document["version"] = version_for(self.document)
+        self.document["version"] = version_for(self.document.unwrap())
 
     def invite(self, name: str, position: tuple[float, float, float] | None) -> None:
         """Add a node with a new key. One that is there keeps its key, and moves if told where."""

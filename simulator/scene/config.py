@@ -4,16 +4,17 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import shapely
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, ValidationError, model_validator
 
 from protocol.arrays import Floats
+from protocol.building import as_setting
 from protocol.errors import InputError
 from protocol.layout import MAX_MICROPHONES, Layout
-from protocol.room import Region, Room, RoomSetting, Sides
+from protocol.room import Region, Room, Sides, checked_room
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
 from simulator.scene.clocks import Clocks
@@ -72,7 +73,11 @@ class Scene(SceneTable):
     """
 
     version: Literal[1] = 1
-    room: RoomSetting = (7.0, 6.0, 3.0)
+    room: Annotated[Sides | Room, PlainValidator(checked_room), PlainSerializer(as_setting)] = (
+        7.0,
+        6.0,
+        3.0,
+    )
     rt60_s: float = Field(0.3, ge=0, le=10)
     snr_db: float = Field(30.0, ge=-60)
     noise: Colour = "white"

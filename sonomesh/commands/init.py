@@ -90,7 +90,11 @@ def init(
 
 
 def _layout(
-    mics: Path | None, room: str | None, height: float | None, scene: str | None, nodes: int | None
+    mics: Path | None,
+    room: list[str] | None,
+    height: float | None,
+    scene: str | None,
+    nodes: int | None,
 ) -> "Layout":
     from protocol.layout import Layout
 

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,8 +13,7 @@ import typer
 from protocol.errors import InputError
 
 if TYPE_CHECKING:
-    from protocol.room import Room as FloorPlan
-    from protocol.room import Sides
+    from protocol.building import FloorPlan, Rooms
 
 SITE = Path("site")
 KEEP_MB = 4000  # over a week of five nodes' packets
@@ -24,6 +24,7 @@ NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)"
 CORNER = re.compile(rf"({NUMBER}) *, *({NUMBER})")
 # A bare comma parts no corners, since 1,5,2,5 might be one corner with decimal commas.
 OUTLINE = re.compile(rf"[\s(\[]*(?:{CORNER.pattern}(?:,?[\s;)\]][\s,;()\[\]]*|$))+")
+NAMED_ROOM = re.compile(r"\s*(?P<name>[^:=]+?)\s*[:=]\s*(?P<room>[^\\/].*)")  # but not C:\plan.csv
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -78,10 +79,11 @@ Temperature = Annotated[
     float, typer.Option(metavar="C", help="Of the air, in °C; it sets the speed of sound.")
 ]
 Room = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option(
         help="In metres: the sides (7x6x3), the floor's corners and the ceiling "
-        '("0,0 8,0 8,3 4,3 4,6 0,6 x 3"), or a CSV file of x,y,ceiling.'
+        '("0,0 8,0 8,3 4,3 4,6 0,6 x 3"), or a CSV file of x,y,ceiling. For several rooms, '
+        'repeat it with their names ("hall: 4,0 6,0 6,3 4,3 x 3"), or add a column `room`.'
     ),
 ]
 PositionError = Annotated[
@@ -97,19 +99,40 @@ Height = Annotated[
 ]
 
 
-def room_size(room: str | None) -> "Sides | FloorPlan | None":
-    """What a `Room` option says: three sides, corners and a ceiling, or the name of a table.
+def room_size(room: str | Sequence[str] | None) -> "Rooms | None":
+    """What the `Room` options say: one room, or several as `NAME: ROOM`.
+
+    >>> print(room_size(["lounge: 4x5x2.6", "kitchen: 4,0 7,0 7,3 4,3 x 2.6"]))
+    2 rooms within 7 x 5 x 2.6 m
+    """
+    from protocol.building import Building
+
+    texts = [room] if isinstance(room, str) else room or []
+    named = [not os.path.lexists(text) and NAMED_ROOM.fullmatch(text) for text in texts]
+    if not any(named):
+        return _one_option(texts[-1]) if texts else None
+    rooms = {}
+    for text, match in zip(texts, named, strict=True):
+        if not match or match["name"] in rooms:
+            raise InputError(
+                f"--room is {text!r}: give each of several rooms a name of its own, like "
+                '--room "hall: 4,0 6,0 6,3 4,3 x 2.5".'
+            )
+        rooms[match["name"]] = _one_option(match["room"])
+    return Building(rooms)  # type: ignore[arg-type]  # it refuses a table of several under one name
+
+
+def _one_option(room: str) -> "Rooms":
+    """Three sides, corners and a ceiling, or the name of a table.
 
     >>> room_size("7x6 x 2.5"), room_size("7X6×2,5 m")
     ((7.0, 6.0, 2.5), (7.0, 6.0, 2.5))
     >>> room_size("-1,0 4,0 4,2.5 x 3") == room_size("(-1, 0), (4, 0), (4, 2.5) x 3 m")
     True
     """
-    from protocol.room import Room as FloorPlan
+    from protocol.room import Room as Outlined
     from sonomesh.files.room_table import read_room
 
-    if room is None:
-        return None
     *floor, ceiling = re.split("[xX×]", room.replace("\N{MINUS SIGN}", "-").removesuffix("m"))
     if len(floor) == 2:
         with suppress(ValueError):
@@ -120,17 +143,17 @@ def room_size(room: str | None) -> "Sides | FloorPlan | None":
     if len(floor) == 1 and OUTLINE.fullmatch(floor[0]):
         corners = [(float(x), float(y)) for x, y in CORNER.findall(floor[0])]
         if len(corners) > 1 and re.fullmatch(NUMBER, ceiling := ceiling.strip().replace(",", ".")):
-            return FloorPlan(corners, float(ceiling))
+            return Outlined(corners, float(ceiling))
     raise InputError(
         f"--room is {room!r}: give three sides in metres, like 7x6x2.5, or the corners and "
         'then the ceiling, like "0,0 8,0 8,3.5 4,3.5 4,6 0,6 x 2.5", or a CSV file.'
     )
 
 
-def floor_plan(room: str | None) -> "FloorPlan | None":
-    from protocol.room import Room as FloorPlan
+def floor_plan(room: Sequence[str] | None) -> "FloorPlan | None":
+    from protocol.building import floor_plan_of
 
-    return None if (sides := room_size(room)) is None else FloorPlan.of(sides)
+    return None if (sides := room_size(room)) is None else floor_plan_of(sides)
 
 
 def point(text: str, option: str) -> tuple[float, float, float]:

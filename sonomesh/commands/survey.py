@@ -12,7 +12,7 @@ from sonomesh.commands import options
 from sonomesh.stopping import Stop
 
 if TYPE_CHECKING:
-    from protocol.room import Room
+    from protocol.building import FloorPlan
     from sonomesh.offline.surveying import Rough, Survey
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def survey(
 def _save(
     found: "Survey",
     rough: "Rough",
-    room: "Room | None",
+    room: "FloorPlan | None",
     out: Path,
     plot: Path,
     *,

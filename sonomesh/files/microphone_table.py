@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from protocol.arrays import Floats
+from protocol.building import Rooms
 from protocol.errors import InputError
 from protocol.layout import POSITION_ERROR_M, Layout, MicrophoneError, coordinate_error_m
-from protocol.room import Room, Sides
 from sonomesh.files.table import Column, Row, Table, read_table, words
 
 ID_HEADINGS = ("id", "name", "label", "mic", "microphone", "node", "channel", "")  # best first
@@ -20,7 +20,7 @@ SURVEY_ERROR = "error_m"  # the heading under which `survey` writes each microph
 
 def read_layout(
     path: str | Path,
-    room: Sides | Room | None = None,
+    room: Rooms | None = None,
     height: float | None = None,
     temperature_c: float = 20.0,
     position_error_m: float | None = None,

@@ -19,10 +19,10 @@ from fusion_center.center import FusionCenter
 from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.stages import Method
 from fusion_center.sync.storage import Calibration
+from protocol.building import Building, RoomSetting
 from protocol.errors import InputError
 from protocol.layout import POSITION_ERROR_M, Layout
 from protocol.messages.sockets import MAX_DOWNLINK_BYTES
-from protocol.room import RoomSetting
 from protocol.simulation import Point, Truth
 from sonomesh.files.rolling import RollingFile, parts_of
 from sonomesh.presets import PresetFile
@@ -30,7 +30,8 @@ from sonomesh.presets import PresetFile
 log = logging.getLogger(__name__)
 
 MAGIC = b"sonomesh recording\n"
-VERSION = 2
+VERSION = 3
+ONE_ROOM_VERSION = 2  # of a file that names no rooms, so that an older sonomesh may read it
 
 # Far beyond any run, and yet their sum is a date. A value outside them is damage.
 Time = Annotated[float, Field(ge=0, le=1e9)]
@@ -85,7 +86,7 @@ class Setup(BaseModel):
 
 
 class Header(BaseModel):
-    version: int = VERSION
+    version: int = ONE_ROOM_VERSION
     setup: Setup
     calibration: Calibration | None
     epoch: NonNegativeInt = 0
@@ -132,6 +133,7 @@ class Recorder:
             (self._run, self._part + 1) if is_unbroken else (secrets.token_hex(8), 0)
         )
         header = Header(
+            version=VERSION if isinstance(center.layout.room, Building) else ONE_ROOM_VERSION,
             setup=Setup.of(center.layout, center.method),
             calibration=center.synchronizer.stored() if self._has_begun else center.calibration,
             epoch=center.epoch,

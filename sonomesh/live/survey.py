@@ -10,8 +10,8 @@ import numpy as np
 
 from fusion_center.tdoa.acceptance import DIFFERENT_M, NotEnoughError
 from fusion_center.tdoa.procrustes import largest_move_m
+from protocol.building import FloorPlan
 from protocol.errors import InputError
-from protocol.room import Room
 from protocol.site.config import Site, load_site, site_file
 from protocol.site.edits import Draft, editing
 from sonomesh.files.new import refuse_existing, write_new
@@ -28,7 +28,7 @@ def survey_site(
     folder: Path,
     given: Rough,
     name: str,
-    save: Callable[[Survey, Rough, Room | None], Survey],
+    save: Callable[[Survey, Rough, FloorPlan | None], Survey],
     should_stop: Callable[[], bool],
     *,
     apply: bool,

@@ -12,9 +12,10 @@ from fusion_center.tdoa.acceptance import NotEnoughError
 from fusion_center.tdoa.observations import Arrivals
 from fusion_center.tdoa.procrustes import motion
 from protocol.arrays import Floats
+from protocol.building import Rooms, floor_plan_of, rooms_of
 from protocol.errors import InputError
 from protocol.layout import Layout, coordinate_error_m
-from protocol.room import Region, Room, Sides
+from protocol.room import Region
 from sonomesh.offline.recorders import Recorders
 from sonomesh.offline.resampling import Channel
 from sonomesh.presets import Preset
@@ -63,11 +64,11 @@ class Survey:
         """What to give `locate` for these positions: the RMS error of one coordinate."""
         return coordinate_error_m(self.errors_m)
 
-    def framed(self, rough: Rough, room: Sides | Room | None) -> Self:
+    def framed(self, rough: Rough, room: Rooms | None) -> Self:
         """Rotated, shifted and perhaps mirrored to fit rough positions `(3,)`, given by name."""
         if not rough:
             return self
-        region = None if room is None else Room.of(room).region
+        region = None if room is None else floor_plan_of(room).region
         rows = [self.names.index(name) for name in rough]
         targets = np.array(list(rough.values()))
         hands = [self._moved(*motion(self.microphones[rows], targets, hand)) for hand in (1, -1)]
@@ -111,10 +112,15 @@ class Survey:
 
 
 def check_survey(
-    names: Sequence[str], rough: Rough, room: Sides | Room | None, height: float | None = None
+    names: Sequence[str], rough: Rough, room: Rooms | None, height: float | None = None
 ) -> None:
     """Refuse, before anyone claps, what no claps could correct."""
     fewest, most = MICROPHONES
+    if room and len(rooms_of(room)) > 1:
+        raise InputError(
+            "A survey needs all its microphones in one room: survey a recording of each room by "
+            "itself, or measure the positions."
+        )
     if not fewest <= len(names) <= most:
         raise InputError(
             f"A survey takes {fewest} to {most} microphones, and there are {len(names)}."

@@ -1,17 +1,19 @@
 """Pictures of what the two stages found. Importing this loads matplotlib, so do it late."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.patches import Polygon
+from matplotlib.patches import PathPatch, Polygon
+from matplotlib.path import Path as Outline
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
@@ -19,6 +21,7 @@ from numpy.typing import ArrayLike
 
 from fusion_center.stages import PowerMap, Source, Spectrum
 from protocol.arrays import Floats
+from protocol.building import rooms_of
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.room import Room
@@ -26,7 +29,7 @@ from protocol.room import Room
 COLOURS = colormaps["magma"]
 NIGHT = COLOURS(0.0)
 MICROPHONE_COLOUR, SOURCE_COLOUR, TRUTH_COLOUR = "white", "#4de1ff", "#7dff9b"
-WALL_COLOUR, OUTSIDE_COLOUR = "0.35", "0.85"
+WALL_COLOUR, OUTSIDE_COLOUR, ROOM_COLOUR = "0.35", "0.85", "0.7"
 SPECTRUM_COLOUR = COLOURS(0.45)
 MAP_GAMMA = 0.7  # lifts the faint parts, where the echoes show
 SPECTRUM_RANGE_DB = 40.0
@@ -63,8 +66,8 @@ def draw_map(
     low, high = (corner[plane] for corner in layout.bounds)
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", facecolor=NIGHT)
     axes.set(xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
-    if layout.floor_plan and not side:
-        _draw_walls(axes, image, layout.floor_plan)
+    if layout.room and not side:
+        _draw_walls(axes, image, rooms_of(layout.room))
 
     microphones = layout.microphones[:, plane]
     found = np.reshape([source.position for source in sources], (-1, 3))[:, plane]
@@ -140,7 +143,7 @@ def result_figure(
         panels["spectrum"].set_box_aspect(0.7)
     draw_spectrum(panels["spectrum"], spectrum)
     panels["spectrum"].set_title("Recovered spectrum", loc="left")
-    figure.suptitle(_headline(sources), fontweight="bold")
+    figure.suptitle(_headline(sources), fontweight="bold", parse_math=False)
     return figure
 
 
@@ -156,7 +159,8 @@ def _headline(sources: Sequence[Source]) -> str:
         return "No source heard"
     x, y, z = sources[0].position
     which = "Source" if len(sources) == 1 else f"{len(sources)} sources, the strongest"
-    return f"{which} at ({x:.2f}, {y:.2f}, {z:.2f}) m, confidence {sources[0].confidence:.2f}"
+    where = f"({x:.2f}, {y:.2f}, {z:.2f}) m" + (f" in {room}" if (room := sources[0].room) else "")
+    return f"{which} at {where}, confidence {sources[0].confidence:.2f}"
 
 
 def _edges(centres: Floats) -> tuple[float, float]:
@@ -164,11 +168,19 @@ def _edges(centres: Floats) -> tuple[float, float]:
     return float(centres[0] - half_cell), float(centres[-1] + half_cell)
 
 
-def _draw_walls(axes: Axes, image: AxesImage, room: Room) -> None:
-    """The map shows only over the floor."""
-    floor = Polygon(room.outline, fc=NIGHT, ec="none", zorder=-1)
-    image.set_clip_path(axes.add_patch(floor))
-    axes.add_patch(Polygon(room.outline, fill=False, ec=WALL_COLOUR, lw=1.5, clip_on=False))
+def _draw_walls(axes: Axes, image: AxesImage, rooms: Mapping[str | None, Room]) -> None:
+    """The map shows only over the floors."""
+    walls = [
+        Polygon(room.outline, fill=False, ec=WALL_COLOUR, lw=1.5, clip_on=False)
+        for room in rooms.values()
+    ]
+    floors = Outline.make_compound_path(*(wall.get_path() for wall in walls))
+    image.set_clip_path(axes.add_patch(PathPatch(floors, fc=NIGHT, ec="none", zorder=-1)))
+    for wall, (name, room) in zip(walls, rooms.items(), strict=True):
+        axes.add_patch(wall)
+        if name:
+            x, y = shapely.maximum_inscribed_circle(room.region.floor).coords[0]
+            axes.text(x, y, name, ha="center", va="center", color=ROOM_COLOUR, parse_math=False)
     axes.set_facecolor(OUTSIDE_COLOUR)
 
 

@@ -5,14 +5,14 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Circle, Polygon
 
-from protocol.room import Room
+from protocol.building import FloorPlan
 from sonomesh.offline.surveying import Survey
 
 COLOUR = "#1f6fb2"
 SIGMAS = 2  # the circles' radius, in standard deviations
 
 
-def survey_figure(survey: Survey, room: Room | None) -> Figure:
+def survey_figure(survey: Survey, room: FloorPlan | None) -> Figure:
     """From above and from the side, to scale."""
     points = np.vstack([survey.microphones, survey.sources, *(room.region.bounds if room else ())])
     low, high = points.min(axis=0) - 0.4, points.max(axis=0) + 0.4
