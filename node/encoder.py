@@ -1,7 +1,6 @@
 """From one channel's samples to packed packets. No I/O."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from node.selection.analysis import ANALYSES, Analysis
 from protocol.arrays import Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 from protocol.codec.matrix import matrix_numbers, sensing_matrices
-from protocol.codec.tiles import MOST_TILES, Tiles, pack_tiles, payload_bytes, tile_bits
+from protocol.codec.tiles import MOST_TILES, Tiles, most_payload_bytes, pack_tiles, tile_bits
 from protocol.messages.packet import SILENCE_DB, Packet
 from protocol.wire import wire_bytes
 
@@ -43,7 +42,8 @@ class Encoder:
         self._matrices = sensing_matrices(encoding).astype(np.float32)
         self._budget = Budget(encoding.budget or math.inf, encoding.block_s)
         self._lead = encoding.frame_samples - encoding.hop_samples
-        self._number = 0
+        self._tile_bits = tile_bits(encoding)
+        self.number = 0  # of the next packet
         self._earned_s = 0.0
         self._unsent_s = math.inf
         self.restart(first_sample, cut)
@@ -109,51 +109,62 @@ class Encoder:
 
     def _close_block(self, least_stream_s: float = 0.0) -> list[bytes]:
         filled = self._buffer[self._lead : self.next_sample - self._start]
-        finite = np.isfinite(filled)
-        heard = filled if finite.all() else filled[finite]
         # Samples that a new block offset repeats have earned their bytes already.
         repeated = max(self._earned_until - self._start - self._lead, 0)
         self._earned_until = self.next_sample
-        new_s = int(np.count_nonzero(finite[repeated:])) / SAMPLE_RATE
+        heard = _finite(filled)
+        new_s = len(_finite(filled[repeated:]) if repeated else heard) / SAMPLE_RATE
         earning_s = max(new_s, least_stream_s - self._earned_s)
         self._earned_s += earning_s
         allowance = self._budget.allow(earning_s)
-        header = self._stream, self._number, self.block, self._start + self._lead, self._epoch
-        empty = Packet(*header, b"", *_meter(heard))
-        payload = self._payload(empty, allowance) if len(heard) else b""
-        packet = replace(empty, payload=payload).pack()
-        cost = wire_bytes(len(packet))
         self._unsent_s += self._encoding.block_s
-        send = cost <= allowance and (bool(payload) or self._unsent_s >= HEARTBEAT_S)
-        self._budget.spend(cost if send else 0)
-        if send:
-            self._number += 1
-            self._unsent_s = 0.0
-        return [packet] if send else []
+        packet = self._packet(heard, allowance)
+        if packet is None or (cost := wire_bytes(len(packet))) > allowance:
+            self._budget.spend(0)
+            return []
+        self._budget.spend(cost)
+        self.number += 1
+        self._unsent_s = 0.0
+        return [packet]
 
-    def _payload(self, empty: Packet, allowance: float) -> bytes:
+    def _packet(self, heard: Floats, allowance: float) -> bytes | None:
+        """The block's packet, if it has tiles to send or a heartbeat is due."""
+        tiles = self._analyse(self._buffer, self.block) if len(heard) else None
+        is_due = self._unsent_s >= HEARTBEAT_S
+        if not (tiles or is_due):
+            return None
+        header = self._stream, self.number, self.block, self._start + self._lead, self._epoch
+        meter = _meter(heard)
+        empty = Packet(*header, b"", *meter).pack()
+        if tiles and (count := self._fitting(tiles.numbers, len(empty), allowance)):
+            return Packet(*header, self._payload(tiles.take(slice(count))), *meter).pack()
+        return empty if is_due else None
+
+    def _payload(self, tiles: Tiles) -> bytes:
         encoding = self._encoding
-        tiles = self._analyse(self._buffer, self.block)
-        if not len(tiles):
-            return b""
-        tiles = tiles.take(slice(self._fitting(tiles.numbers, empty, allowance)))
         blocks = matrix_numbers(encoding, self.block * encoding.block_frames, tiles.numbers)
         values = (self._matrices.take(blocks, axis=0) @ tiles.values[..., None])[..., 0]
         levels = encoding.scheme.tile_levels(tiles.levels, values)
         return pack_tiles(Tiles(tiles.numbers, levels, values), encoding)
 
-    def _fitting(self, numbers: Integers, empty: Packet, allowance: float) -> int:
+    def _fitting(self, numbers: Integers, empty_bytes: int, allowance: float) -> int:
         """How many of the leading tiles fit in a packet of this many bytes on the wire."""
-        header = len(empty.pack()) + 1  # a long payload's length takes a byte more
+        header = empty_bytes + 1  # a long payload's length takes a byte more
         spare = allowance - wire_bytes(header)
-        count = int(min(len(numbers), MOST_TILES, max(8 * spare / tile_bits(self._encoding), 0)))
+        count = int(min(len(numbers), MOST_TILES, max(8 * spare / self._tile_bits, 0)))
+        lasts = np.maximum.accumulate(numbers[:count])
         while count:
-            payload = payload_bytes(numbers[:count], self._encoding)
+            payload = most_payload_bytes(count, lasts.item(count - 1), self._tile_bits)
             excess = wire_bytes(header + payload) - allowance
             if excess <= 0:
                 break
-            count -= math.ceil(count * min(excess / payload, 1))
+            count -= max(int(count * min(excess / payload, 1)), 1)
         return count
+
+
+def _finite(samples: Floats) -> Floats:
+    finite = np.isfinite(samples)
+    return samples if np.count_nonzero(finite) == len(samples) else samples[finite]
 
 
 def _meter(samples: Floats) -> tuple[int, int]:
@@ -163,8 +174,8 @@ def _meter(samples: Floats) -> tuple[int, int]:
     swing = samples - samples[0]  # so that a constant gives exact zeros
     swing -= np.einsum("i->", swing) / len(swing)  # thrice as quick as mean()
     np.abs(swing, out=swing)
-    level_db = 10 * math.log10(float(swing @ swing) / len(swing) + 10 ** (SILENCE_DB / 10))
-    peak = swing.max()
-    high = np.flatnonzero(swing[:-1] > NEAR_PEAK * peak)
-    flat = np.count_nonzero(np.abs(swing[high + 1] - swing[high]) < FLAT_STEP * peak) / len(swing)
+    level_db = 10 * math.log10(float(swing.dot(swing)) / len(swing) + 10 ** (SILENCE_DB / 10))
+    peak = swing.item(swing.argmax())
+    [high] = (swing[:-1] > NEAR_PEAK * peak).nonzero()
+    flat = np.count_nonzero(np.abs(swing[1:][high] - swing[high]) < FLAT_STEP * peak) / len(swing)
     return round(min(level_db, -SILENCE_DB)), round(1000 * flat)

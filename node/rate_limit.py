@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from itertools import accumulate
+from operator import add
 
 from protocol.codec.encoding import BUDGET_WINDOW_S
 
@@ -18,20 +19,18 @@ class Budget:
         self._credit = 0.0
         self._blocks_in_window = math.floor(BUDGET_WINDOW_S / block_s) + 1
         self._recent: deque[int] = deque(maxlen=self._blocks_in_window - 1)
+        self._most = bytes_per_s * BUDGET_WINDOW_S / self._blocks_in_window  # earned by one block
+        newer = reversed(range(self._blocks_in_window))
+        self._reserved = [count * LEAST_SHARE * self._most for count in newer]
 
     def allow(self, heard_s: float) -> float:
         """Earn the credit for a block that holds this much sound, and say what it may take."""
         if math.isinf(window_bytes := self._bytes_per_s * BUDGET_WINDOW_S):
             return math.inf
-        most = window_bytes / self._blocks_in_window
         savings = min(self._credit, self._bytes_per_s * SAVINGS_S)
-        self._credit = savings + min(self._bytes_per_s * heard_s, most)
+        self._credit = savings + min(self._bytes_per_s * heard_s, self._most)
         # Each later window that holds this block must leave its newer blocks their share.
-        spent = list(accumulate(reversed(self._recent), initial=0))
-        taken = max(
-            before + (self._blocks_in_window - 1 - count) * LEAST_SHARE * most
-            for count, before in enumerate(spent)
-        )
+        taken = max(map(add, accumulate(reversed(self._recent), initial=0), self._reserved))
         self._credit = min(self._credit, window_bytes - taken)
         return self._credit
 

@@ -20,7 +20,7 @@ FOOT_MS = 3  # of a sound may come before its edge
 SLOPE_MS = 5  # of the gate, at either end
 LEAST_SHARE = 1e-6  # of a frame's energy: with less, the gate lies at the very end of the frame
 
-PAST = np.concatenate([[0.0, 0.0], np.ones(PAST_MS)])  # the last millisecond may hold the foot
+PAST = np.concatenate([np.ones(PAST_MS), [0.0, 0.0]])  # the last millisecond may hold the foot
 AHEAD = np.full(AHEAD_MS, 1 / AHEAD_MS)
 
 
@@ -35,14 +35,15 @@ class GatedFrame(NamedTuple):
 def find_edges(samples: Floats) -> list[int]:
     """The samples, to a millisecond, at which the energy leaps and stays up. NaN is a gap."""
     count = len(samples) // MS
-    passed = (samples[: count * MS].reshape(-1, len(BAND_PASS)) @ BAND_PASS).reshape(count, -1)
-    energy = np.vecdot(passed, passed).astype(float)
+    passed = samples[: count * MS].reshape(-1, len(BAND_PASS)).dot(BAND_PASS)
+    energy = tile_means(passed * passed, MS // len(BAND_PASS)).astype(float)
     known = np.isfinite(energy)
-    energy[~known] = 0
+    if np.count_nonzero(known) < count:
+        energy[~known] = 0
     past_ms = _past_ms(known.tobytes())
-    past = np.convolve(energy, PAST)[:count]
-    ahead = np.convolve(energy, AHEAD)[AHEAD_MS - 1 :]
-    [lasting] = np.nonzero(ahead * past_ms > LASTING_RISE * past)
+    past = np.correlate(energy, PAST, "full")[:count]
+    ahead = np.correlate(energy, AHEAD, "full")[AHEAD_MS - 1 :]
+    [lasting] = (ahead * past_ms > LASTING_RISE * past).nonzero()
     edges: list[int] = []
     for at in lasting.tolist():
         doubt = 1 + 2 / past_ms[at]  # a short past may be quiet by chance
@@ -54,7 +55,7 @@ def find_edges(samples: Floats) -> list[int]:
 
 @lru_cache(maxsize=2)  # nearly all blocks have no gap
 def _past_ms(known: bytes) -> Floats:
-    return np.convolve(np.frombuffer(known, bool), PAST)[: len(known)]
+    return np.correlate(np.frombuffer(known, bool), PAST, "full")[: len(known)]
 
 
 def heard_about(samples: Floats, heard: Flags, edge: int) -> tuple[int, Floats]:

@@ -44,6 +44,8 @@ PLAIN_SHARE = 0.01  # of a band with no partial: with more, nodes agree on mere 
 PROBE_EVERY_S = 16.0  # featureless noise is sampled this often, in case it is a source
 PROBE_TILES = 40  # enough for a source with no echoes, and cheap
 
+Pulsed = tuple[int, Flags]  # a frame, and its bands that a pulse covers
+
 
 @dataclass
 class _Block:
@@ -76,52 +78,59 @@ class Onsets:
         self._most_tiles = int(min(most_bits / tile_bits(encoding), MOST_TILES))
         self._last: tuple[int, Floats] | None = None
         self._is_first = True
+        self._probe_blocks = round(PROBE_EVERY_S / encoding.block_s)
 
     def __call__(self, samples: Floats, block: int) -> Tiles:
         hop, bins = self._encoding.hop_samples, self._bins
         heard = np.isfinite(samples)
-        whole = heard[hop::hop] & heard[:-hop:hop] & heard[2 * hop - 1 :: hop]
-        settled = whole if whole.any() else ~whole
-        spectra = stft(samples, heard, self._encoding)
+        has_gap = np.count_nonzero(heard) < len(heard)
+        whole = heard[hop::hop]
+        settled: Flags | slice = slice(None)
+        if has_gap:
+            whole = whole & heard[:-hop:hop] & heard[2 * hop - 1 :: hop]
+            settled = whole if whole.any() else ~whole
+        spectra = stft(samples, heard if has_gap else None, self._encoding)
         power = bin_power(spectra)
         settled_power = power[settled]
         tile_power = tile_means(power, bins)
         floor = np.sort(tile_power[settled], axis=0)[len(settled_power) // 10]
-        floor = np.maximum(floor, EMPTY_BAND * np.sort(floor)[-len(floor) // 4])
+        floor = np.maximum(floor, EMPTY_BAND * np.sort(floor).item(-len(floor) // 4))
         before = self._before(power, whole, settled_power, block)
         before += (FLOOR_SHARE * floor).repeat(bins)
         sound = _Block(spectra, power, power / before, tile_power / floor, whole.copy())
         is_first, self._is_first = self._is_first, False
 
-        # A stuck converter's rounding errors have structure too.
-        steady = has_structure(settled_power) and bool((samples != samples[0]).any())
-        shares, penalties = self._predict(sound, whole) if steady else (PLAIN_SHARE, 0)
-        scores, merits = self._score(sound, self._follow_edges(sound, samples, heard))
+        steady = has_structure(settled_power) and _varies(samples)
+        shares, penalties = self._predict(sound, whole) if steady else (PLAIN_SHARE, None)
+        pulses = self._follow_edges(sound, samples, heard)
+        scores, pulsed = self._scores(sound, pulses)
         if steady or (is_first and len(settled_power) < LEAST_FRAMES):  # too brief to tell
             wanted, count = None, scores.size
         else:
-            probes = round(PROBE_EVERY_S / self._encoding.block_s)
-            wanted, count = self._wanted(scores, is_first or block % probes == 0)
-        if not count or power.max() < 2 * SILENT_POWER:
+            wanted, count = self._wanted(scores, is_first or block % self._probe_blocks == 0)
+        if not count or power.item(power.argmax()) < 2 * SILENT_POWER:
             return Tiles(np.empty(0, int), np.empty(0), np.empty((0, 2 * bins), np.float32))
+        merits = _merits(scores, sound.snr, pulsed)
         order = frame_merits(block * len(whole), len(whole)) * sound.usable
         shared = order[:, None] * (SHARED_MERIT * shares**MERIT_POWER)
-        ranked = np.argsort(-np.maximum((merits - penalties) * self._worth, shared).ravel())
+        own = (merits if penalties is None else merits - penalties) * self._worth
+        ranked = (-np.maximum(own, shared)).argsort(axis=None)
         numbers = ranked if wanted is None else ranked[wanted.take(ranked)]
         return self._tiles(sound, numbers[: min(count, self._most_tiles)], merits)
 
     def _before(self, power: Floats, whole: Flags, settled: Floats, block: int) -> Floats:
         """What each bin would hold had nothing new happened: as much as in its last frame."""
         last = self._last[1] if self._last and self._last[0] == block - 1 else None
-        self._last = (block, power[-1].copy()) if whole[-1] else None
-        before = np.concatenate([[np.zeros_like(power[0]) if last is None else last], power[:-1]])
-        unknown = np.concatenate([[last is None], ~whole[:-1]])
-        if unknown.any():  # after a gap, a sound that is on has not just begun
+        self._last = (block, power[-1:].copy()) if whole[-1] else None
+        before = np.concatenate([np.zeros_like(power[:1]) if last is None else last, power[:-1]])
+        if last is None or np.count_nonzero(whole[:-1]) < len(whole) - 1:
+            # After a gap, a sound that is on has not just begun.
+            unknown = np.concatenate([[last is None], ~whole[:-1]])
             usual = np.sort(settled, axis=0)[len(settled) // 2]
             before[unknown] = np.maximum(before[unknown], usual)
         return before
 
-    def _predict(self, sound: _Block, whole: Flags) -> tuple[Floats | float, Floats | float]:
+    def _predict(self, sound: _Block, whole: Flags) -> tuple[Floats | float, Floats | None]:
         """Put the innovations in place of partials that waver.
 
         Gives each band's share of signal, and the penalty on its rises.
@@ -129,10 +138,10 @@ class Onsets:
         first = int(whole.argmax())
         run = slice(first, first + np.count_nonzero(whole))
         if not (whole[first] and whole[run].all()):
-            return PLAIN_SHARE, 0
+            return PLAIN_SHARE, None
         partials = find_partials(sound.spectra[run], sound.power[run], self._bins)
         if partials is None:
-            return PLAIN_SHARE, 0
+            return PLAIN_SHARE, None
         if partials.innovations is not None:
             held = slice(first + PREDICTED_FROM, run.stop), partials.bands.repeat(self._bins)
             sound.spectra[held] = partials.innovations
@@ -158,25 +167,23 @@ class Onsets:
                 sound.snr[frame] = tile_means(sound.power[frame], self._bins) / background
         return pulses
 
-    def _score(self, sound: _Block, pulses: dict[int, Complexes]) -> tuple[Floats, Floats]:
-        """Each tile's onset score, and its merit, which is less near the noise floor.
-
-        The pulses take the place of the tiles that they cover.
-        """
-        scores = smoothed(np.sqrt(tile_means(np.log(1 + sound.rise) ** 2, self._bins)))
-        clear = np.minimum(np.maximum(smoothed(sound.snr), 1) / CLEAR_RATIO, 1)
-        merits = scores + NOISE_PENALTY * np.log(clear)
+    def _scores(self, sound: _Block, pulses: dict[int, Complexes]) -> tuple[Floats, list[Pulsed]]:
+        """Each tile's onset score, and the tiles that the pulses cover and take the place of."""
+        nepers = np.log(1 + sound.rise)
+        nepers *= nepers
+        scores, pulsed = smoothed(np.sqrt(tile_means(nepers, self._bins))), []
         for frame, pulse in pulses.items():
             heights = tile_means(np.abs(pulse), self._bins)
             bands = heights > LEAST_PULSE
-            scores[frame, bands] = merits[frame, bands] = PULSE_SCORE * heights[bands]
+            scores[frame, bands] = PULSE_SCORE * heights[bands]
+            pulsed.append((frame, bands))
             own = frame, bands.repeat(self._bins)
             sound.spectra[own], sound.power[own], sound.rise[own] = pulse[own[1]], 1, np.inf
-        return scores, merits
+        return scores, pulsed
 
     def _wanted(self, scores: Floats, probing: bool) -> tuple[Flags | None, int]:
         """With no steady sound: which tiles are worth their bytes (None for any), and how many."""
-        excess = np.maximum(scores - RARE, 0).sum(axis=1).max()
+        excess = max(np.add.reduce(np.maximum(scores - RARE, 0), axis=1).tolist())
         if excess > TRIGGER:
             return scores > GATE, int(excess * TILES_PER_EXCESS_S * self._encoding.block_s)
         return None, PROBE_TILES if probing else 0
@@ -191,3 +198,16 @@ class Onsets:
         weights *= self._signs.take(numbers % len(self._signs), axis=0)
         levels = OnsetTiling.levels[LEVEL_EDGES.searchsorted(merits.take(numbers))]
         return Tiles(numbers, levels, (spectra * weights).view(np.float32))
+
+
+def _varies(samples: Floats) -> bool:
+    """A stuck converter's rounding errors have structure too."""
+    return bool(samples[0] != samples[1] or (samples != samples[0]).any())
+
+
+def _merits(scores: Floats, snr: Floats, pulsed: list[Pulsed]) -> Floats:
+    """The scores, made less near the noise floor. A pulse is free of the noise."""
+    clear = np.minimum(np.maximum(smoothed(snr), 1) / CLEAR_RATIO, 1)
+    for tiles in pulsed:
+        clear[tiles] = 1
+    return np.asarray(scores + NOISE_PENALTY * np.log(clear))

@@ -1,5 +1,6 @@
 """Steady sounds: how to tell one from a microphone's own noise, and what of it holds timing."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,13 +44,21 @@ def has_structure(power: Floats) -> bool:
     """
     if len(power) < LEAST_FRAMES:
         return False
-    half = len(power) // 2
-    sums = np.array([power[:half].sum(axis=0), power[half + 1 :].sum(axis=0)])
-    levels = np.log(sums + STOPBAND * sums.sum() / sums.size)
-    early, late = levels[:, 4:] + levels[:, :-4] - 2 * levels[:, 2:-2]
-    return bool(early @ late > LIKENESS * np.sqrt((early @ early) * (late @ late)))
+    sums = _halves(len(power)).dot(power)
+    levels = np.log(sums + STOPBAND * float(np.add.reduce(sums, None)) / sums.size)
+    slopes = levels[:, 2:] - levels[:, :-2]
+    early, late = slopes[:, 2:] - slopes[:, :-2]
+    return bool(early.dot(late) > LIKENESS * (early.dot(early) * late.dot(late)) ** 0.5)
 
 
+@lru_cache(maxsize=4)
+def _halves(frames: int) -> Floats:
+    """Sums the frames before the middle one, and those after it."""
+    numbers = np.arange(frames)
+    return np.array([numbers < frames // 2, numbers > frames // 2], np.float32)
+
+
+@lru_cache(maxsize=2)  # the encoders of a recording ask in turn
 def frame_merits(first: int, count: int) -> Floats:
     """From 0 to 1, an order of the timeline's frames that all nodes share."""
     turns = np.arange(first, first + count) * GOLDEN_RATIO % 1

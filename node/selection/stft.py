@@ -21,12 +21,13 @@ def hann(samples: int) -> Floats:
     return np.asarray(window / np.sqrt(np.mean(window**2) / 2), np.float32)
 
 
-def stft(samples: Floats, heard: Flags, encoding: Encoding) -> Complexes:
-    """`(frames, bins)`, with zeros for the samples that were not heard."""
-    halves = _faded(samples, heard).reshape(-1, encoding.hop_samples)
-    frames = np.concatenate([halves[:-1], halves[1:]], axis=1)
-    frames *= hann(encoding.frame_samples)
-    return transform(frames, encoding).copy()
+def stft(samples: Floats, heard: Flags | None, encoding: Encoding) -> Complexes:
+    """`(frames, bins)`, with zeros for the samples that were not heard. With None, all were."""
+    samples = np.ascontiguousarray(samples) if heard is None else _faded(samples, heard)
+    size, hop, step = encoding.frame_samples, encoding.hop_samples, samples.itemsize
+    shape = len(samples) // hop - 1, size
+    frames: Floats = np.ndarray(shape, samples.dtype, samples, strides=(hop * step, step))
+    return transform(frames * hann(size), encoding).copy()
 
 
 def transform(windowed: Floats, encoding: Encoding) -> Complexes:
@@ -35,33 +36,44 @@ def transform(windowed: Floats, encoding: Encoding) -> Complexes:
 
 
 def bin_power(spectra: Complexes) -> Floats:
-    return smoothed(np.abs(spectra) ** 2 + np.float32(SILENT_POWER))
+    power = np.abs(spectra)
+    power *= power
+    power += SILENT_POWER
+    return smoothed(power)
 
 
 def tile_means(values: Floats, bins: int) -> Floats:
     """From `(..., bands * bins)` to `(..., bands)`."""
-    means = values.reshape(-1, bins) @ np.full(bins, 1 / bins, np.float32)
-    return np.asarray(means.reshape(*values.shape[:-1], -1))
+    means: Floats = values.reshape(-1, bins).dot(mean_weights(bins))
+    return means.reshape(*values.shape[:-1], -1)
+
+
+@lru_cache(maxsize=8)
+def mean_weights(count: int) -> Floats:
+    """A product with these is several times quicker than `mean` along a short axis."""
+    return np.full(count, 1 / count, np.float32)
 
 
 def smoothed(values: Floats) -> Floats:
     """Each value with half of each neighbour in frequency, the last axis."""
     padded = np.concatenate([values[..., :1], values, values[..., -1:]], axis=-1)
-    pairs = padded[..., 1:] + padded[..., :-1]
-    return np.asarray((pairs[..., 1:] + pairs[..., :-1]) * np.float32(0.25))
+    flat = padded.ravel()  # one long pass is quicker than one for each row
+    pairs = flat[1:] + flat[:-1]
+    np.add(pairs[1:], pairs[:-1], out=flat[:-2])
+    return padded[..., :-2] * 0.25
 
 
 def _faded(samples: Floats, heard: Flags) -> Floats:
     """Zeros for what was not heard, with a fade on either side."""
-    if heard.all():
-        return samples
-    faded = np.zeros_like(samples)
-    edges = [0, *np.flatnonzero(heard[1:] != heard[:-1]) + 1, len(samples)]
+    faded = np.zeros(len(samples), samples.dtype)
+    edges = [0, *((heard[1:] != heard[:-1]).nonzero()[0] + 1).tolist(), len(samples)]
     for start, stop in pairwise(edges):
         if heard[start]:
             run = faded[start:stop]
             np.subtract(samples[start:stop], samples[start:stop].mean(), out=run)
             fade = FADE[: len(run)]
-            run[: len(fade)] *= fade if start else 1
-            run[::-1][: len(fade)] *= fade if stop < len(samples) else 1
+            if start:
+                run[: len(fade)] *= fade
+            if stop < len(samples):
+                run[::-1][: len(fade)] *= fade
     return faded

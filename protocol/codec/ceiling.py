@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from protocol.codec.encoding import BUDGET_WINDOW_S, PAPER_ENCODING, Encoding
-from protocol.codec.tiles import MOST_TILES, payload_bytes
+from protocol.codec.tiles import MOST_TILES, most_payload_bytes, tile_bits
 from protocol.wire import RAW_BYTES_PER_S, wire_bytes
 
 DEFAULT_CEILING = RAW_BYTES_PER_S // 100  # the default budget
@@ -42,7 +40,8 @@ def objection(encoding: Encoding, ceiling: int | None) -> str | None:
 
 def _full_rate(encoding: Encoding) -> int:
     """Of a node that sends every tile, over `BUDGET_WINDOW_S`, rounded up to 100 B/s."""
-    tiles = np.arange(min(encoding.block_frames * encoding.bands, MOST_TILES))
+    tiles = min(encoding.block_frames * encoding.bands, MOST_TILES)
+    payload = most_payload_bytes(tiles, tiles - 1, tile_bits(encoding))
     packets = math.floor(BUDGET_WINDOW_S / encoding.block_s) + 1
-    window_bytes = packets * wire_bytes(MOST_HEADER_BYTES + payload_bytes(tiles, encoding))
+    window_bytes = packets * wire_bytes(MOST_HEADER_BYTES + payload)
     return 100 * math.ceil(window_bytes / BUDGET_WINDOW_S / 100)

@@ -1,5 +1,6 @@
 """The settings that turn a channel into packets. The fusion center hands them to each node."""
 
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -133,7 +134,7 @@ class Encoding(BaseModel):
     @property
     def columns(self) -> int:
         """The real values in a tile, and so the columns of the matrix."""
-        return self.scheme.shape(self.frame_samples, self.tile_bins, self.bin_hz)[1]
+        return _tile_shape(self.tiling, self.frame_samples, self.tile_bins)[1]
 
     @property
     def bin_hz(self) -> float:
@@ -143,7 +144,7 @@ class Encoding(BaseModel):
     @property
     def bands(self) -> int:
         """The tiles in a frame."""
-        return self.scheme.shape(self.frame_samples, self.tile_bins, self.bin_hz)[0]
+        return _tile_shape(self.tiling, self.frame_samples, self.tile_bins)[0]
 
     @property
     def bins(self) -> slice:
@@ -155,6 +156,11 @@ class Encoding(BaseModel):
     def frequencies_hz(self) -> Floats:
         """The frequency of each of `bins`, `(frequencies,)` in Hz."""
         return np.arange(self.bins.start, self.bins.stop) * self.bin_hz
+
+
+@lru_cache(maxsize=8)  # it is asked for several times a packet
+def _tile_shape(tiling: str, frame_samples: int, tile_bins: int) -> tuple[int, int]:
+    return TILINGS[tiling].shape(frame_samples, tile_bins, SAMPLE_RATE / frame_samples)
 
 
 def _real_matrix(given: Any) -> Floats:

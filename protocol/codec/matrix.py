@@ -35,7 +35,7 @@ def sensing_matrices(encoding: Encoding) -> Floats:
 def matrix_numbers(encoding: Encoding, first_frame: int, tile_numbers: Integers) -> Integers:
     """Which block of Φ projects each tile."""
     frames, bands = np.divmod(tile_numbers, encoding.bands)
-    blocks = len(sensing_matrices(encoding))
+    blocks = encoding.scheme.matrix_blocks if encoding.matrix is None else 1
     return np.asarray((FRAME_STRIDE * (first_frame + frames) + bands) % blocks)
 
 

@@ -10,7 +10,6 @@ from protocol.codec.encoding import FLOAT_BITS
 
 LLOYD_MAX = {1: (-0.7979, 0.7979), 2: (-1.5104, -0.4528, 0.4528, 1.5104)}
 LLOYD_MAX_DISTORTION = {1: 0.3634, 2: 0.1175}
-FEW_EDGES = 15  # comparing a value with so many is quicker than a binary search
 
 
 @cache
@@ -22,18 +21,22 @@ def _points(bits: int) -> Floats:
     return np.array([density.inv_cdf((i + 0.5) / 2**bits) for i in range(2**bits)], np.float32)
 
 
-def nearest(values: Floats, points: Floats) -> Integers:
-    """The index of the nearest of the ascending `points`."""
-    edges = (points[:-1] + points[1:]) / 2
-    if len(edges) > FEW_EDGES:
-        return edges.searchsorted(values)
-    return np.asarray(np.less.outer(edges, values).sum(axis=0, dtype=np.uint8))
+def midpoints(points: Floats) -> Floats:
+    """Between the ascending `points`. Their `searchsorted` gives the nearest point's index."""
+    return (points[:-1] + points[1:]) / 2
+
+
+@cache
+def _edges(bits: int) -> Floats:
+    return midpoints(_points(bits))
 
 
 def quantise(values: Floats, bits: int) -> Integers:
     if bits == FLOAT_BITS:
         return values.astype(np.float32).view(np.uint32)
-    return nearest(values, _points(bits))
+    if bits in LLOYD_MAX:  # comparing with so few edges is quicker than a binary search
+        return np.asarray(np.add.reduce(_edges(bits)[:, None] < values, dtype=np.uint8))
+    return _edges(bits).searchsorted(values)
 
 
 def dequantise(codes: Integers, bits: int) -> Floats:

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from functools import cache
 from typing import Self
 
 import numpy as np
 
 from protocol.arrays import Floats, Integers
-from protocol.codec.encoding import Encoding
-from protocol.codec.quantiser import dequantise, nearest, quantise
+from protocol.codec.encoding import FLOAT_BITS, Encoding
+from protocol.codec.quantiser import dequantise, midpoints, quantise
+from protocol.codec.tiling import Tiling
 from protocol.errors import ProtocolError
 
 COUNT_BITS = 12
 RICE_BITS = 4
 HEADER_BYTES = (COUNT_BITS + RICE_BITS) // 8
 MOST_TILES = 2**COUNT_BITS - 1
-RICE_PARAMETERS = np.arange(2**RICE_BITS)
 LEAST_RMS = np.finfo(np.float32).tiny  # so that a tile of zeros divides
 
 
@@ -53,63 +53,73 @@ class Tiles:
 
 def tile_bits(encoding: Encoding) -> int:
     """The bits of one tile, without its number."""
-    return _level_bits(encoding) + encoding.rows * encoding.bits
+    return _level_bits(encoding.scheme) + encoding.rows * encoding.bits
 
 
-def payload_bytes(numbers: Integers, encoding: Encoding) -> int:
-    """The length that `pack_tiles` gives for tiles of these numbers."""
-    if not len(numbers):
-        return 0
-    _, number_bits = _best_rice(_gaps(np.sort(numbers)))
-    return -(-(COUNT_BITS + RICE_BITS + len(numbers) * tile_bits(encoding) + number_bits) // 8)
+def most_payload_bytes(count: int, last: int, bits: int) -> int:
+    """A bound on what `pack_tiles` gives for so many tiles of `bits`, numbered up to `last`.
+
+    It is less than a bit a tile too high, and needs no look at the numbers.
+    """
+    rice = _rice(count, last)
+    number_bits = count * (rice + 1) + (last + 1 - count >> rice)
+    return HEADER_BYTES - (-(count * bits + number_bits) // 8)
 
 
 def pack_tiles(tiles: Tiles, encoding: Encoding) -> bytes:
-    if not len(tiles):
+    if not (count := len(tiles)):
         return b""
-    tiles = tiles.take(np.argsort(tiles.numbers))
-    gaps = _gaps(tiles.numbers)
-    rice, _ = _best_rice(gaps)
-    level_codes = nearest(tiles.levels, encoding.scheme.levels)
-    rms = np.sqrt(np.einsum("tr,tr->t", tiles.values, tiles.values) / encoding.rows)
-    shapes = tiles.values / np.maximum(rms, LEAST_RMS)[:, None]
+    order, scheme = tiles.numbers.argsort(), encoding.scheme
+    numbers, values = tiles.numbers[order], tiles.values.take(order, axis=0)
+    gaps, rice = _gaps(numbers), _rice(count, int(numbers[-1]))
+    rms = np.sqrt(np.vecdot(values, values) / encoding.rows)
+    shapes = values / np.maximum(rms, LEAST_RMS)[:, None]
     # Quotients go last, in unary, so that the rest has fixed widths and unpacks without a loop.
     stops = _ungapped(gaps >> rice)
     quotients = np.zeros(stops[-1] + 1, np.uint8)
     quotients[stops] = 1
     fields = [
-        _to_bits(level_codes, _level_bits(encoding)),
+        _to_bits(_level_edges(scheme).searchsorted(tiles.levels[order]), _level_bits(scheme)),
         _to_bits(quantise(shapes.ravel(), encoding.bits), encoding.bits),
         _to_bits(gaps, rice),
         quotients,
     ]
-    header = (len(tiles) << RICE_BITS | rice).to_bytes(HEADER_BYTES)
-    return header + np.packbits(np.concatenate(fields)).tobytes()
+    header = (count << RICE_BITS | rice).to_bytes(HEADER_BYTES)
+    return header + np.packbits(np.concatenate(fields, axis=None)).tobytes()
 
 
 def unpack_tiles(payload: bytes, encoding: Encoding) -> Tiles:
+    rows, scheme = encoding.rows, encoding.scheme
+    if not payload:
+        return Tiles(np.empty(0, np.int64), scheme.levels[:0], np.empty((0, rows), np.float32))
     count, rice = divmod(int.from_bytes(payload[:HEADER_BYTES]), 2**RICE_BITS)
-    widths = [_level_bits(encoding), encoding.rows * encoding.bits, rice]
     bits = np.unpackbits(np.frombuffer(payload[HEADER_BYTES:], np.uint8))
-    edges = [0, *accumulate(count * width for width in widths), None]
-    levels, shapes, remainders, quotients = (bits[start:stop] for start, stop in pairwise(edges))
-    [stops] = quotients.nonzero()
-    if len(stops) != count or (payload and not count):
+    shapes_at = count * _level_bits(scheme)
+    remainders_at = shapes_at + count * rows * encoding.bits
+    quotients_at = remainders_at + count * rice
+    [stops] = bits[quotients_at:].nonzero()
+    if len(stops) != count or not count:
         raise ProtocolError(f"the payload does not hold the {count} tiles that it announces")
-    gaps = (_gaps(stops) << rice) + _from_bits(remainders, count, rice)
-    numbers = _ungapped(gaps)
-    if count and numbers[-1] >= encoding.block_frames * encoding.bands:
+    numbers = _ungapped(
+        (_gaps(stops) << rice) + _from_bits(bits[remainders_at:quotients_at], count)
+    )
+    if numbers[-1] >= encoding.block_frames * encoding.bands:
         raise ProtocolError("a tile lies outside its block")
-    codes = _from_bits(shapes, count * encoding.rows, encoding.bits)
-    values = dequantise(codes, encoding.bits).reshape(count, encoding.rows)
-    if not np.abs(values).max(initial=0) <= encoding.rows + 8:  # far above any unit-RMS shape
-        raise ProtocolError("a tile's values are out of range")
-    rms = encoding.scheme.levels[_from_bits(levels, count, widths[0])]
-    return Tiles(numbers, rms, values * rms[:, None])
+    values = dequantise(_from_bits(bits[shapes_at:remainders_at], count * rows), encoding.bits)
+    if encoding.bits == FLOAT_BITS and not np.abs(values).max() <= rows + 8:
+        raise ProtocolError("a tile's values are out of range")  # far above any unit-RMS shape
+    rms = scheme.levels[_from_bits(bits[:shapes_at], count)]
+    return Tiles(numbers, rms, values.reshape(count, rows) * rms[:, None])
 
 
-def _level_bits(encoding: Encoding) -> int:
-    return (len(encoding.scheme.levels) - 1).bit_length()
+@cache
+def _level_bits(scheme: Tiling) -> int:
+    return (len(scheme.levels) - 1).bit_length()
+
+
+@cache
+def _level_edges(scheme: Tiling) -> Floats:
+    return midpoints(scheme.levels)
 
 
 def _gaps(ascending: Integers) -> Integers:
@@ -119,22 +129,32 @@ def _gaps(ascending: Integers) -> Integers:
 
 
 def _ungapped(gaps: Integers) -> Integers:
-    return np.asarray((gaps + 1).cumsum() - 1)
+    return np.asarray(np.add.accumulate(gaps + 1) - 1)
 
 
-def _best_rice(gaps: Integers) -> tuple[int, int]:
-    """The Rice parameter that codes the gaps in the fewest bits, and those bits."""
-    bits = (gaps >> RICE_PARAMETERS[:, None]).sum(axis=1) + len(gaps) * (RICE_PARAMETERS + 1)
-    rice = int(bits.argmin())
-    return rice, int(bits[rice])
+def _rice(count: int, last: int) -> int:
+    """The Rice parameter for so many numbers up to `last`: about log₂ of their mean gap."""
+    return max((last + 1 - count) // (count + 1), 1).bit_length() - 1
 
 
 def _to_bits(codes: Integers, width: int) -> Integers:
-    bits = np.empty((len(codes), width), np.uint8)
-    for place in range(width):
-        bits[:, -1 - place] = (codes >> place) & 1
-    return bits.ravel()
+    """The lowest bits of each code, `(codes, width)`, the highest of them first."""
+    if width > 8:
+        return np.hstack([_to_bits(codes >> 8, width - 8), _to_bits(codes, 8)])
+    return _byte_bits(width).take(codes.astype(np.uint8, copy=False), axis=0)
 
 
-def _from_bits(bits: Integers, count: int, width: int) -> Integers:
-    return (bits.reshape(count, width) @ 2.0 ** np.arange(width - 1, -1, -1)).astype(np.int64)
+@cache
+def _byte_bits(width: int) -> Integers:
+    return np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)[:, 8 - width :].copy()
+
+
+def _from_bits(bits: Integers, count: int) -> Integers:
+    width = len(bits) // count
+    return np.asarray(bits.reshape(count, width).dot(_place_values(width)), np.int64)
+
+
+@cache
+def _place_values(width: int) -> Floats:
+    """As floats, for which the product is quickest. A double holds 32 bits exactly."""
+    return 2.0 ** np.arange(width - 1, -1, -1)

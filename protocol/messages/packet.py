@@ -92,7 +92,8 @@ class Packet:
 
     def _is_in_range(self) -> bool:
         return (
-            all(0 <= count < COUNT_LIMIT for count in (self.stream, self.number, self.epoch))
+            min(self.stream, self.number, self.epoch) >= 0
+            and max(self.stream, self.number, self.epoch) < COUNT_LIMIT
             and abs(self.block) < BLOCK_LIMIT
             and abs(self.first_sample) < SAMPLE_LIMIT
             and len(self.packed_stamp) == STAMP_BYTES

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from protocol.codec.encoding import DEFAULT_ENCODING, PAPER_ENCODING
 from protocol.codec.matrix import fingerprint, sensing_matrices, standard_normal
 from protocol.codec.quantiser import dequantise, distortion, quantise
-from protocol.codec.tiles import Tiles, pack_tiles, payload_bytes, unpack_tiles
+from protocol.codec.tiles import Tiles, most_payload_bytes, pack_tiles, tile_bits, unpack_tiles
 from protocol.codec.tiling import OnsetTiling
 from protocol.errors import ProtocolError
 from protocol.messages.packet import AGE_STEP, NO_PING, STAMP_BYTES, Packet, Stamp
@@ -52,7 +52,8 @@ def test_tiles_come_back_within_the_quantisers_error(numbers, bits):
     levels = random.choice(OnsetTiling.levels, len(numbers))
     payload = pack_tiles(Tiles(numbers, levels, shapes), encoding)
     tiles, order = unpack_tiles(payload, encoding), np.argsort(numbers)
-    assert len(payload) == payload_bytes(numbers, encoding)
+    most = most_payload_bytes(len(numbers), int(numbers.max()), tile_bits(encoding))
+    assert most - len(numbers) / 8 - 1 <= len(payload) <= most
     assert tiles.numbers.tolist() == sorted(numbers)
     assert np.array_equal(tiles.levels, levels[order])
     error = np.mean((tiles.values / tiles.levels[:, None] - shapes[order]) ** 2)
