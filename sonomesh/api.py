@@ -191,4 +191,6 @@ def _checked(room: RoomsLike | None) -> Rooms | None:
 
 def _chunks(samples: Floats) -> Iterator[Floats]:
     for start in range(0, samples.shape[1], CHUNK_SAMPLES):
-        yield samples[:, start : start + CHUNK_SAMPLES].astype(np.float32, copy=False)
+        chunk = samples[:, start : start + CHUNK_SAMPLES]
+        # Integers need no check for NaN, and the encoders convert them as they copy them.
+        yield chunk.astype(np.float32, copy=False) if chunk.dtype.kind == "f" else chunk

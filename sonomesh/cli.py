@@ -1,5 +1,7 @@
 """The `sonomesh` command."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -27,6 +29,10 @@ from sonomesh.commands.simulator import simulator
 from sonomesh.commands.study import study
 from sonomesh.commands.survey import survey
 
+# Importing numba makes some 200,000 objects that all stay. At Python's usual 700, the collector
+# goes through them again and again, for a fifth of a command's start-up.
+COLLECT_AFTER_OBJECTS = 50_000
+
 app = typer.Typer(
     help="Locate sounds in a room from networked microphones. Start with `sonomesh demo`.",
     no_args_is_help=True,
@@ -52,6 +58,8 @@ app.command()(study)
 
 
 def main() -> None:
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    atexit.register(gc.freeze)  # or the exit would go through them once more
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,30 +1,21 @@
 """`sonomesh locate`: the pipeline on recorded files."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing, nullcontext
-from dataclasses import replace
+from contextlib import ExitStack, closing
 from pathlib import Path
-from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from protocol.errors import InputError
-from protocol.wire import RAW_BYTES_PER_S
 from sonomesh.commands import options
-
-if TYPE_CHECKING:
-    from fusion_center.stages import Estimate
-    from sonomesh.offline.pipeline import Result
-    from sonomesh.offline.recorders import RecorderClock
-    from sonomesh.offline.scoring import Match
-    from sonomesh.outputs.records import Record
 
 
 def locate(
     audio: Annotated[
         list[Path],
-        typer.Argument(help="One multichannel file, or a file for each id."),
+        typer.Argument(
+            help="One multichannel file, a file for each id, or a folder of recordings."
+        ),
     ],
     mics: Annotated[
         Path, typer.Option(metavar="CSV", help="The microphones: id,x,y,z, in metres.")
@@ -52,26 +43,31 @@ def locate(
         ),
     ] = None,
     csv: options.Csv = None,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
     """Locate the sources in a recording, from what its nodes would have sent.
 
     Example: sonomesh locate take.wav --mics mics.csv --room 7x6x3 --plot map.png
     """
+    from threadpoolctl import threadpool_limits
+
     from sonomesh.files.audio import open_recording
+    from sonomesh.files.folder import recordings_in
     from sonomesh.files.microphone_table import read_channels, read_layout
     from sonomesh.files.new import refuse_existing
     from sonomesh.files.truth_table import read_truth
-    from sonomesh.offline.pipeline import OfflineRun
-    from sonomesh.offline.recorders import Recorders
+    from sonomesh.locating import FileRun, on_cluster
     from sonomesh.offline.scoring import TruthScorer
-    from sonomesh.outputs.locate_text import estimate_lines, summary_lines
+    from sonomesh.outputs.locate_report import LocateReport
     from sonomesh.outputs.positions_file import PositionsFile
-    from sonomesh.outputs.records import emit, estimate_record
+    from sonomesh.outputs.progress import progress
     from sonomesh.presets import resolve_preset
 
     if free_clocks and not track:
         raise InputError("Separate recorders are aligned by a source that moves: add --track.")
+    if free_clocks and scheduler:
+        raise InputError("Free clocks are followed in one pass: leave out --scheduler.")
     if plot:
         options.check_plot_path(plot)
     if csv:
@@ -79,91 +75,41 @@ def locate(
         options.check_writable(csv)
         if plot and plot.resolve() == csv.resolve():
             raise InputError(f"The table and the plot would both be {csv}: end --csv with .csv.")
-    layout = read_layout(mics, options.room_size(room), height, temperature, position_error)
-    recording = open_recording(audio, read_channels(mics), mics)
-    names = tuple(recording.tracks)
-    layout = replace(layout, names=names, microphones=layout.positions_of(names)).sufficient()
-    true = read_truth(truth, audio, layout, track=track) if truth else []
-    scorer = TruthScorer(true) if true else None
-    table = csv and PositionsFile(csv, timed=track, scored=bool(true))
-    settings = resolve_preset(preset, budget)
-    run = OfflineRun(layout, settings, still=not track)
-
-    def show(estimates: "Iterable[Estimate]") -> None:
-        for estimate in estimates:
-            if not track:
-                continue
-            record = estimate_record(estimate, layout.names, time_s=round(estimate.time_s, 3))
-            if scorer:
-                _add_matches(record, scorer.score(estimate.sources, estimate.time_s))
-            if table:
-                table.write(record)
-            if json:
-                emit(record)
-            else:
-                print(*estimate_lines(record), sep="\n", flush=True)
-
-    clocks: Mapping[str, RecorderClock] = {}
-    with closing(table) if table else nullcontext():
-        if free_clocks:
-            separate = Recorders(recording.channels, layout, settings)
-            with recording.explaining(settings.encoding):
-                show(separate.estimates(run))
-            clocks = separate.clocks
-        elif len(audio) == 1:
-            show(run.estimates(recording.blocks(), recording.files[0].sample_rate))
-        else:
-            recording.check_one_rate()
-            if all(path.is_file() for path in audio):  # a pipe is read once
-                Recorders(recording.channels, layout, resolve_preset("default")).check_together()
-            show(run.estimates_of(recording.channels))
-
-        result = run.result
-        if not result.sources:
-            result = replace(result, note=recording.out_of_band_note(settings.encoding))
-        summary = _summary(result, layout.names, clocks)
-        if scorer:
-            if not track:
-                _add_matches(summary, scorer.score_still(result.sources, summary["duration_s"]))
-            summary["score"] = scorer.summary(summary["duration_s"])
-        if table and not track:
-            table.write(summary)
-    if json:
-        emit(summary)
-    else:
-        print(*summary_lines(summary, track=track), sep="\n", flush=True)
+    site = read_layout(mics, options.room_size(room), height, temperature, position_error)
+    settings, channels = resolve_preset(preset, budget), read_channels(mics)
+    if scheduler:  # a worker starts in another folder
+        audio = [path.absolute() for path in audio]
+    is_folder = len(audio) == 1 and audio[0].is_dir()
+    files = recordings_in(audio[0], site.names) if is_folder else {"": audio}
+    if plot and len(files) > 1:
+        raise InputError(f"A plot shows one recording, and {audio[0]} has {len(files)}: name one.")
+    runs = {
+        name: FileRun(open_recording(paths, channels, mics), site, settings, not track, free_clocks)
+        for name, paths in files.items()
+    }
+    truths = {
+        name: read_truth(truth, files[name], run.layout, track=track) if truth else []
+        for name, run in runs.items()
+    }
+    scored = any(truths.values())
+    table = PositionsFile(csv, timed=track, scored=scored, named=is_folder) if csv else None
+    with threadpool_limits(1), ExitStack() as stack:  # more threads would only spin
+        if table:
+            stack.enter_context(closing(table))
+        if scheduler:
+            stack.enter_context(on_cluster([*runs.values()], scheduler))
+        for name, true in truths.items():
+            run, scorer = runs.pop(name), TruthScorer(true) if true else None
+            report = LocateReport(run.layout.names, name, scorer, table, track, json)
+            work = f"Recording {len(files) - len(runs)} of {len(files)}" if name else "Locating"
+            with progress(work, run.duration_s, prints=track) as show:
+                for estimate in run.estimates():
+                    report.estimate(estimate)
+                    show(estimate.time_s)
+            report.summary(result := run.result(), run.clocks)
     if plot:  # last, so that a full disk costs the picture and not the result
         from sonomesh.plots.maps import result_figure, save_figure
 
         marks = [position for source in true for position in source.positions] or None
-        save_figure(result_figure(result.map, result.spectrum, layout, result.sources, marks), plot)
-
-
-def _add_matches(record: "Record", matches: "Sequence[Match]") -> None:
-    for source, match in zip(record["sources"], matches, strict=True):
-        source.update(match._asdict())
-
-
-def _summary(
-    result: "Result", names: Sequence[str], clocks: "Mapping[str, RecorderClock]"
-) -> dict[str, Any]:
-    from sonomesh.outputs.records import source_record
-
-    traffic = result.traffic
-    return {
-        "type": "summary",
-        "sources": [source_record(source) for source in result.sources],
-        "faults": {names[channel]: fault for channel, fault in result.faults.items()},
-        "note": result.note,
-        "duration_s": round(traffic.duration_s, 6),
-        "bytes_per_node_s": result.bytes_per_node_s,
-        "payload_bytes_per_node_s": fmean(traffic.payload_bytes) / traffic.counted_s,
-        "share_of_raw_audio": result.bytes_per_node_s / RAW_BYTES_PER_S,
-        "nodes": [
-            {"name": name, "bytes": wire, "payload_bytes": payload}
-            | (vars(clocks[name]) if clocks else {})
-            for name, wire, payload in zip(
-                names, traffic.wire_bytes, traffic.payload_bytes, strict=True
-            )
-        ],
-    }
+        figure = result_figure(result.map, result.spectrum, run.layout, result.sources, marks)
+        save_figure(figure, plot)

@@ -71,6 +71,14 @@ Scene = Annotated[
 Sound = Annotated[
     str | None, typer.Option(help="The first source plays this file, or built-in sound (`claps`).")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="A Dask scheduler to run on, or `local` for all of this machine's cores.",
+        show_default="this machine",
+    ),
+]
 Head = Annotated[
     Path | None,
     typer.Option(help="The head that the robot wears, as a SOFA file.", show_default="a model"),

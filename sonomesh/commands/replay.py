@@ -55,6 +55,7 @@ def replay(
     from sonomesh.live.recording import read_runs
     from sonomesh.live.replay import Replay
     from sonomesh.outputs.background import reopen
+    from sonomesh.outputs.progress import progress
     from sonomesh.outputs.records import Watcher
     from sonomesh.outputs.streams import streams
     from sonomesh.outputs.views import view_for
@@ -79,6 +80,8 @@ def replay(
             log.info("%s", logged_link(dashboard.url))
             watchers.append(dashboard.show)
         watchers += stack.enter_context(streams(csv, publish))
+        if not pace:
+            stack.enter_context(progress("Replaying", prints=True))
         for run in chain([first], runs):
             loop.follow(run, watchers, partial(is_over, run))
             if stop.is_due():

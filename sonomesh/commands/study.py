@@ -46,12 +46,7 @@ def study(
         ),
     ] = None,
     head: options.Head = None,
-    scheduler: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ADDRESS", help="A Dask scheduler to run on.", show_default="this machine"
-        ),
-    ] = None,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
     """Run a seeded experiment on simulated rooms, and give a table, a CSV file and plots.

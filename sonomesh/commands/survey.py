@@ -56,6 +56,7 @@ def survey(
     from sonomesh.files.microphone_table import read_channels, read_rough_positions
     from sonomesh.files.new import refuse_existing
     from sonomesh.offline.surveying import check_survey, survey_channels
+    from sonomesh.outputs.progress import progress
     from sonomesh.presets import PRESETS
 
     options.check_writable(out)
@@ -87,7 +88,7 @@ def survey(
         channels = [track.channel + 1 for track in recording.tracks.values()]
     check_survey(names, rough, plan)
     temperature_c = 20.0 if temperature is None else temperature
-    with recording.explaining(preset.encoding):
+    with recording.explaining(preset.encoding), progress("Surveying"):
         found = survey_channels(recording.channels, names, preset, rough, temperature_c)
     save(found, rough, plan, channels=channels)
 

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from pathlib import Path
+from socket import gethostname
 from statistics import mode
 
 from protocol.arrays import Floats
@@ -13,6 +14,7 @@ from protocol.codec.encoding import Encoding
 from protocol.errors import InputError
 from protocol.sound_files.reader import SoundFile
 from sonomesh.files.matching import channels_by_row, files_by_row, owners
+from sonomesh.offline.nodes import OfflineNodes, SentBlock
 from sonomesh.offline.out_of_band import out_of_band_note
 from sonomesh.offline.recorders import UnmatchedError
 from sonomesh.offline.resampling import SAMPLE_RATES, Channel, resampled
@@ -27,13 +29,13 @@ class Track:
     file: SoundFile
     channel: int
 
-    def blocks(self) -> Iterator[Floats]:
+    def blocks(self, start_s: int = 0) -> Iterator[Floats]:
         """`(1, samples)`, at the file's rate."""
-        return _blocks(self.file, [self.channel])
+        return _blocks(self.file, [self.channel], start_s)
 
-    def at_node_rate(self) -> Iterator[Floats]:
+    def at_node_rate(self, start_s: int = 0) -> Iterator[Floats]:
         """As a `Channel`."""
-        return (block[0] for block in resampled(self.blocks(), self.file.sample_rate))
+        return (block[0] for block in resampled(self.blocks(start_s), self.file.sample_rate))
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,24 @@ class Recording:
         """Each microphone on its own, at any rate and length."""
         return [track.at_node_rate for track in self.tracks.values()]
 
-    def blocks(self) -> Iterator[Floats]:
+    @property
+    def lengths_s(self) -> dict[str, float] | None:
+        """By id, unless there is a pipe."""
+        if not all(file.path.is_file() for file in self.files):
+            return None
+        return {name: t.file.samples / t.file.sample_rate for name, t in self.tracks.items()}
+
+    def blocks(self, start_s: int = 0) -> Iterator[Floats]:
         """`(microphones, samples)` at the file's rate, from a recording that is one file."""
         (file,) = self.files
-        return _blocks(file, [track.channel for track in self.tracks.values()])
+        return _blocks(file, [track.channel for track in self.tracks.values()], start_s)
+
+    def sent_by(self, nodes: OfflineNodes) -> Iterator[SentBlock]:
+        """What these nodes send of it from their `start_s` on, if its files share a clock."""
+        if len(self.files) == 1:
+            return nodes.on_one_clock(self.blocks(nodes.start_s), self.files[0].sample_rate)
+        tracks = self.tracks.values()
+        return nodes.started_together([partial(t.at_node_rate, nodes.start_s) for t in tracks])
 
     def out_of_band_note(self, encoding: Encoding) -> str | None:
         """From a further pass over two microphones, in case one is dead. A pipe allows none."""
@@ -143,9 +159,12 @@ def _open(path: Path) -> SoundFile:
     return file
 
 
-def _blocks(file: SoundFile, channels: list[int]) -> Iterator[Floats]:
-    blocks = file.blocks()
-    if (first := next(blocks, None)) is None:
+def _blocks(file: SoundFile, channels: list[int], start_s: int) -> Iterator[Floats]:
+    if not file.path.exists():  # it was opened on another machine
+        raise InputError(f"Cannot find {file.path} on {gethostname()}: share its folder there.")
+    is_all, is_empty = channels == list(range(file.channels)), True
+    for block in file.blocks(start_s * file.sample_rate):
+        is_empty = False
+        yield block if is_all else block[channels]
+    if is_empty and not start_s:
         raise InputError(f"{file.path} is empty, or cut off before any sound: record it again.")
-    is_all = channels == list(range(file.channels))
-    yield from (block if is_all else block[channels] for block in chain([first], blocks))

@@ -1,7 +1,7 @@
 """The nodes of a recording: a real encoder for each channel, and a count of what it sends."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from sonomesh.offline.resampling import Channel, check_rate, resampled
 from sonomesh.presets import Preset
 
 log = logging.getLogger(__name__)
+
+EARLY_S = 0.512  # files that end less than a block apart have ended together
 
 
 @dataclass
@@ -57,9 +59,9 @@ class SentBlock(NamedTuple):
 
 
 class OfflineNodes:
-    """Reads one recording, once."""
+    """Reads one recording, once, from `start_s` on: a whole second is a sample at every rate."""
 
-    def __init__(self, layout: Layout, preset: Preset) -> None:
+    def __init__(self, layout: Layout, preset: Preset, start_s: int = 0) -> None:
         names = layout.names
         self._names, self._encoding = names, preset.encoding
         self._needed = layout.nodes_needed
@@ -67,11 +69,16 @@ class OfflineNodes:
         streams = layout.ranks.tolist()
         self._encoders = [preset.encoder(preset.encoding, stream=stream) for stream in streams]
         least_s = preset.encoding.block_s if preset.encoding.budget else 0.0
-        self.sent = SentBytes([0] * len(names), [0] * len(names), least_s=least_s)
+        self.sent = SentBytes([0] * len(names), [0] * len(names), float(start_s), least_s)
+        self.start_s = start_s
+        self.first_block, self._missed = divmod(start_s * SAMPLE_RATE, self._encoding.block_samples)
+        for encoder in self._encoders if start_s else ():
+            encoder.restart(start_s * SAMPLE_RATE, 0)
+            encoder.number = self.first_block  # as long in a header as if it had sent all along
 
     def on_one_clock(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[SentBlock]:
         """From chunks `(channels, samples)`, of which it reads no more than it needs."""
-        size, numbers, filled = self._encoding.block_samples, count(), 0
+        size, numbers, filled = self._encoding.block_samples, count(self.first_block), self._missed
         for chunk in resampled(self._checked(audio, sample_rate), sample_rate):
             for piece in np.split(chunk, range(size - filled, chunk.shape[1], size), axis=1):
                 packed = [e.push(row) for e, row in zip(self._encoders, piece, strict=True)]
@@ -88,8 +95,8 @@ class OfflineNodes:
     def started_together(self, channels: Sequence[Channel]) -> Iterator[SentBlock]:
         """From channels on one clock that may end apart. It goes on while enough of them remain."""
         readers = [_Reader(channel()) for channel in channels]
-        size = self._encoding.block_samples
-        for number in count():
+        for number in count(self.first_block):
+            size = self._encoding.block_samples - self._missed * (number == self.first_block)
             pieces = [reader.take(size) for reader in readers]
             length = sorted(map(len, pieces))[-self._needed]
             if not length:
@@ -103,15 +110,9 @@ class OfflineNodes:
                     packed[channel] += encoder.finish() if len(piece) < size else []
             self.sent.duration_s += length / SAMPLE_RATE
             yield SentBlock(number, self._counted(packed), up)
-        ends_s = [encoder.next_sample / SAMPLE_RATE for encoder in self._encoders]
-        if early := [
-            f"{name} at {end_s:.2f} s"
-            for name, end_s in zip(self._names, ends_s, strict=True)
-            if end_s < max(ends_s) - self._encoding.block_s
-        ]:
-            log.warning("Went on without the microphones that ended early: %s.", ", ".join(early))
-        if any(map(len, pieces)):
-            log.warning("Stopped at %.2f s, after which too few microphones remain.", max(ends_s))
+        if not self.start_s:  # else some may have ended before it
+            ends_s = [encoder.next_sample / SAMPLE_RATE for encoder in self._encoders]
+            warn_of_ends(dict(zip(self._names, ends_s, strict=True)), is_cut=any(map(len, pieces)))
 
     def on_own_clocks(
         self, channels: Sequence[Channel], block_offset: Callable[[int, float], int]
@@ -142,8 +143,7 @@ class OfflineNodes:
     def _checked(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Floats]:
         check_rate(sample_rate)
         for chunk in audio:
-            finite = np.isfinite(chunk).all(axis=1)
-            if not finite.all():
+            if chunk.dtype.kind == "f" and not (finite := np.isfinite(chunk).all(axis=1)).all():
                 raise InputError(
                     f"The audio of {self._names[int(finite.argmin())]} holds NaN or infinity: "
                     "repair that channel or leave it out."
@@ -159,6 +159,17 @@ class OfflineNodes:
                 self.sent.wire_bytes[channel] += wire_bytes(len(data))
                 self.sent.payload_bytes[channel] += len(packet.payload)
         return packets
+
+
+def warn_of_ends(ends_s: Mapping[str, float], *, is_cut: bool) -> None:
+    """From how far each microphone was read, and whether some had more sound."""
+    last_s = max(ends_s.values())
+    if early := [
+        f"{n} at {end_s:.2f} s" for n, end_s in ends_s.items() if end_s < last_s - EARLY_S
+    ]:
+        log.warning("Went on without the microphones that ended early: %s.", ", ".join(early))
+    if is_cut:
+        log.warning("Stopped at %.2f s, after which too few microphones remain.", last_s)
 
 
 class _Reader:

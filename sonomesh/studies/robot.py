@@ -18,9 +18,9 @@ from protocol.errors import InputError
 from protocol.head import load_head
 from simulator.offline import Simulation, simulate
 from sonomesh.api import locate
+from sonomesh.cluster import run_trials
 from sonomesh.robot_world import REFLECTIONS, ROOM, Trip, World, drive, talker, train, worn_head
 from sonomesh.studies.harness.aggregation import aggregate, hit_rate
-from sonomesh.studies.harness.cluster import run_trials
 from sonomesh.studies.harness.figures import robot_figure
 from sonomesh.studies.harness.report import Report, Row
 from sonomesh.studies.runner import Plan

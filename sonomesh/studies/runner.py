@@ -11,9 +11,9 @@ from typing import TypeVar
 import numpy as np
 
 from protocol.errors import InputError
+from sonomesh.cluster import Outcome, run_trials
 from sonomesh.presets import Preset, PresetLike, resolve_preset
 from sonomesh.studies import STUDIES
-from sonomesh.studies.harness.cluster import Outcome, run_trials
 from sonomesh.studies.harness.report import Report, make_folder, save_report
 
 MOST_RUNS = 10_000  # for each row: half a point of standard error in a hit rate

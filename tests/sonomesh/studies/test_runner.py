@@ -10,7 +10,7 @@ import pytest
 from rich.console import Console
 
 from protocol.errors import InputError
-from sonomesh.studies.harness import cluster
+from sonomesh import cluster
 from sonomesh.studies.harness.report import Report, save_report
 from sonomesh.studies.runner import run_study
 

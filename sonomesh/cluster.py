@@ -1,22 +1,25 @@
-"""Runs independent trials on Dask, with the same numbers wherever they run."""
+"""Runs independent tasks on Dask, with the same numbers wherever they run."""
 
 import logging
 import signal
+import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import TypeVar
 
 import dask.config
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, as_completed
-from rich.console import Console
-from rich.progress import track
+from distributed import Client, Future, LocalCluster, as_completed
 from threadpoolctl import threadpool_limits
 
 from protocol.errors import InputError
+from sonomesh.outputs.progress import progress
 
 log = logging.getLogger(__name__)
 
+LOCAL = "local"  # in place of an address: a process for each of this machine's cores
 CONNECT_S = 10  # for a scheduler to answer
 WORKERS_S = 60  # for its first worker to join: they may be starting just now
 PROGRESS_LINES = 10  # where standard error is a log and cannot show a bar
@@ -26,23 +29,34 @@ Outcome = TypeVar("Outcome")
 
 def run_trials(trials: Sequence[Callable[[], Outcome]], scheduler: str | None) -> list[Outcome]:
     """Each trial's outcome, in order; on local processes unless a scheduler is given."""
-    with _connect(scheduler, len(trials)) as client:
+    with (
+        connect(scheduler or LOCAL, len(trials)) as client,
+        progress("Trials", lambda: len(trials)) as show,
+    ):
         futures = client.map(_run, trials, pure=False)
-        console = Console(stderr=True)
-        finished = track(
-            as_completed(futures),
-            "Trials",
-            total=len(futures),
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        )
-        for count, future in enumerate(finished, start=1):
+        for done, future in enumerate(as_completed(futures), start=1):
             if future.status != "finished":
                 future.result()  # raises now, and not after all the other trials
-            if not console.is_terminal and count % -(-len(futures) // PROGRESS_LINES) == 0:
-                log.info("%d of %d trials done", count, len(futures))
+            show(done)
+            if not sys.stderr.isatty() and done % -(-len(futures) // PROGRESS_LINES) == 0:
+                log.info("%d of %d trials done", done, len(futures))
         return list(client.gather(futures))
+
+
+def submit(
+    client: Client, batches: Sequence[Sequence[Callable[[], Outcome]]]
+) -> list[Iterator[Outcome]]:
+    """Start all the tasks, the earliest first. Each batch's outcomes come in order."""
+
+    def outcomes(futures: "deque[Future[Outcome]]") -> Iterator[Outcome]:
+        while futures:
+            yield futures.popleft().result()  # and the worker may forget it
+
+    ranks = count()
+    return [
+        outcomes(deque(client.submit(_run, t, pure=False, priority=-next(ranks)) for t in tasks))
+        for tasks in batches
+    ]
 
 
 def _run(trial: Callable[[], Outcome]) -> Outcome:
@@ -52,10 +66,11 @@ def _run(trial: Callable[[], Outcome]) -> Outcome:
 
 
 @contextmanager
-def _connect(scheduler: str | None, trials: int) -> Iterator[Client]:
+def connect(scheduler: str, tasks: int) -> Iterator[Client]:
+    """To the scheduler at this address, or to `LOCAL` workers for so many tasks."""
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # a trial's error is raised here
-    if scheduler is None:
-        with _local_cluster(min(CPU_COUNT, trials)) as cluster, Client(cluster) as client:
+    if scheduler == LOCAL:
+        with _local_cluster(min(CPU_COUNT, tasks)) as cluster, Client(cluster) as client:
             client.run(_ignore_interrupts)
             yield client
         return
