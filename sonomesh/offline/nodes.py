@@ -143,9 +143,10 @@ class OfflineNodes:
     def _checked(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Floats]:
         check_rate(sample_rate)
         for chunk in audio:
-            if chunk.dtype.kind == "f" and not (finite := np.isfinite(chunk).all(axis=1)).all():
+            if chunk.dtype.kind == "f" and not (finite := np.isfinite(chunk)).all():
+                name = self._names[int(finite.all(axis=1).argmin())]
                 raise InputError(
-                    f"The audio of {self._names[int(finite.argmin())]} holds NaN or infinity: "
+                    f"The audio of {name} holds NaN or infinity: "
                     "repair that channel or leave it out."
                 )
             self.sent.duration_s += chunk.shape[1] / sample_rate

@@ -2,11 +2,14 @@
 
 import json
 import logging
+import math
 import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -16,12 +19,13 @@ import soundfile
 
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
-from protocol.messages.packet import Packet
+from simulator.offline import Simulation
+from sonomesh.offline.nodes import OfflineNodes
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies import scenes
 from sonomesh.studies.harness.figures import speed_figure
 from sonomesh.studies.harness.report import Report, Row
-from sonomesh.studies.harness.workloads import WAYS, Job
+from sonomesh.studies.harness.workloads import Job, Take
 from sonomesh.studies.runner import Plan
 
 log = logging.getLogger(__name__)
@@ -35,15 +39,37 @@ DIGITS = {"cpu_s": 4, "real_time_share": 4, "cpu_ratio": 3, "peak_mb": None, "me
 Measures = dict[str, float]  # of one way in one run, by column
 
 
-ROOMS = {"office": (scenes.OFFICE_ROOM, 0.6), "hall": (scenes.HALL_ROOM, 1.0)}  # with RT60 in s
-SIZES = {
-    f"{room} {microphones}, {duration_s} s": (room, microphones, duration_s)
-    for room, microphones, duration_s in [
-        *(("office", microphones, 1) for microphones in (4, 8, 16, 32, 64)),
-        *(("office", 8, duration_s) for duration_s in (60, 600)),
-        *(("hall", microphones, 1) for microphones in (64, 32)),
+@dataclass(frozen=True)
+class Case:
+    """A row's recordings: `takes` scenes, each repeated so many times."""
+
+    scene: Callable[..., Simulation]
+    takes: int = 1
+    repeats: int = 1
+    is_tracked: bool = False
+    has_baseline: bool = True
+
+
+def _office(microphones: int, duration_s: int, takes: int) -> tuple[str, Case]:
+    scene = partial(scenes.office, microphones=microphones)
+    return f"office {microphones}, {duration_s} s", Case(scene, takes, duration_s)
+
+
+def _hall(microphones: int) -> tuple[str, Case]:
+    scene = partial(scenes.office, room=scenes.HALL_ROOM, rt60_s=1.0, microphones=microphones)
+    return f"hall {microphones}, 1 s", Case(scene)
+
+
+CASES = dict(
+    [
+        *(_office(count, 1, takes) for count, takes in [(4, 8), (8, 8), (16, 4), (32, 2), (64, 1)]),
+        _office(8, 60, 4),
+        _office(8, 600, 1),
+        ("furnished 8, tracked", Case(partial(scenes.furnished, duration_s=4.096), 8, 1, True)),
+        _hall(64),
+        _hall(32),
     ]
-}
+)
 ON_REQUEST = ("office 8, 600 s", "hall 64, 1 s")
 
 
@@ -54,64 +80,80 @@ def run(plan: Plan) -> Report:
         raise InputError("The speed study times one preset: run it once for each.")
     (preset,) = plan.presets or (PRESETS["default"],)
     rows: list[Row] = []
-    for name in plan.select_rows(SIZES, on_request=ON_REQUEST):
+    for name in plan.select_rows(CASES, on_request=ON_REQUEST):
         log.info("Timing %s", name)
         runs = []
         for number in range(plan.runs or RUNS):
-            job = _job(name, preset, plan.trial_seed(0, number), plan.sounds)
+            case, seed = CASES[name], plan.trial_seed(0, number)
+            drawn = [case.scene(seed + take, sounds=plan.sounds) for take in range(case.takes)]
             with TemporaryDirectory() as folder:
-                runs.append(_measure_ways(job, preset, Path(folder)))
+                runs.append(_measure_ways(case, drawn, preset, Path(folder)))
         rows += [_row(name, way, [measures[way] for measures in runs]) for way in runs[0]]
     return Report(rows, {"speed": speed_figure(rows)})
 
 
 def _row(scene: str, way: str, runs: Sequence[Measures]) -> Row:
-    medians = {key: round(median(run[key] for run in runs), n) for key, n in DIGITS.items()}
+    medians = {
+        key: round(median(run[key] for run in runs), digits) if key in runs[0] else None
+        for key, digits in DIGITS.items()
+    }
     return {"scene": scene, "way": way, **medians}
 
 
-def _measure_ways(job: Job, preset: Preset, folder: Path) -> dict[str, Measures]:
-    """Time every way once, back to back, so that a machine's slow spell cancels in a ratio."""
-    path = folder / "job.pickle"
-    path.write_bytes(pickle.dumps(job))
-    commands = {way: ["sonomesh.studies.harness.workloads", way, str(path)] for way in WAYS}
-    if PRESETS.get(preset.name) is preset:  # the command can be given no object
-        command = _locate_command(job, preset, folder)
-        commands |= {"command": command, "command --track": [*command, "--track"]}
-    costs = {way: _measure(command) for way, command in commands.items()}
-    baseline, measures = costs["baseline"], {}
-    for way, cost in costs.items():
-        heard_s = len(job.packets) * preset.encoding.block_s if way == "live" else job.duration_s
-        timed = "work_s" if "work_s" in cost else "process_s"
-        cpu_s, baseline_s = cost[timed], baseline[timed]
-        measures[way] = {
-            "cpu_s": cpu_s,
-            "real_time_share": cpu_s / heard_s,
-            "cpu_ratio": cpu_s / heard_s / (baseline_s / job.duration_s),
-            "peak_mb": cost["peak_bytes"] / 1e6,
-            "memory_ratio": cost["peak_bytes"] / baseline["peak_bytes"],
-        }
+def _measure_ways(
+    case: Case, drawn: Sequence[Simulation], preset: Preset, folder: Path
+) -> dict[str, Measures]:
+    """Time every way, back to back, so that a machine's slow spell cancels in a ratio."""
+    takes = [_take(simulation, case.repeats, preset) for simulation in drawn]
+    rehearsal = _take(scenes.office(0, rt60_s=0.2), 1, preset)
+    job = Job(takes, rehearsal, case.is_tracked, pickle.dumps(preset))
+    duration_s, live = takes[0].duration_s, takes[0]
+    if duration_s < LIVE_S:
+        live = _take(drawn[0], math.ceil(LIVE_S / duration_s), preset)
+
+    def timed(way: str, job: Job) -> dict[str, float]:
+        (path := folder / "job.pickle").write_bytes(pickle.dumps(job))
+        return _measure(["sonomesh.studies.harness.workloads", way, str(path)])
+
+    baseline = timed("baseline", job) if case.has_baseline else None
+    costs = {"baseline": baseline} if baseline else {}
+    costs |= {way: timed(way, job) for way in ("API", "center")}
+    measures = {way: _measures(c, duration_s, baseline, duration_s) for way, c in costs.items()}
+    cost = timed("live", replace(job, takes=[live]))
+    live_s = len(live.packets) * preset.encoding.block_s
+    measures["live"] = _measures(cost, live_s, baseline, duration_s)
+    if not case.is_tracked and PRESETS.get(preset.name) is preset:  # a command takes no object
+        process = timed("baseline", replace(job, takes=takes[:1], rehearsal=None))
+        command = _locate_command(takes[0], preset, folder)
+        for way, options in {"command": [], "command --track": ["--track"]}.items():
+            measures[way] = _measures(_measure(command + options), duration_s, process, duration_s)
     return measures
 
 
-def _job(name: str, preset: Preset, seed: int, sounds: Path | None) -> Job:
-    kind, microphones, duration_s = SIZES[name]
-    room, rt60_s = ROOMS[kind]
-    scene = scenes.office(seed, room=room, rt60_s=rt60_s, microphones=microphones, sounds=sounds)
-    second = (scene.audio * (PEAK / abs(scene.audio).max())).astype(np.int16)
-    length_s = max(duration_s, LIVE_S)
-    packets: list[dict[int, bytes]] = [{} for _ in range(int(length_s / preset.encoding.block_s))]
-    for channel, samples in enumerate(scene.audio):
-        encoder = preset.encoder(preset.encoding, stream=channel)
-        for packet in encoder.push(np.tile(samples, length_s)):
-            packets[Packet.unpack(packet).block][channel] = packet
-    return Job(second, duration_s, scene.layout, pickle.dumps(preset), packets)
+def _measures(
+    cost: dict[str, float], heard_s: float, baseline: dict[str, float] | None, baseline_s: float
+) -> Measures:
+    """From the costs of `heard_s` of sound, and the baseline's of `baseline_s`."""
+    timed = "work_s" if "work_s" in cost else "process_s"
+    share = cost[timed] / heard_s
+    measures = {"cpu_s": cost[timed], "real_time_share": share, "peak_mb": cost["peak_bytes"] / 1e6}
+    if baseline:
+        measures["cpu_ratio"] = share / (baseline[timed] / baseline_s)
+        measures["memory_ratio"] = cost["peak_bytes"] / baseline["peak_bytes"]
+    return measures
 
 
-def _locate_command(job: Job, preset: Preset, folder: Path) -> list[str]:
-    """Write the job's files, and give the command that reads them."""
-    audio, table, layout = folder / "audio.wav", folder / "microphones.csv", job.layout
-    soundfile.write(audio, job.audio.T, SAMPLE_RATE)
+def _take(simulation: Simulation, repeats: int, preset: Preset) -> Take:
+    clip = (simulation.audio * (PEAK / abs(simulation.audio).max())).astype(np.int16)
+    blocks = OfflineNodes(simulation.layout, preset).on_one_clock([clip] * repeats, SAMPLE_RATE)
+    packets = [{channel: packet.pack() for channel, packet in block.packets} for block in blocks]
+    return Take(clip, repeats, simulation.layout, packets)
+
+
+def _locate_command(take: Take, preset: Preset, folder: Path) -> list[str]:
+    """Write the take's files, and give the command that reads them."""
+    audio, table, layout = folder / "audio.wav", folder / "microphones.csv", take.layout
+    soundfile.write(audio, take.audio.T, SAMPLE_RATE)
     positions = zip(layout.names, layout.microphones, strict=True)
     table.write_text("id,x,y,z\n" + "".join(f"{n},{x},{y},{z}\n" for n, (x, y, z) in positions))
     room = "x".join(map(str, layout.bounds[1]))

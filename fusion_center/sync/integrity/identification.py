@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from fusion_center.stages import FoundPosition
 from fusion_center.sync.acoustic_update import MICROPHONE_M, SAME_POSITION_M
@@ -95,7 +94,8 @@ def _explain(
     problem: Problem, start: Guesses, arrivals: Arrivals, layout: Layout, moved: bool, jumped: bool
 ) -> Explanation:
     sources = start.sources[0, :, XYZ]
-    weights = 1 / np.sum(cdist(sources, sources) < SAME_POSITION_M, axis=1)  # a seat counts once
+    apart_m = np.linalg.norm(sources[:, None] - sources, axis=2)
+    weights = 1 / np.sum(apart_m < SAME_POSITION_M, axis=1)  # a seat counts once
     before = _log_posteriors(_without_last(problem), start, weights)[0]
     prior, stds, guesses = problem.prior.copy(), np.array(problem.prior_stds), start.take([0])
     if moved:

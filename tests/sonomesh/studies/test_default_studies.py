@@ -53,7 +53,8 @@ def test_bandwidth_rises_with_the_budget(tmp_path):
 
 def test_speed_times_each_way_in_a_process_of_its_own(tmp_path):
     rows = run_study("speed", only=["office 4, 1 s"], out=tmp_path).rows
-    assert [row["way"] for row in rows] == ["baseline", "API", "live", "command", "command --track"]
+    ways = ["baseline", "API", "center", "live", "command", "command --track"]
+    assert [row["way"] for row in rows] == ways
     assert rows[0]["cpu_ratio"] == rows[0]["memory_ratio"] == 1
     assert all(row["cpu_s"] > 0 and row["peak_mb"] > 0 for row in rows)
     assert (tmp_path / "speed.png").exists()
