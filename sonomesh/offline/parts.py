@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice, pairwise
+from itertools import count, islice, pairwise
 from operator import add
 from threading import get_ident
 
@@ -144,20 +144,19 @@ def _reader_warnings() -> Iterator[list[str]]:
 
 
 class _TrackIds:
-    """Gives each part's tracks the ids that they had before its cut."""
+    """Gives each part's tracks the ids that they had before its cut, and new ones the next."""
 
     def __init__(self, lead_blocks: int) -> None:
         self._latest: deque[Sequence[Source]] = deque(maxlen=lead_blocks)  # by block
-        self._highest = 0
+        self._new = count(1)
 
     def relabelled(self, part: Part) -> Iterator[Solved]:
-        ids, offset = self._matched(part.lead_in), self._highest
+        ids = self._matched(part.lead_in)
         for solved in part.own:
-            sources = tuple(
-                replace(source, id=ids.get(source.id, offset + source.id))
-                for source in solved.estimate.sources
-            )
-            self._highest = max([self._highest, *(source.id for source in sources)])
+            for source in solved.estimate.sources:
+                if source.id not in ids:
+                    ids[source.id] = next(self._new)
+            sources = tuple(replace(s, id=ids[s.id]) for s in solved.estimate.sources)
             self._latest.append(sources)
             yield solved._replace(estimate=replace(solved.estimate, sources=sources))
 
