@@ -84,11 +84,15 @@ class Building(Mapping[str, Room]):
         """For each of `(points, 3)`, the number from 0 of the room that it is in or nearest to."""
         return np.asarray(self.distances_m(positions).argmin(axis=0))
 
-    def inside(self, name: str) -> Region:
-        """The part of this room that is clear of the others."""
+    def name_at(self, position: Floats) -> str:
+        """Of the room that `(x, y, z)` is in or nearest to."""
+        return list(self._rooms)[int(self.numbers_at(position[None])[0])]
+
+    def inside(self, name: str, margin_m: float = INSIDE_M) -> Region:
+        """The part of this room that is so far clear of the others."""
         others = shapely.union_all([self[other].region.floor for other in self if other != name])
         own = self[name].region
-        return replace(own, floor=_area(own.floor - others.buffer(INSIDE_M, join_style="mitre")))
+        return replace(own, floor=_area(own.floor - others.buffer(margin_m, join_style="mitre")))
 
     def _check_apart(self) -> None:
         names = [*self]
@@ -117,6 +121,11 @@ def checked_rooms(room: object) -> Rooms:
 
 def floor_plan_of(room: Rooms) -> FloorPlan:
     return room if isinstance(room, Building) else Room.of(room)
+
+
+def described(plan: FloorPlan) -> str:
+    """For a message that something lies outside it."""
+    return f"the {plan}" if isinstance(plan, Building) else f"the room of {plan}"
 
 
 def rooms_of(room: Rooms) -> dict[str | None, Room]:

@@ -10,7 +10,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from protocol.arrays import Floats, Integers
-from protocol.building import Building, FloorPlan, Rooms, checked_rooms, floor_plan_of, rooms_of
+from protocol.building import (
+    Building,
+    FloorPlan,
+    Rooms,
+    checked_rooms,
+    described,
+    floor_plan_of,
+    rooms_of,
+)
 from protocol.errors import InputError
 from protocol.room import (
     MAX_SIDE_M,
@@ -238,7 +246,7 @@ class Layout:
             for unit, per_metre in (("centimetres", 100), ("millimetres", 1000)):
                 if median(region.distances_m(positions / per_metre)) <= SAME_POSITION_M:
                     raise MicrophoneError(
-                        f"The positions reach {np.abs(positions).max():g} in a room of {room}, "
+                        f"The positions reach {np.abs(positions).max():g} in {described(room)}, "
                         f"which looks like {unit}: divide them by {per_metre} to give metres."
                     )
         if isinstance(room, Building):

@@ -140,7 +140,7 @@ class Room:
     @cached_property
     def planes(self) -> Floats:
         """The floor, the ceiling and then each wall's plane once, as `Propagation` takes them."""
-        corners = np.array(shapely.orient_polygons(self.region.floor).exterior.coords)
+        corners = np.array(shapely.orient_polygons(shapely.Polygon(self.outline)).exterior.coords)
         normals = np.diff(corners, axis=0) @ [[0, 1, 0], [-1, 0, 0]]  # to the left of each edge
         normals /= np.linalg.norm(normals, axis=1, keepdims=True)
         walls = np.column_stack([normals, np.sum(normals[:, :2] * corners[:-1], axis=1)])

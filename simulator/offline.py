@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from protocol.arrays import Floats
+from protocol.building import Rooms
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.layout import Layout
-from protocol.room import Room, Sides
 from protocol.simulation import SourceTruth
 from simulator.acoustics.renderer import BLOCK_SAMPLES, Renderer
 from simulator.scene.config import Scene, SceneLike, load_scene
@@ -16,7 +16,7 @@ from simulator.signals.waveforms import samples_in
 
 DEFAULT_DURATION_S = 5.0
 MOST_BYTES = 8 * 2**30  # 90 minutes of 8 channels
-STILL_BLOCK_SAMPLES = 2**17  # where nothing moves, long blocks give the same sound sooner
+STILL_BLOCK_SAMPLES = 2**15  # where nothing moves, long blocks give the same sound sooner
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,8 @@ class Simulation:
         return self.layout.microphones
 
     @property
-    def room(self) -> Sides | Room:
-        """The sides (x, y, z) in metres, or the floor plan."""
+    def room(self) -> Rooms:
+        """The sides (x, y, z) in metres, the floor plan, or the rooms by name."""
         return self.scene.room
 
     @property

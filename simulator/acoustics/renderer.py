@@ -8,8 +8,12 @@ change of position, sound or room makes a click.
 import numpy as np
 from scipy import fft, ndimage, signal
 
-from protocol.arrays import Complexes, Floats, Integers
+from protocol.arrays import Floats, Integers
+from protocol.building import Building
 from protocol.codec.encoding import SAMPLE_RATE
+from simulator.acoustics.convolution import Convolver
+from simulator.acoustics.furnished.building import FurnishedBuilding
+from simulator.acoustics.furnished.direct import Receivers
 from simulator.acoustics.furnished.room import FurnishedRoom
 from simulator.acoustics.shoebox import Shoebox
 from simulator.scene.config import Scene
@@ -23,77 +27,83 @@ OVERLAP_SAMPLES = 512  # 11 ms of cross-fade between pieces
 FADE_IN = np.sin(np.pi / 2 * (np.arange(OVERLAP_SAMPLES) + 0.5) / OVERLAP_SAMPLES) ** 2
 KNOT_SAMPLES = 128  # a walk is taken as straight over this long: 3 mm at 1 m/s
 
-Acoustics = Shoebox | FurnishedRoom
+Acoustics = Shoebox | FurnishedRoom | FurnishedBuilding
 
 
 def acoustics(scene: Scene, source: SceneSource, time_s: float = 0.0) -> Acoustics:
     """The model that gives this source's impulse responses, to the microphones at this time."""
     if scene.furnishing is None:
         return Shoebox(scene, source.facing, time_s)
-    return FurnishedRoom(scene, scene.furnishing, source, time_s)
+    if isinstance(scene.room, Building):
+        return FurnishedBuilding(scene, scene.room, scene.furnishing, source, time_s)
+    receivers = Receivers.of(scene, source, time_s)
+    return FurnishedRoom(scene, scene.furnishing, receivers, source.facing)
 
 
 class Emitter:
     """One source in one room."""
 
     def __init__(
-        self, source: SceneSource, sound: Floats, room: Acoustics, piece_samples: int
+        self, source: SceneSource, sound: Floats, room: Acoustics, convolver: Convolver
     ) -> None:
-        self.source, self.sound, self._room = source, sound, room
-        self.length = piece_samples + room.length
-        self._fft_length = fft.next_fast_len(self.length, real=True)
+        self.source, self.sound, self._room, self._convolver = source, sound, room, convolver
         self._position: Floats | None = None  # a response is costly, so a silent source gets none
 
-    def _move_to(self, position: Floats) -> None:
-        self._position = position
-        self._late = self._room.late(position)
-        response = self._room.early(position) + self._late
-        self._transfer = fft.rfft(response, self._fft_length)
+    def _move_to(self, position: Floats) -> Floats:
+        """Gives the responses from there."""
+        self._position, late = position, self._room.late(position)
+        self._late = late if self.source.speed_m_s else 0  # only a walker needs it again
+        response = self._room.early(position) + late
+        self._transfer = self._convolver.transfer(response)
+        return response
 
     def mean_power(self) -> float:
         """Of the whole sound from its first position, averaged over the microphones."""
-        self._move_to(self.source.waypoints[0])
+        response = self._move_to(self.source.waypoints[0])
+        length = fft.next_fast_len(max(response.shape[1], BLOCK_SAMPLES), real=True)
         segment = min(len(self.sound), BLOCK_SAMPLES)
         hz, density = signal.welch(self.sound, SAMPLE_RATE, nperseg=segment, detrend=False)
-        weights = np.interp(fft.rfftfreq(self._fft_length, 1 / SAMPLE_RATE), hz, density)
-        room_gain = np.average(np.mean(abs(self._transfer) ** 2, axis=0), weights=weights)
-        return float(room_gain * LEVEL**2 * 10 ** (self.source.gain_db / 10))
+        weights = np.interp(fft.rfftfreq(length, 1 / SAMPLE_RATE), hz, density)
+        gains = np.mean(abs(fft.rfft(response, length)) ** 2, axis=0)
+        return float(
+            np.average(gains, weights=weights) * LEVEL**2 * 10 ** (self.source.gain_db / 10)
+        )
 
-    def emit(self, first_sample: int, window: Floats) -> Floats:
-        """What the microphones hear of one piece, from `first_sample` until its echoes end."""
+    def emit(self, first_sample: int, window: Floats) -> None:
+        """Give the convolver what the microphones hear of one piece, from `first_sample` on."""
         samples = first_sample + np.arange(len(window))
         gains = window * self.source.envelope(samples / SAMPLE_RATE)
         in_loop = (samples + samples_in(self.source.offset_s)) % len(self.sound)
         piece = (self.sound[in_loop] * gains * 10 ** (self.source.gain_db / 20)).astype(np.float32)
         if not piece.any():
-            return np.zeros((len(self._room.microphones), self.length), np.float32)
+            return
 
         knots = np.arange(0, len(piece) + KNOT_SAMPLES, KNOT_SAMPLES)
         positions = self.source.positions((first_sample + knots) / SAMPLE_RATE)
         middle = positions[len(knots) // 2]
         if self.source.speed_m_s and np.ptp(positions, axis=0).any():
-            if self._position is None:
+            if not self._was_in_room_of(middle):
                 self._move_to(middle)
             # The late echoes are diffuse and costly, so a walker keeps those of its last stop.
             echoes = self._room.early(middle, first_order=1) + self._late
-            heard = self._convolve(piece, fft.rfft(echoes, self._fft_length))
-            self._add_moving_direct_path(heard, piece, knots, positions)
-            return heard
+            self._convolver.add(piece, self._convolver.transfer(echoes))
+            self._convolver.add_heard(self._moving_direct_path(piece, knots, positions))
+            return
         if self._position is None or not np.array_equal(middle, self._position):
             self._move_to(middle)
-        return self._convolve(piece, self._transfer)
+        self._convolver.add(piece, self._transfer)
 
-    def _convolve(self, piece: Floats, transfer: Complexes) -> Floats:
-        spectrum = transfer * fft.rfft(piece, self._fft_length)
-        return fft.irfft(spectrum, self._fft_length)[:, : self.length]
+    def _was_in_room_of(self, position: Floats) -> bool:
+        if self._position is None or not isinstance(self._room, FurnishedBuilding):
+            return self._position is not None
+        return self._room.room_at(self._position) == self._room.room_at(position)
 
-    def _add_moving_direct_path(
-        self, heard: Floats, piece: Floats, knots: Integers, positions: Floats
-    ) -> None:
+    def _moving_direct_path(self, piece: Floats, knots: Integers, positions: Floats) -> Floats:
         """Each heard sample is the piece at the instant it left the source, with Doppler shift."""
         delays, gains = self._room.direct(positions)
         coloured = self._room.coloured(piece, positions[len(knots) // 2])
         splines = ndimage.spline_filter1d(coloured, order=5)
+        heard = np.zeros((len(delays), int(knots[-1] + delays.max())), np.float32)
         for channel, spline, arrivals, gain in zip(
             heard, splines, knots + delays, gains, strict=True
         ):
@@ -101,6 +111,7 @@ class Emitter:
             emitted = np.interp(samples, arrivals, knots)
             sound = ndimage.map_coordinates(spline, [emitted], order=5, prefilter=False)
             channel[samples] += sound * np.interp(samples, arrivals, gain)
+        return heard
 
 
 class Renderer:
@@ -111,26 +122,24 @@ class Renderer:
         self.sample = 0
         self._block_samples = block_samples
         self._emitters: list[Emitter] = []
-        self._overlap = np.zeros((len(scene.true_microphones()), block_samples), np.float32)
-        self._noise = Noise(scene.noise, len(self._overlap), scene.random("noise"))
+        channels = len(scene.true_microphones())
+        self._convolver = Convolver(channels, block_samples, block_samples + OVERLAP_SAMPLES)
+        self._noise = Noise(scene.noise, channels, scene.random("noise"))
         self.change(scene)
         # Measured once, because a room's noise does not follow its sources.
         self._signal_power = sum(emitter.mean_power() for emitter in self._emitters) or LEVEL**2
 
     def change(self, scene: Scene) -> None:
         """Go on with other sources, RT60 or SNR. Earlier sound reverberates on."""
-        piece_samples, now_s = self._block_samples + OVERLAP_SAMPLES, self.sample / SAMPLE_RATE
+        now_s = self.sample / SAMPLE_RATE
         self._moves = scene.moves_until(now_s)
         self._emitters = [
             Emitter(
-                source, self._sound(scene, index), acoustics(scene, source, now_s), piece_samples
+                source, self._sound(scene, index), acoustics(scene, source, now_s), self._convolver
             )
             for index, source in enumerate(scene.sources)
         ]
         self.scene = scene
-        longest = max((emitter.length for emitter in self._emitters), default=0)
-        growth = max(0, longest - self._overlap.shape[1])
-        self._overlap = np.pad(self._overlap, ((0, 0), (0, growth)))
 
     def _sound(self, scene: Scene, index: int) -> Floats:
         source = scene.sources[index]
@@ -148,9 +157,7 @@ class Renderer:
         if self.sample:
             window[:OVERLAP_SAMPLES] = FADE_IN
         for emitter in self._emitters:
-            heard = emitter.emit(self.sample, window)
-            self._overlap[:, : heard.shape[1]] += heard
-        block = self._overlap[:, :length]
-        self._overlap = np.pad(self._overlap[:, length:], ((0, 0), (0, length)))
+            emitter.emit(self.sample, window)
+        block = self._convolver.next_block()
         self.sample += length
         return self._noise.added(block, self._signal_power, self.scene.snr_db)

@@ -34,7 +34,7 @@ class Shoebox:
     def __init__(self, scene: Scene, facing: Point | None = None, time_s: float = 0.0) -> None:
         self.size, self._facing = scene.floor_plan.region.bounds[1], facing
         self.microphones = scene.true_microphones(time_s)
-        speed_of_sound = scene.layout().speed_of_sound
+        speed_of_sound = scene.speed_of_sound
         self.samples_per_m = SAMPLE_RATE / speed_of_sound
         self._absorption, self._order = 1.0, 0
         if scene.rt60_s:
@@ -98,14 +98,18 @@ class Shoebox:
 
         # With the (y, z) cells sorted by order, the late images of each plane are one slice.
         orders = np.add.outer(abs(cells), abs(cells)).ravel()
-        y, z = np.divmod(orders.argsort(), len(cells))
-        orders.sort()
+        nearest_m = np.maximum(abs(cells[:, None]) - 1, 0) * self.size  # to any image in a cell
+        reach_m = self.length / self.samples_per_m  # in a hall, most cells lie beyond it
+        heard = np.flatnonzero(np.hypot.outer(*nearest_m.T[1:]) < reach_m)
+        heard = heard[orders[heard].argsort()]
+        (y, z), orders = np.divmod(heard, len(cells)), orders[heard]
         plane_squares = squares[:, y, 1] + squares[:, z, 2]
         plane_forward = forward[:, y, 1] + forward[:, z, 2]
         reflection = float(np.sqrt(1 - self._absorption))
         plane_damping = (reflection**orders).astype(np.float32)
         row_starts = np.arange(channels)[:, None] * responses.shape[1]
-        for x, x_order in enumerate(abs(cells).tolist()):
+        for x in np.flatnonzero(nearest_m[:, 0] < reach_m):
+            x_order = abs(int(cells[x]))
             limits = [EARLY_ORDER - x_order, self._order - x_order]
             late = slice(*orders.searchsorted(limits, side="right"))
             distances = np.sqrt(plane_squares[:, late] + squares[:, x, :1])

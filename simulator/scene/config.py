@@ -3,21 +3,31 @@
 import math
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import shapely
-from pydantic import Field, PlainSerializer, PlainValidator, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from protocol.arrays import Floats
-from protocol.building import as_setting
+from protocol.building import (
+    Building,
+    FloorPlan,
+    Rooms,
+    RoomSetting,
+    described,
+    floor_plan_of,
+    rooms_of,
+)
 from protocol.errors import InputError
 from protocol.layout import MAX_MICROPHONES, Layout
-from protocol.room import Region, Room, Sides, checked_room
+from protocol.room import Region, Room, Sides
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
 from simulator.scene.clocks import Clocks
+from simulator.scene.doors import Door, joined_floor
 from simulator.scene.furnishing import Furnishing
 from simulator.scene.source import SceneSource, SceneTable, Seconds
 from simulator.signals.noise import Colour
@@ -63,21 +73,19 @@ class Scene(SceneTable):
     """A room with its microphones and sources; docs/simulator.md explains each key.
 
     Positions are (x, y, z) in metres from a floor corner, with z up. `room` holds the sides in
-    metres or a floor plan, `rt60_s` is the reverberation time (0 for anechoic), and `height` is
-    the source's z if the estimator is to be told it. With no `furnishing` the room is a bare box
-    whose walls are mirrors. `seed` decides everything that is drawn at random.
+    metres, a floor plan, or several by name with `doors` between them. `rt60_s` is the
+    reverberation time (0 for anechoic), and `height` is the source's z if the estimator is to be
+    told it. With no `furnishing` the room is a bare box whose walls are mirrors. `seed` decides
+    everything that is drawn at random.
 
     >>> scene = Scene(room=(5, 4, 3), sources=[{"at": (2, 2, 1.5)}])
     >>> scene.true_microphones().shape, scene.changed(rt60_s=0.5).rt60_s
     ((8, 3), 0.5)
     """
 
-    version: Literal[1] = 1
-    room: Annotated[Sides | Room, PlainValidator(checked_room), PlainSerializer(as_setting)] = (
-        7.0,
-        6.0,
-        3.0,
-    )
+    version: Literal[1, 2] = 1
+    room: RoomSetting = (7.0, 6.0, 3.0)
+    doors: tuple[Door, ...] = Field((), max_length=1000)
     rt60_s: float = Field(0.3, ge=0, le=10)
     snr_db: float = Field(30.0, ge=-60)
     noise: Colour = "white"
@@ -92,12 +100,17 @@ class Scene(SceneTable):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self._sides_m.min() < SHORTEST_SIDE_M:
+        if min(_sides_m(room).min() for room in rooms_of(self.room).values()) < SHORTEST_SIDE_M:
             raise ValueError(f"each side of the room must be at least {SHORTEST_SIDE_M:g} m")
         if self.furnishing is None:
             self._check_bare()
+        if self.doors and not isinstance(self.room, Building):
+            raise ValueError("`doors` need several rooms: give them by name under `[room]`")
+        floor: shapely.Geometry = self.floor_plan.region.floor
+        if isinstance(self.room, Building):
+            floor = joined_floor(self.room, self.doors)
         for number, source in enumerate(self.sources, start=1):
-            self._check_source(source, f"source {number}")
+            self._check_source(source, f"source {number}", floor)
         self._check_inside(self.true_microphones(), "a microphone")
         for move in self.microphones.moves:
             if move.microphone > len(self.true_microphones()):
@@ -106,21 +119,25 @@ class Scene(SceneTable):
         for fault in self.clocks.faults if self.clocks else ():
             if fault.microphone > len(self.true_microphones()):
                 raise ValueError(f"there is no microphone {fault.microphone} for a clock fault")
-        self._check_rt60(self.layout().speed_of_sound)  # a layout checks all else
+        speed_of_sound = self.layout().speed_of_sound  # a layout checks all else
+        for name, room in rooms_of(self.room).items():
+            self._check_rt60(name or "this room", room, speed_of_sound)
         return self
 
     def _check_inside(self, positions: Floats, what: str) -> None:
-        for position in positions[~self.floor_plan.region.contains(positions, ROUNDING_M)]:
+        rooms = rooms_of(self.room).values()
+        inside = np.any([room.region.contains(positions, ROUNDING_M) for room in rooms], axis=0)
+        for position in positions[~inside]:
             raise ValueError(
-                f"{what} at {position.tolist()} is outside the room of {self.floor_plan}: "
+                f"{what} at {position.tolist()} is outside {described(self.floor_plan)}: "
                 "give metres from a floor corner"
             )
 
-    def _check_source(self, source: SceneSource, what: str) -> None:
+    def _check_source(self, source: SceneSource, what: str, floor: shapely.Geometry) -> None:
         self._check_inside(source.waypoints, what)
         if source.speed_m_s:
             walk = shapely.LineString(np.vstack([source.waypoints, source.waypoints[:1]]))
-            if not self.floor_plan.region.floor.buffer(ROUNDING_M).covers(walk):
+            if not shapely.buffer(floor, ROUNDING_M).covers(walk):
                 raise ValueError(f"{what} walks through a wall: add a point to its `path`")
         if (last := max(source.hidden_from, default=0)) > len(self.true_microphones()):
             raise ValueError(f"there is no microphone {last} to hide {what} from")
@@ -128,30 +145,31 @@ class Scene(SceneTable):
     def _check_bare(self) -> None:
         """The bare shoebox has none of these, and must not ignore them in silence."""
         asked = {
-            "a room with an `outline`": isinstance(self.room, Room),
+            "a room with an `outline`": not isinstance(self.room, tuple),
             "`mismatch_db`": self.microphones.mismatch_db,
             "`hidden_from`": any(source.hidden_from for source in self.sources),
         }
         for key in filter(asked.get, asked):
             raise ValueError(f"{key} needs a `[furnishing]` table: add one, even if it is empty")
 
-    def _check_rt60(self, speed_of_sound: float) -> None:
-        shortest_s = sabine_rt60_s(self.floor_plan, 1.0, speed_of_sound)
-        longest_s = MOST_CROSSINGS * self._sides_m.min() / speed_of_sound
+    def _check_rt60(self, name: str, room: Room, speed_of_sound: float) -> None:
+        shortest_s = sabine_rt60_s(room, 1.0, speed_of_sound)
+        longest_s = MOST_CROSSINGS * _sides_m(room).min() / speed_of_sound
         if self.rt60_s and not shortest_s < self.rt60_s <= longest_s:
             raise ValueError(
-                f"this room cannot be simulated with rt60_s = {self.rt60_s:g}: use "
+                f"{name} cannot be simulated with rt60_s = {self.rt60_s:g}: use "
                 f"{shortest_s + 0.005:.2f} to {longest_s - 0.005:.2f}, or 0 for no echoes"
             )
 
     @property
-    def floor_plan(self) -> Room:
-        """`room` as a `Room`, in whichever form it was given."""
-        return Room.of(self.room)
+    def floor_plan(self) -> FloorPlan:
+        """`room` as a `Room` or a `Building`, in whichever form it was given."""
+        return floor_plan_of(self.room)
 
     @property
-    def _sides_m(self) -> Floats:
-        return np.asarray(np.ptp(self.floor_plan.region.bounds, axis=0))
+    def speed_of_sound(self) -> float:
+        """In m/s."""
+        return Layout((), np.empty((0, 3)), temperature_c=self.temperature_c).speed_of_sound
 
     def changed(self, **fields: Any) -> "Scene":
         """A validated copy with other values for these keys."""
@@ -179,7 +197,7 @@ class Scene(SceneTable):
 
     def random(self, purpose: str) -> np.random.Generator:
         """A generator for each purpose, so that changing one part of a scene keeps the others."""
-        return np.random.default_rng([self.seed, *purpose.encode()])
+        return _random(self.seed, purpose)
 
     def moves_until(self, time_s: float) -> list[Move]:
         """The microphones' moves up to this time, in order."""
@@ -196,13 +214,7 @@ class Scene(SceneTable):
     def _first_microphones(self) -> Floats:
         if self.microphones.count is None:
             return np.array(self.microphones.places, dtype=float)
-        region, random = self.floor_plan.region, self.random("microphones")
-        margin = np.minimum(CLEARANCE_M, self._sides_m / 4)
-        low, sides = region.bounds[0] + margin, self._sides_m - 2 * margin
-        if isinstance(self.room, Room):
-            return _spread_over(region, low[2], sides[2], self.microphones.count, random).round(3)
-        first, rest = random.random(3), random.random((self.microphones.count - 1, CANDIDATES, 3))
-        return np.asarray(low + _best_candidates(first, rest) * sides).round(3)
+        return _drawn_microphones(self.room, self.microphones.count, self.seed).copy()
 
     def layout(self) -> Layout:
         """What the estimator is told: the microphones at their stated positions."""
@@ -210,11 +222,21 @@ class Scene(SceneTable):
         error = self.random("stated places").normal(0, self.microphones.error_m, true.shape)
         return Layout(
             names=tuple(f"mic{number}" for number in range(1, len(true) + 1)),
-            microphones=self.floor_plan.region.nearest(true + error),
+            microphones=self._kept_inside(true, true + error),
             room=self.room,
             height=self.height,
             temperature_c=self.temperature_c,
         ).sufficient()
+
+    def _kept_inside(self, true: Floats, stated: Floats) -> Floats:
+        """An error of measurement puts no microphone through a wall."""
+        if not isinstance(self.room, Building):
+            return self.floor_plan.region.nearest(stated)
+        numbers = self.room.numbers_at(true)
+        for number, name in enumerate(self.room):
+            if (own := (numbers == number) & (stated != true).any(axis=1)).any():
+                stated[own] = self.room.inside(name).nearest(stated[own])
+        return stated
 
     def truth_at(self, time_s: float) -> tuple[SourceTruth, ...]:
         """Each source's position in metres at this time, and whether it sounds."""
@@ -264,6 +286,29 @@ def _with_sounds_beside(scene: Scene, folder: Path) -> Scene:
             path = folder / os.path.expanduser(source.sound)  # noqa: PTH111, as Path's raises
             scene = scene.with_source(index, sound=str(path))
     return scene
+
+
+def _random(seed: int, purpose: str) -> np.random.Generator:
+    return np.random.default_rng([seed, *purpose.encode()])
+
+
+def _sides_m(room: Room) -> Floats:
+    return np.asarray(np.ptp(room.region.bounds, axis=0))
+
+
+@lru_cache(maxsize=4)
+def _drawn_microphones(rooms: Rooms, count: int, seed: int) -> Floats:
+    """`(count, 3)`, well apart. Several rooms get as many each."""
+    random, plans, drawn = _random(seed, "microphones"), rooms_of(rooms).values(), []
+    for room, own in zip(plans, np.array_split(np.arange(count), len(plans)), strict=True):
+        margin = np.minimum(CLEARANCE_M, _sides_m(room) / 4)
+        low, sides = room.region.bounds[0] + margin, _sides_m(room) - 2 * margin
+        if isinstance(rooms, tuple):
+            first, rest = random.random(3), random.random((count - 1, CANDIDATES, 3))
+            drawn.append(low + _best_candidates(first, rest) * sides)
+        elif len(own):
+            drawn.append(_spread_over(room.region, low[2], sides[2], len(own), random))
+    return np.vstack(drawn).round(3)
 
 
 def _spread_over(

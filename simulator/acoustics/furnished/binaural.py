@@ -44,7 +44,8 @@ class FurnishedBinauralRoom:
         reach_m = room.region.floor.length + rt60_s * SPEED_OF_SOUND
         self.length = fft.next_fast_len(int(reach_m * SAMPLES_PER_M) + PATH_TAPS, real=True)
         furnishing = Furnishing()
-        self._plan, self._surfaces = FloorPlan(room), Surfaces(room, furnishing, random)
+        self._plan = FloorPlan(room.region.floor)
+        self._surfaces = Surfaces(room, furnishing, random)
         self._things = Scatterers(room, furnishing.furniture, SPEED_OF_SOUND, random)
         self._rt60s_s = reverberation_times_s(room, furnishing, rt60_s)
         self._room, self._seed = room, int(random.integers(2**32))

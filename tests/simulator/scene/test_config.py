@@ -53,7 +53,7 @@ def test_a_sound_file_is_sought_beside_the_scene(tmp_path):
     ("text", "cause"),
     [
         ("", "is empty"),
-        ("version = 2", "upgrade"),
+        ("version = 3", "upgrade"),
         ("rt60 = 0.3", "rt60"),
         ("rt60_s = 0.05", "use 0.13 to 3.49"),
         ("rt60_s = 9", "use 0.13 to 3.49"),
