@@ -14,6 +14,7 @@ from fusion_center.journal import Calibrating, Changed, Event, Received, Solved,
 from fusion_center.link_stats import LinkStats
 from fusion_center.localization.array_geometry import unplaced_note
 from fusion_center.localization.confidence import LIKELY
+from fusion_center.localization.rooms import solve_rooms
 from fusion_center.stages import Estimate, Finding, Method, PowerMap, Source, Window
 from fusion_center.sync.storage import Calibration
 from fusion_center.sync.synchronizer import DRIFTED, Synchronizer
@@ -139,7 +140,7 @@ class FusionCenter:
         self._withheld = False
         expected = self._tracker.expected(float(frames_s.mean()))
         found = newest_sources(window, partial(self._locate, expected=expected))
-        self._tally.add({**found.faults, **meter_faults(window, self.layout)}, bool(found.sources))
+        self._tally.add({**found.faults, **meter_faults(window, self.layout)}, found.sources)
         detections = [Detection.of(source, frames_s) for source in found.sources]
         time_s = detections[0].time_s if detections else float(frames_s.mean())
         sources = self._tracker.update(detections, time_s)
@@ -167,7 +168,7 @@ class FusionCenter:
     def _begin(self) -> None:
         """With this layout and method."""
         self._recover = lru_cache(2)(self.method.frequency_solver)  # for clocks and sources both
-        self._tally = FaultTally()
+        self._tally = FaultTally(self.layout)
 
     def _obstacle(self, window: Window | None, up: Sequence[str]) -> str | None:
         """Let the clocks learn from the window; then say why it can give no position, if so."""
@@ -187,7 +188,7 @@ class FusionCenter:
             return Finding((), PowerMap.empty(self.layout))
         spectra = self.synchronizer.compensate(window, self._recover(window))
         spectra = replace(spectra, expected=expected)
-        found = self.method.spatial_solver(spectra, self.synchronizer.layout)
+        found = solve_rooms(self.method.spatial_solver, spectra, self.synchronizer.layout)
         sources = tuple(filter(None, map(self.synchronizer.with_clock_error, found.sources)))
         self._withheld |= len(sources) < len(found.sources)
         return replace(found, sources=sources)

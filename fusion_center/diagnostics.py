@@ -1,12 +1,15 @@
 """Faults that show in a microphone's meter readings, and how long each fault lasts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
-from fusion_center.stages import Window
+from fusion_center.localization.groups import GROUP_CHANNELS, MOST_CHANNELS
+from fusion_center.stages import Source, Window
+from protocol.arrays import Integers
 from protocol.layout import Layout
 
 QUIETER_DB = 18  # than the median: more than distance explains, as reverberation evens levels out
@@ -25,13 +28,35 @@ MEMORY = 0.9  # of a vote that is left after each window with sound: about five 
 
 
 def meter_faults(window: Window, layout: Layout) -> dict[int, str]:
-    """What is wrong with each channel whose readings stand apart from the others'."""
+    """What is wrong with each channel whose readings stand apart from its neighbours'."""
+    groups = (_standing_apart(window, group, layout) for group in neighbours(layout))
+    return {channel: fault for faults in groups for channel, fault in faults.items()}
+
+
+@lru_cache(maxsize=4)
+def neighbours(layout: Layout) -> list[list[int]]:
+    """The channels, in groups that hear much the same: each room's, or those of a part of it."""
+
+    def halved(channels: Integers, most: int) -> list[list[int]]:
+        """As in a k-d tree."""
+        if len(channels) <= most:
+            return [channels.tolist()] if len(channels) else []
+        positions = layout.microphones[channels]
+        order = np.lexsort((layout.ranks[channels], positions[:, np.ptp(positions, 0).argmax()]))
+        halves = np.array_split(channels[order], 2)
+        return [group for half in halves for group in halved(half, GROUP_CHANNELS)]
+
+    return [group for room in layout.rooms for group in halved(room.channels, MOST_CHANNELS)]
+
+
+def _standing_apart(window: Window, channels: list[int], layout: Layout) -> dict[int, str]:
+    sent = {channel: window.packets[channel] for channel in channels if channel in window.packets}
     blocks: dict[int, dict[int, int]] = {}
-    for channel, packets in window.packets.items():
+    for channel, packets in sent.items():
         for packet in packets:
             blocks.setdefault(packet.block, {})[channel] = packet.level_db
-    risen = window.onsets
-    by_channel = [risen.get(channel, np.zeros(0, int)) for channel in range(len(layout.names))]
+    risen = {channel: window.onsets[channel] for channel in channels if channel in window.onsets}
+    by_channel = [risen.get(channel, np.zeros(0, int)) for channel in channels]
     usual = median(map(len, by_channel))
     onsets = median(len(np.unique(numbers // window.encoding.bands)) for numbers in by_channel)
     faults = {
@@ -43,7 +68,7 @@ def meter_faults(window: Window, layout: Layout) -> dict[int, str]:
         and window.encoding.scheme.marks_onsets
     }
     offsets_db: dict[int, list[float]] = {}
-    flats = {c: np.mean([p.flat_permille for p in sent]) for c, sent in window.packets.items()}
+    flats = {c: np.mean([p.flat_permille for p in packets]) for c, packets in sent.items()}
     if len(flats) >= layout.nodes_needed:
         usual_flat = sorted(flats.values())[-2 - len(flats) // 6]  # a few may clip at once
         least = CLIPPED_PERMILLE if onsets >= MANY_ONSETS else STEADY_CLIPPED_PERMILLE
@@ -66,27 +91,33 @@ def meter_faults(window: Window, layout: Layout) -> dict[int, str]:
 
 
 class FaultTally:
-    """Names a channel while it is at fault in about half of the recent windows with sound."""
+    """Names a channel while it is at fault in about half of the recent windows with sound near it."""
 
-    def __init__(self) -> None:
-        self._windows = 0.0
-        self._votes: dict[int, float] = {}
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._groups = layout, np.full(len(layout.names), -1)
+        for number, channels in enumerate(neighbours(layout)):
+            self._groups[channels] = number
+        self._windows, self._votes = np.zeros((2, len(layout.names)))
         self._latest: dict[int, str] = {}
 
-    def add(self, faults: Mapping[int, str], heard: bool) -> None:
-        if not heard and not faults:
-            return
-        self._windows = MEMORY * self._windows + 1
+    def add(self, faults: Mapping[int, str], sources: Sequence[Source]) -> None:
+        heard = [*faults, *(c for source in sources for c in self._nearest(source))]
+        judged = np.isin(self._groups, self._groups[heard])
+        self._windows[judged] = MEMORY * self._windows[judged] + 1
+        self._votes[judged] *= MEMORY
+        self._votes[[*faults]] += 1
         self._latest |= faults
-        self._votes = {c: MEMORY * self._votes.get(c, 0) + (c in faults) for c in self._latest}
 
     @property
     def faults(self) -> dict[int, str]:
-        return {
-            c: self._latest[c]
-            for c, v in self._votes.items()
-            if v > max(FAULTY_SHARE * self._windows, LEAST_VOTES)
-        }
+        named = self._votes > np.maximum(FAULTY_SHARE * self._windows, LEAST_VOTES)
+        return {channel: fault for channel, fault in self._latest.items() if named[channel]}
+
+    def _nearest(self, source: Source) -> Integers:
+        """The channel of its room that is nearest to it, if there is any."""
+        room = next((r for r in self._layout.rooms if r.name == source.room), self._layout.rooms[0])
+        gaps_m = np.linalg.norm(room.layout.microphones - source.position, axis=1)
+        return room.channels[gaps_m.argsort()[:1]]
 
 
 class FaultHistory:

@@ -109,6 +109,12 @@ class Spectra:
     spectrum: Spectrum
     expected: tuple["Source", ...] = field(default=(), kw_only=True)
 
+    def onsets(self) -> Floats:
+        """Each tile's power, `(channels, tiles)`. By default it grows with the rise of the sound."""
+        tiles = self.values.reshape(len(self.channels), -1, self.encoding.tile_bins)
+        parts = tiles.view(tiles.real.dtype)
+        return np.asarray(np.vecdot(parts, parts))
+
 
 @dataclass(frozen=True, eq=False)
 class PowerMap:
@@ -168,11 +174,14 @@ class Finding:
         sources: The sources, strongest first. There are none in silence.
         map: The source power over the search region.
         faults: A description of each faulty microphone, by channel.
+        tile_powers: By a source's position, its part in each tile of the window, `(tiles,)`.
+            Without it, a sound from the next room is not told from one in this room.
     """
 
     sources: tuple[Source, ...]
     map: PowerMap
     faults: Mapping[int, str] = field(default_factory=dict)
+    tile_powers: Mapping[tuple[float, ...], Floats] = field(default_factory=dict)
 
 
 class FoundPosition(NamedTuple):

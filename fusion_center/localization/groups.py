@@ -13,6 +13,7 @@ import shapely
 
 from fusion_center.stages import Spectra
 from protocol.arrays import Floats, Integers
+from protocol.building import MAX_ROOMS
 from protocol.layout import Layout
 from protocol.room import Propagation, Region
 
@@ -51,9 +52,7 @@ def groups(spectra: Spectra, layout: Layout) -> Iterator[tuple[Integers, Neighbo
     if len(rows) <= MOST_CHANNELS and len(layout.names) <= MOST_CHANNELS:
         yield rows, site.whole
         return
-    channels, bins = spectra.channels[rows], spectra.encoding.tile_bins
-    tiles = spectra.values.view(np.float32).reshape(len(rows), -1, 2 * bins)
-    onsets = np.vecdot(tiles, tiles)[rows]  # a tile's weight grows with its rise
+    channels, onsets = spectra.channels[rows], spectra.onsets()[rows]
     clarity, gaps_m = onsets.sum(axis=1), site.gaps_m[np.ix_(channels, channels)]
     nearest = gaps_m.argsort(axis=1, kind="stable")
     is_peak = clarity >= clarity[nearest[:, : PEAK_NODES + 1]].max(axis=1)
@@ -120,4 +119,4 @@ class _Site:
         return Neighbourhood(layout, replace(layout.space, floor=floor), propagation)
 
 
-_site = lru_cache(maxsize=16)(_Site)
+_site = lru_cache(maxsize=2 * MAX_ROOMS)(_Site)

@@ -12,11 +12,11 @@ from pydantic import Field
 from fusion_center.localization.confidence import LIKELY, Candidate, credible
 from fusion_center.localization.faults import diagnose
 from fusion_center.localization.gcc import Correlations
-from fusion_center.localization.grid_search import grid_over
 from fusion_center.localization.groups import groups
 from fusion_center.localization.pursuit import Pursuit
 from fusion_center.localization.search import Search
 from fusion_center.localization.sent_tiles import SentTiles
+from fusion_center.localization.site_map import site_map
 from fusion_center.stages import Finding, PowerMap, Source, Spectra
 from protocol.arrays import Floats
 from protocol.layout import Layout
@@ -24,7 +24,6 @@ from protocol.layout import Layout
 MOST_EXPECTED = 6  # sources heard lately, from which a group's search starts too
 SAME_M = 0.5  # two groups' sources that are nearer than this are one
 SAME_SOUND = 0.3  # and so are those whose powers by tile correlate more: see `CHANCE_LIKENESS`
-MAP_PAIRS = 64  # a large site's map has the cells of a scan with so many pairs
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,10 @@ class SpatialSbl:
                 and first.confidence >= LIKELY
             ):
                 faults |= pursuit.faults or diagnose(first.search, pursuit.channels)
-        return Finding(tuple(sources), _marked(_site_map(pursuits, layout), sources), faults)
+        powers = {tuple(candidate.position.tolist()): own for candidate, own in found.items()}
+        return Finding(
+            tuple(sources), _marked(_site_map(pursuits, layout), sources), faults, powers
+        )
 
     def pursuits(self, spectra: Spectra, layout: Layout) -> Iterator[Pursuit]:
         """One for each group of channels that share some sound."""
@@ -81,16 +83,17 @@ class SpatialSbl:
             yield Pursuit(whole, tiles, channels, expected, self.rounds, self.most_sources)
 
 
-def _each_once(pursuits: list[Pursuit]) -> list[Candidate]:
-    """The groups' sources, the strongest first, without those that a surer group has too.
+def _each_once(pursuits: list[Pursuit]) -> dict[Candidate, Floats]:
+    """The sources with their powers by tile, strongest first, but none that a surer group has too.
 
     That may be elsewhere, as a sound from beyond a group's region leaves a ghost in the same tiles.
     """
-    if len(pursuits) == 1:
-        return pursuits[0].found
     owners = {candidate: pursuit for pursuit in pursuits for candidate in pursuit.found}
     kept: dict[Candidate, Floats] = {}
-    for candidate in sorted(owners, key=lambda c: -c.confidence * c.search.evidence):
+    ranked = [*owners]
+    if len(pursuits) > 1:
+        ranked.sort(key=lambda c: -c.confidence * c.search.evidence)
+    for candidate in ranked:
         tiles = owners[candidate].tiles
         powers = np.zeros(tiles.frames * tiles.bands, np.float32)
         powers[tiles.numbers] = candidate.tile_powers
@@ -100,23 +103,14 @@ def _each_once(pursuits: list[Pursuit]) -> list[Candidate]:
             if owners[other] is not owners[candidate]
         ):
             kept[candidate] = powers
-    return [*kept]
+    return kept
 
 
 def _site_map(pursuits: list[Pursuit], layout: Layout) -> PowerMap:
     """The groups' scans, sampled on one grid over the whole site."""
     if len(pursuits) == 1 and pursuits[0].whole.neighbourhood.is_whole:
         return pursuits[0].whole.map
-    grid = grid_over(layout.region, MAP_PAIRS)
-    site = grid.map(np.zeros(grid.points.shape[1]))
-    for scan in (pursuit.whole.map for pursuit in pursuits):
-        axes = [*zip((site.x, site.y, site.z), (scan.x, scan.y, scan.z), strict=True)]
-        cells = np.ix_(*(np.flatnonzero(abs(a - b.mean()) <= np.ptp(b) / 2) for a, b in axes))
-        own = tuple(
-            b.searchsorted(a[n]).clip(0, len(b) - 1) for (a, b), n in zip(axes, cells, strict=True)
-        )
-        site.power[cells] = np.maximum(site.power[cells], scan.power[own])
-    return site
+    return site_map((pursuit.whole.map for pursuit in pursuits), layout)
 
 
 def _marked(scan: PowerMap, sources: list[Source]) -> PowerMap:

@@ -1,34 +1,120 @@
 """Solves each room of a site by its own nodes, and keeps a sound in the room where it was made.
 
-A sound that comes through a door is a source at that door to the nodes beyond it. Such a ghost
-lies at the wall, and sounds in the same tiles as the source itself.
+To the nodes beyond a door, a voice that comes through is a source at that door. Such a ghost lies
+at a wall, and its onsets are as clear in some other room as in its own.
 """
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fusion_center.localization.confidence import credible
+from fusion_center.localization.confidence import REPORTED, credible
 from fusion_center.localization.site_map import site_map
-from fusion_center.stages import Finding, PowerMap, Source, SpatialSolver, Spectra
-from protocol.arrays import Floats
+from fusion_center.stages import Finding, Source, SpatialSolver, Spectra
+from protocol.arrays import Floats, Integers
+from protocol.building import Building
 from protocol.layout import Layout, SiteRoom
+
+NEXT_DOOR_M = 1.0  # from another room: a thick wall, and how far from its door a ghost is found
+AT_WALL_M = 0.4  # the same, for a ghost that is found with confidence
+DOORWAY_M = 0.3  # two rooms that find a source so near to one point have found the same
+CLEAREST_NODES = 8  # speak for a room, however large it is
+# How many times clearer its onsets are in its own room than in any other. A room sends the tiles
+# that it hears best, which favours it: in simulated flats, talkers have over 1.6 and ghosts to 1.25.
+OWN_CLARITY = 1.4
+FOREIGN_CLARITY = 0.7
+
+
+class _Found(NamedTuple):
+    source: Source
+    room: int
+    clarity: Floats  # of its onsets in each room, as a share of that in its own
+
+    @property
+    def lead(self) -> float:
+        """Of its own room over the next clearest."""
+        rival = np.delete(self.clarity, self.room).max(initial=0)
+        return float(1 / rival) if rival else math.inf
 
 
 def solve_rooms(solver: SpatialSolver, spectra: Spectra, layout: Layout) -> Finding:
-    """A solver is given one room at a time, as a site of its own."""
-    if layout.rooms[0].name is None:
+    """The solver is given one room at a time, as a site of its own."""
+    if not isinstance(layout.room, Building):
         return solver(spectra, layout)
-    findings = [(room, solver(own, room.layout)) for room, own in _by_room(spectra, layout)]
-    return findings
+    rooms, numbers = layout.rooms, np.full(len(layout.names), -1)
+    for number, room in enumerate(rooms):
+        numbers[room.channels] = number
+    rows = [np.flatnonzero(numbers[spectra.channels] == number) for number in range(len(rooms))]
+    findings = {
+        number: solver(_part(spectra, rows[number], room), room.layout)
+        for number, room in enumerate(rooms)
+        if len(rows[number]) >= layout.nodes_needed
+    }
+    found, onsets = [], spectra.onsets()
+    for number, finding in findings.items():
+        for source in finding.sources:
+            clarity = np.zeros(len(rooms))
+            if (powers := finding.tile_powers.get(source.position)) is not None:
+                by_row = onsets @ np.maximum(powers, 0)
+                clarity = np.array([_clearest(by_row[own]) for own in rows])
+            found.append(_Found(source, number, clarity / (clarity[number] or 1)))
+    kept = dict(_without_ghosts(found, layout, layout.room))
+    faults = {
+        int(rooms[number].channels[channel]): fault
+        for number, finding in findings.items()
+        if not finding.sources or finding.sources[0] in kept  # a ghost misfits healthy nodes
+        for channel, fault in finding.faults.items()
+    }
+    sources = credible(sorted(kept.values(), key=lambda s: -s.confidence * (1 + s.score)))
+    heard = {source.room for source in sources}
+    maps = (finding.map for number, finding in findings.items() if rooms[number].name in heard)
+    return Finding(tuple(sources), site_map(maps, layout), faults)
 
 
-def _by_room(spectra: Spectra, layout: Layout) -> Iterable[tuple[SiteRoom, Spectra]]:
-    for room in layout.rooms:
-        rows = np.flatnonzero(np.isin(spectra.channels, room.channels))
-        if len(rows) >= layout.nodes_needed:
-            channels = room.channels.searchsorted(spectra.channels[rows])
-            yield room, replace(spectra, channels=channels, values=spectra.values[rows])
+def short_rooms(layout: Layout, up: Collection[str]) -> dict[str, str]:
+    """Each named room in which too few of these nodes lie for a position, with that reason."""
+    needed, up = layout.nodes_needed, set(up)
+    return {
+        room.name: f"too few nodes for a position: {count} of the {needed} needed"
+        for room in layout.rooms
+        if room.name and (count := len(up.intersection(room.layout.names))) < needed
+    }
+
+
+def _part(spectra: Spectra, rows: Integers, room: SiteRoom) -> Spectra:
+    channels = room.channels.searchsorted(spectra.channels[rows])
+    return replace(spectra, channels=channels, values=spectra.values[rows])
+
+
+def _clearest(clarities: Floats) -> float:
+    return float(np.sort(clarities)[-CLEAREST_NODES:].mean()) if len(clarities) else 0.0
+
+
+def _without_ghosts(
+    found: list[_Found], layout: Layout, building: Building
+) -> Iterator[tuple[Source, Source]]:
+    """Each source that was made in its room, as it was found and as it is to be reported."""
+    found = sorted(found, key=lambda each: -each.lead)
+    positions = np.reshape([each.source.position for each in found], (-1, 3))
+    numbers = np.array([each.room for each in found], int)
+    is_credible = np.array([each.source.confidence >= REPORTED for each in found], bool)
+    for rank, (each, beyond_m) in enumerate(
+        zip(found, building.distances_m(positions).T, strict=True)
+    ):
+        source, beyond_m[each.room] = each.source, np.inf
+        others = (numbers != each.room) & is_credible
+        twins = others & (np.linalg.norm(positions - positions[rank], axis=1) < DOORWAY_M)
+        # A room that hears it about as well has a source with a better claim to be its own.
+        is_claimed = (others & (each.clarity[numbers] > 1 / OWN_CLARITY))[:rank].any()
+        is_foreign = is_claimed or each.lead < FOREIGN_CLARITY
+        if twins[:rank].any() or (is_foreign and beyond_m.min() < NEXT_DOOR_M and not twins.any()):
+            continue
+        reported = replace(source, room=layout.rooms[each.room].name)
+        for room in (layout.rooms[number] for number in np.flatnonzero(beyond_m < AT_WALL_M)):
+            if not len(room.channels):
+                doubt = f"it may come through a door from {room.name}, which has no nodes"
+                reported = replace(reported, confidence=source.confidence / 2, doubt=doubt)
+        yield source, reported

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from heapq import heappop, heappush
 from itertools import count
 
 import numpy as np
@@ -13,7 +14,8 @@ from fusion_center.tracking.detections import Detection
 from protocol.arrays import Floats
 
 FORGET_S = 30.0  # of silence ends a track: well past a pause in a conversation
-MOST_TRACKS = 64
+MOST_TRACKS = 512  # four to each of the most rooms
+FURTHEST_M = 8.0  # that a walker is followed through a silence; beyond, sources are unrelated
 HISTORY_S = 1.2  # of detections behind a velocity: two or three blocks, and less than a turn takes
 BASELINE_S = 0.15  # detections closer in time than this give no velocity
 NEAR_M = 0.3  # detections this close are of one source, whenever they come
@@ -43,6 +45,15 @@ class Track:
     @property
     def heard_s(self) -> float:
         return self.detections[-1].time_s
+
+    @property
+    def point(self) -> Floats:
+        return self.detections[-1].point
+
+    def is_near(self, detection: Detection) -> bool:
+        """Whether either might be taken for the other, or be its echo."""
+        last, source = self.detections[-1].source, detection.source
+        return last.room == source.room and math.dist(last.position, source.position) < FURTHEST_M
 
     @property
     def confidence(self) -> float:
@@ -137,15 +148,20 @@ class Tracker:
         ]
         known = set(self.tracks)
         owners = self._assign(detections)
-        walkers = [s for s, track in owners.items() if track.speed_m_s > WALKING_M_S]
-        ghost_score = GHOST_SHARE * max((s.source.score for s in walkers), default=0)
-        is_busy = any(t.confidence >= LIKELY and time_s - t.heard_s < COAST_S for t in known)
+        walkers = [(s, track) for s, track in owners.items() if track.speed_m_s > WALKING_M_S]
+        busy = [t for t in known if t.confidence >= LIKELY and time_s - t.heard_s < COAST_S]
+
+        def may_be_ghost(detection: Detection) -> bool:
+            source = detection.source
+            scores = (s.source.score for s, track in walkers if track.is_near(detection))
+            is_doubtful = source.confidence < SURE and any(t.is_near(detection) for t in busy)
+            return is_doubtful or source.score < GHOST_SHARE * max(scores, default=0)
+
         heard: dict[Track, list[Source]] = {}
         for detection in detections:
             track = owners[detection]
             # What may be another source's ghost shows only once a later window finds it again.
-            is_doubtful = is_busy and detection.source.confidence < SURE
-            if track in known or not (is_doubtful or detection.source.score < ghost_score):
+            if track in known or not may_be_ghost(detection):
                 track.is_shown = True
                 heard.setdefault(track, []).append(track.source_at(time_s, detection))
         self.tracks.sort(key=lambda track: (track.confidence < LIKELY, -track.heard_s))
@@ -155,24 +171,43 @@ class Tracker:
     def _assign(self, detections: Sequence[Detection]) -> dict[Detection, Track]:
         """The clearest pair first. A track may take several, as a walker leaves several."""
         owners: dict[Detection, Track] = {}
-        while left := [detection for detection in detections if detection not in owners]:
-            costs = {(s, t): c for s in left for t in self.tracks if (c := t.cost(s)) < math.inf}
-            if costs:
-                # A track that may be a ghost takes nothing from one that was reported.
-                detection, track = min(costs, key=lambda pair: (not pair[1].is_shown, costs[pair]))
+        points = np.reshape([detection.point for detection in detections], (-1, 3))
+        # A heap of (is not shown, cost, turn, detection, track), in which each track's latest
+        # offers count. One that may be a ghost takes nothing from one that was reported.
+        offers: list[tuple[bool, float, int, Detection, Track]] = []
+        turns, valid_from = count(), dict[Track, int]()
+
+        def offer(track: Track) -> None:
+            valid_from[track] = next(turns)
+            for row in np.flatnonzero(np.linalg.norm(points - track.point, axis=1) < FURTHEST_M):
+                if (near := detections[row]) not in owners and (
+                    cost := track.cost(near)
+                ) < math.inf:
+                    heappush(offers, (not track.is_shown, cost, next(turns), near, track))
+
+        for track in self.tracks:
+            offer(track)
+        unowned = (detection for detection in detections if detection not in owners)
+        while len(owners) < len(detections):
+            if offers:
+                *_, turn, detection, track = heappop(offers)
+                if detection in owners or turn < valid_from[track]:
+                    continue
                 track.add(detection)
             else:
-                detection = left[0]
+                detection = next(unowned)
                 self.tracks.append(track := Track(self._id_for(detection, owners), detection))
             owners[detection] = track
+            offer(track)
         return owners
 
     def _id_for(self, detection: Detection, owners: dict[Detection, Track]) -> int:
         """A new one, unless this likely source corrects a guess that was just reported."""
         for track in self.tracks:
-            is_guess = track.is_shown and track.confidence < REPORTED
+            if not (track.is_shown and track.is_near(detection) and track.confidence < REPORTED):
+                continue
             is_free = detection.time_s - track.heard_s < COAST_S and track not in owners.values()
-            if is_guess and is_free and detection.source.confidence >= LIKELY:
+            if is_free and detection.source.confidence >= LIKELY:
                 self.tracks.remove(track)
                 return track.id
         return next(self._ids)
