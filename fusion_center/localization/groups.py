@@ -20,7 +20,8 @@ from protocol.room import Propagation, Region
 MOST_CHANNELS = 32  # that are solved together
 GROUP_CHANNELS = 12  # in a larger site: four to spare, even if furniture hides a third
 CANDIDATES = 18  # the nearest nodes, of which a group takes those that heard the same onsets
-PEAK_NODES = 8  # a group forms round a node that hears clearer onsets than so many neighbours
+COVERED_NODES = 8  # the nearest to a group's seed, which seed no group of their own
+SEED_SHARE = 0.7  # of the clearest onsets nearby: a fainter talker's nearest node has more
 LEAST_REACH_M = 6.0  # of a neighbourhood, so that a small room is one however many nodes it has
 INNER_SHARE = 0.55  # of the reach: a source is searched for where its nearest node lies so near
 RASTER_M = 1.0  # of the floor, for that
@@ -55,8 +56,11 @@ def groups(spectra: Spectra, layout: Layout) -> Iterator[tuple[Integers, Neighbo
     channels, onsets = spectra.channels[rows], spectra.onsets()[rows]
     clarity, gaps_m = onsets.sum(axis=1), site.gaps_m[np.ix_(channels, channels)]
     nearest = gaps_m.argsort(axis=1, kind="stable")
-    is_peak = clarity >= clarity[nearest[:, : PEAK_NODES + 1]].max(axis=1)
-    for seed in sorted(np.flatnonzero(is_peak), key=lambda row: -clarity[row]):
+    is_free = clarity >= SEED_SHARE * clarity[nearest[:, :CANDIDATES]].max(axis=1)
+    for seed in np.argsort(-clarity, kind="stable"):
+        if not is_free[seed]:
+            continue
+        is_free[nearest[seed, : COVERED_NODES + 1]] = False
         near = nearest[seed, : max(np.count_nonzero(gaps_m[seed] < LEAST_REACH_M), CANDIDATES)]
         if len(near) > MOST_CHANNELS:
             near = _spread_out(near, gaps_m, CANDIDATES)
