@@ -14,7 +14,7 @@ from fusion_center.journal import Calibrating, Changed, Event, Received, Solved,
 from fusion_center.link_stats import LinkStats
 from fusion_center.localization.array_geometry import unplaced_note
 from fusion_center.localization.confidence import LIKELY
-from fusion_center.localization.rooms import solve_rooms
+from fusion_center.localization.rooms import short_rooms, solve_rooms
 from fusion_center.stages import Estimate, Finding, Method, PowerMap, Source, Window
 from fusion_center.sync.storage import Calibration
 from fusion_center.sync.synchronizer import DRIFTED, Synchronizer
@@ -122,11 +122,14 @@ class FusionCenter:
 
         The estimate's time is that of its strongest source, which so needs no guess of motion.
         """
-        estimate = self._solve(block, now_s, self._up(now_s) if up is None else up)
+        up = self._up(now_s) if up is None else up
+        estimate = self._solve(block, now_s, up)
         channel, sync = self.layout.names.index, self.synchronizer
         faults = {**estimate.faults, **{channel(n): fault for n, fault in sync.faults.items()}}
         found = {channel(name): position for name, position in sync.found.items()}
-        return replace(estimate, faults=faults, found=found)
+        return replace(
+            estimate, faults=faults, found=found, room_notes=short_rooms(sync.layout, up)
+        )
 
     def _solve(self, block: int | None, now_s: float, up: Sequence[str]) -> Estimate:
         if block is None:

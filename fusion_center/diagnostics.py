@@ -91,7 +91,7 @@ def _standing_apart(window: Window, channels: list[int], layout: Layout) -> dict
 
 
 class FaultTally:
-    """Names a channel while it is at fault in about half of the recent windows with sound near it."""
+    """Names a channel while it is at fault in about half of the recent windows that it heard."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout, self._groups = layout, np.full(len(layout.names), -1)
@@ -117,7 +117,7 @@ class FaultTally:
         """The channel of its room that is nearest to it, if there is any."""
         room = next((r for r in self._layout.rooms if r.name == source.room), self._layout.rooms[0])
         gaps_m = np.linalg.norm(room.layout.microphones - source.position, axis=1)
-        return room.channels[gaps_m.argsort()[:1]]
+        return np.asarray(room.channels[gaps_m.argsort()[:1]])
 
 
 class FaultHistory:

@@ -110,7 +110,7 @@ class Spectra:
     expected: tuple["Source", ...] = field(default=(), kw_only=True)
 
     def onsets(self) -> Floats:
-        """Each tile's power, `(channels, tiles)`. By default it grows with the rise of the sound."""
+        """Each tile's power, `(channels, tiles)`. By default it grows with the sound's rise."""
         tiles = self.values.reshape(len(self.channels), -1, self.encoding.tile_bins)
         parts = tiles.view(tiles.real.dtype)
         return np.asarray(np.vecdot(parts, parts))
@@ -204,6 +204,7 @@ class Estimate:
         note: Why there can be no position, if that is so.
         faults: A description of each faulty microphone, by channel counted from 0.
         found: Each microphone that is used at another position than its stated one, likewise.
+        room_notes: Why a room can give no position while the others go on, by its name.
     """
 
     time_s: float
@@ -214,6 +215,7 @@ class Estimate:
     note: str | None = None
     faults: Mapping[int, str] = field(default_factory=dict)
     found: Mapping[int, FoundPosition] = field(default_factory=dict)
+    room_notes: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def sample(self) -> int:

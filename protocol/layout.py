@@ -122,6 +122,11 @@ class Layout:
             rooms.append(SiteRoom(name, channels, own))
         return tuple(rooms)
 
+    @property
+    def names_rooms(self) -> bool:
+        """Whether its rooms have names, so that each position says which it is in."""
+        return isinstance(self.room, Building)
+
     def room_at(self, position: Floats | Sequence[float]) -> SiteRoom:
         """The room that `(x, y, z)` is in, or else the nearest."""
         if not isinstance(self.room, Building):

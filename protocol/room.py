@@ -43,6 +43,12 @@ class Region:
         west, south, east, north = self.floor.bounds
         return np.array([west, south, self.bottom_m]), np.array([east, north, self.top_m])
 
+    @cached_property
+    def middle(self) -> tuple[float, float]:
+        """The x and y that lie furthest from its walls."""
+        x, y = shapely.maximum_inscribed_circle(self.floor).coords[0]
+        return x, y
+
     def silhouette(self, up: int) -> Floats:
         """Its corners `(corners, 2)`, seen from above (x and y, `up` 1) or the side (x, z; 2)."""
         west, _, east, _ = self.floor.bounds

@@ -58,6 +58,9 @@ def wants_height(layout: Layout) -> bool:
 
 def appraise(layout: Layout) -> list[str]:
     """Sentences on what a site's nodes can tell when all are up."""
+    if layout.names_rooms:
+        rooms = (f"In {room.name}: {' '.join(appraise(room.layout))}" for room in layout.rooms)
+        return [*rooms, unplaced_note(sorted(layout.unplaced))] if layout.unplaced else [*rooms]
     sentences = [_reach(layout)]
     places = layout.known_positions
     if len(places) >= layout.nodes_needed and (fault := shape_fault(places, layout.height)):

@@ -164,6 +164,8 @@ class Suspect:
         fit, stated = self._fit, self._fit.microphones[self._row]
         if len(self._curves) == 1:  # only echoes tell a move from a delay
             return -math.inf, ""
+        if not fit.neighbourhood.propagation.planes[:, :2].any():  # and only a wall's, which way
+            return -math.inf, ""
         # By reciprocity, a microphone hears the source's images.
         propagation, lag_m = fit.neighbourhood.propagation, fit.correlations.lag_m
         rays = (stated - propagation.images(self._source.positions)[0]) / lag_m

@@ -5,7 +5,7 @@ at a wall, and its onsets are as clear in some other room as in its own.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,10 +20,10 @@ from protocol.layout import Layout, SiteRoom
 
 NEXT_DOOR_M = 1.0  # from another room: a thick wall, and how far from its door a ghost is found
 AT_WALL_M = 0.4  # the same, for a ghost that is found with confidence
-DOORWAY_M = 0.3  # two rooms that find a source so near to one point have found the same
+DOORWAY_M = 0.4  # two sources so near, of two rooms or two moments, are the same
 CLEAREST_NODES = 8  # speak for a room, however large it is
 # How many times clearer its onsets are in its own room than in any other. A room sends the tiles
-# that it hears best, which favours it: in simulated flats, talkers have over 1.6 and ghosts to 1.25.
+# that it hears best, which favours it: in simulated flats, talkers reach 1.6 and ghosts 1.25.
 OWN_CLARITY = 1.4
 FOREIGN_CLARITY = 0.7
 
@@ -61,7 +61,7 @@ def solve_rooms(solver: SpatialSolver, spectra: Spectra, layout: Layout) -> Find
                 by_row = onsets @ np.maximum(powers, 0)
                 clarity = np.array([_clearest(by_row[own]) for own in rows])
             found.append(_Found(source, number, clarity / (clarity[number] or 1)))
-    kept = dict(_without_ghosts(found, layout, layout.room))
+    kept = dict(_without_ghosts(found, spectra.expected, layout, layout.room))
     faults = {
         int(rooms[number].channels[channel]): fault
         for number, finding in findings.items()
@@ -94,7 +94,7 @@ def _clearest(clarities: Floats) -> float:
 
 
 def _without_ghosts(
-    found: list[_Found], layout: Layout, building: Building
+    found: list[_Found], expected: Sequence[Source], layout: Layout, building: Building
 ) -> Iterator[tuple[Source, Source]]:
     """Each source that was made in its room, as it was found and as it is to be reported."""
     found = sorted(found, key=lambda each: -each.lead)
@@ -107,10 +107,17 @@ def _without_ghosts(
         source, beyond_m[each.room] = each.source, np.inf
         others = (numbers != each.room) & is_credible
         twins = others & (np.linalg.norm(positions - positions[rank], axis=1) < DOORWAY_M)
-        # A room that hears it about as well has a source with a better claim to be its own.
-        is_claimed = (others & (each.clarity[numbers] > 1 / OWN_CLARITY))[:rank].any()
-        is_foreign = is_claimed or each.lead < FOREIGN_CLARITY
-        if twins[:rank].any() or (is_foreign and beyond_m.min() < NEXT_DOOR_M and not twins.any()):
+        # Away from the wall, a room that hears it as well must have a source with a better claim.
+        is_rival = each.clarity > 1 / OWN_CLARITY
+        is_claimed = (others & is_rival[numbers])[:rank].any() or each.lead < FOREIGN_CLARITY
+        is_ghost = each.lead < OWN_CLARITY and beyond_m.min() < (
+            NEXT_DOOR_M if is_claimed else AT_WALL_M
+        )
+        # A talker in a doorway is found from both sides, or was seen to walk there.
+        is_borne_out = twins.any() or any(
+            math.dist(s.position, source.position) < DOORWAY_M for s in expected
+        )
+        if twins[:rank].any() or (is_ghost and not is_borne_out):
             continue
         reported = replace(source, room=layout.rooms[each.room].name)
         for room in (layout.rooms[number] for number in np.flatnonzero(beyond_m < AT_WALL_M)):

@@ -179,7 +179,8 @@ class Tracker:
 
         def offer(track: Track) -> None:
             valid_from[track] = next(turns)
-            for row in np.flatnonzero(np.linalg.norm(points - track.point, axis=1) < FURTHEST_M):
+            gaps_m = np.linalg.norm(points - track.point, axis=1)
+            for row in np.flatnonzero(gaps_m < FURTHEST_M).tolist():
                 if (near := detections[row]) not in owners and (
                     cost := track.cost(near)
                 ) < math.inf:

@@ -69,12 +69,14 @@ def calibrate(
 
 
 def _position(site: "Site", at: str | None, simulator: str | None) -> "Point":
+    from protocol.building import described
+
     layout = site.layout()
     if at is not None:
         x, y, z = options.point(at, "--at")
         if layout.floor_plan and not layout.floor_plan.contains((x, y, z)):
             raise InputError(
-                f"--at {at} is outside the room of {layout.floor_plan}: "
+                f"--at {at} is outside {described(layout.floor_plan)}: "
                 "give metres from the same origin as the nodes' positions."
             )
         return x, y, z

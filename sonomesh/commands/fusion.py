@@ -74,7 +74,8 @@ def fusion(
             dashboard = Dashboard(http, playground, secret=load_fusion_key(site))
             link = stack.enter_context(dashboard).url
             watchers.append(dashboard.show)
-        watchers += stack.enter_context(streams(csv, publish, most_bytes))
+        rooms = live.center.layout.names_rooms
+        watchers += stack.enter_context(streams(csv, publish, most_bytes, rooms=rooms))
         if record:
             live.record(stack.enter_context(closing(Recorder(record, live.center, most_bytes))))
         host, settings = live.service.host, live.service.site

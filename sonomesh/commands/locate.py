@@ -92,7 +92,8 @@ def locate(
         for name, run in runs.items()
     }
     scored = any(truths.values())
-    table = PositionsFile(csv, timed=track, scored=scored, named=is_folder) if csv else None
+    columns = {"scored": scored, "named": is_folder, "rooms": site.names_rooms}
+    table = PositionsFile(csv, timed=track, **columns) if csv else None
     with threadpool_limits(1), ExitStack() as stack:  # more threads would only spin
         if table:
             stack.enter_context(closing(table))

@@ -66,7 +66,10 @@ Http = Annotated[
 ]
 Scene = Annotated[
     str,
-    typer.Option(help="A TOML scene file, or `demo`, `office`, `walking`, `furnished` or `flat`."),
+    typer.Option(
+        help="A TOML scene file, or `demo`, `office`, `walking`, `furnished`, `flat`, "
+        "`rooms` or `hall`."
+    ),
 ]
 Sound = Annotated[
     str | None, typer.Option(help="The first source plays this file, or built-in sound (`claps`).")

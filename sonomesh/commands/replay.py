@@ -79,7 +79,9 @@ def replay(
             dashboard = stack.enter_context(Dashboard(http))
             log.info("%s", logged_link(dashboard.url))
             watchers.append(dashboard.show)
-        watchers += stack.enter_context(streams(csv, publish))
+        watchers += stack.enter_context(
+            streams(csv, publish, rooms=first.center.layout.names_rooms)
+        )
         if not pace:
             stack.enter_context(progress("Replaying", prints=True))
         for run in chain([first], runs):

@@ -38,7 +38,11 @@ def _room(layout: Layout) -> Record:
     return {
         "low": low.tolist(),
         "high": high.tolist(),
-        "outline": layout.region.silhouette(up=1).tolist(),
+        "rooms": [
+            {"name": room.name, "outline": room.layout.region.silhouette(up=1).tolist()}
+            | {"middle": room.layout.space.middle}
+            for room in layout.rooms
+        ],
         "height": layout.height,
         "microphones": [
             {"name": name, "position": place}

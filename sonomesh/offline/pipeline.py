@@ -1,13 +1,14 @@
 """Feeds a recording's packets to a fusion center, and sums up its estimates."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fusion_center.center import FusionCenter
 from fusion_center.diagnostics import FaultHistory
+from fusion_center.localization.rooms import short_rooms
 from fusion_center.stages import Estimate, PowerMap, Source, Spectrum
 from fusion_center.tracking.clustering import StillSummary, TrackSummary
 from protocol.arrays import Floats
@@ -28,6 +29,7 @@ class Result:
         faults: A description of each faulty microphone, by channel counted from 0.
         traffic: The bytes that each node would have sent.
         note: Why there is no source, if the sound lies above the nodes' band.
+        room_notes: Why a room can give no position, by its name.
     """
 
     sources: Sequence[Source]
@@ -36,6 +38,7 @@ class Result:
     faults: Mapping[int, str]
     traffic: SentBytes
     note: str | None = None
+    room_notes: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def bytes_per_node_s(self) -> float:
@@ -58,7 +61,7 @@ class Summary:
         self._sources = StillSummary() if still else TrackSummary()
         self._faults = FaultHistory()
         self._map = PowerMap.empty(layout)
-        self._encoding = encoding
+        self._encoding, self._room_notes = encoding, short_rooms(layout, layout.names)
         self._spectrum: Spectrum | None = None
 
     def add(self, solved: Solved) -> None:
@@ -76,7 +79,8 @@ class Summary:
     def result(self, sent: SentBytes) -> Result:
         frequencies_hz = self._encoding.frequencies_hz
         spectrum = self._spectrum or Spectrum(frequencies_hz, np.zeros(len(frequencies_hz)))
-        return Result(self._sources.sources, self._map, spectrum, self._faults.lasting(), sent)
+        sources, faults = self._sources.sources, self._faults.lasting()
+        return Result(sources, self._map, spectrum, faults, sent, room_notes=self._room_notes)
 
 
 class OfflineRun:

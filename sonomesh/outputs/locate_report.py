@@ -65,6 +65,7 @@ def _summary(result: Result, names: Sequence[str], clocks: Mapping[str, Recorder
         "sources": [source_record(source) for source in result.sources],
         "faults": {names[channel]: fault for channel, fault in result.faults.items()},
         "note": result.note,
+        "room_notes": dict(result.room_notes),
         "duration_s": round(traffic.duration_s, 6),
         "bytes_per_node_s": result.bytes_per_node_s,
         "payload_bytes_per_node_s": fmean(traffic.payload_bytes) / traffic.counted_s,

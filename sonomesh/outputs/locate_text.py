@@ -21,6 +21,8 @@ def summary_lines(summary: Record, *, track: bool) -> Iterator[str]:
         yield _position(source)
         if source["doubt"]:
             yield f"  Unsure: {source['doubt']}"
+    for room, note in summary["room_notes"].items():
+        yield f"Room {room}: {note}"
     for node in summary["nodes"]:
         if "offset_s" in node:
             text = "Recorder {name}: starts at {offset_s:+.5f} s, runs {drift_ppm:+.1f} ppm"
@@ -38,7 +40,8 @@ def summary_lines(summary: Record, *, track: bool) -> Iterator[str]:
 
 
 def _position(source: Record) -> str:
-    text = "Source {id}: x {x:.2f} m, y {y:.2f} m, z {z:.2f} m, confidence {confidence:.2f}"
+    text = "Source {id} in {room}" if source.get("room") else "Source {id}"
+    text += ": x {x:.2f} m, y {y:.2f} m, z {z:.2f} m, confidence {confidence:.2f}"
     if source.get("truth"):
         text += ", {error_m:.3f} m from {truth}: " + ("hit" if source["hit"] else "wrong")
     elif "truth" in source:

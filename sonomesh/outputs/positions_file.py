@@ -14,10 +14,12 @@ SCORE_COLUMNS = ("truth", "error_m", "hit")
 class PositionsFile:
     """A row for each position. The file is made at the first `write`, so bad audio leaves none."""
 
-    def __init__(self, path: Path, *, timed: bool, scored: bool, named: bool = False) -> None:
+    def __init__(
+        self, path: Path, *, timed: bool, scored: bool, named: bool = False, rooms: bool = False
+    ) -> None:
         self._path = path
         self._columns = ("recording",) * named + ("time_s",) * timed
-        self._columns += COLUMNS + SCORE_COLUMNS * scored
+        self._columns += COLUMNS + ("room",) * rooms + SCORE_COLUMNS * scored
         self._file: NewFile | None = None
 
     def write(self, record: Record) -> None:

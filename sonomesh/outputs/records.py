@@ -33,6 +33,7 @@ def source_record(source: Source) -> Record:
         "x": x,
         "y": y,
         "z": z,
+        "room": source.room,
         "confidence": round(source.confidence, 4),
         "radius_m": round(source.radius_m, 4),
         "covariance": source.covariance.round(8).tolist(),
@@ -49,6 +50,7 @@ def estimate_record(estimate: Estimate, names: Sequence[str], **when: Any) -> Re
         "sources": [source_record(source) for source in estimate.sources],
         "nodes": estimate.nodes,
         "note": estimate.note,
+        "room_notes": dict(estimate.room_notes),
         "faults": {names[channel]: fault for channel, fault in estimate.faults.items()},
         "found": {names[channel]: _found_record(at) for channel, at in estimate.found.items()},
     }

@@ -23,28 +23,32 @@ LINGER_MS = 200  # for the summary to leave
 
 @contextmanager
 def streams(
-    csv: Path | None, publish: str | None, most_bytes: int | None = None
+    csv: Path | None, publish: str | None, most_bytes: int | None = None, *, rooms: bool = False
 ) -> Iterator[list[Watcher]]:
     """A watcher for each of the two that the user asked for.
 
     With `most_bytes` the CSV file is a `RollingFile`; without, it must be new, and holds all.
+    With `rooms`, its last column names the room.
     """
     with ExitStack() as stack:
-        wanted = publish and _zmq_output(publish), csv and _csv_output(csv, most_bytes)
+        wanted = (
+            publish and _zmq_output(publish),
+            csv and _csv_output(csv, most_bytes, ("room",) * rooms),
+        )
         yield [stack.enter_context(output) for output in wanted if output]
 
 
 @contextmanager
-def _csv_output(path: Path, most_bytes: int | None) -> Iterator[Watcher]:
+def _csv_output(path: Path, most_bytes: int | None, last: tuple[str, ...]) -> Iterator[Watcher]:
     def write(update: Update) -> None:
         record = update.record
         if record["type"] == "estimate":
             faults = "; ".join(f"{name}: {fault}" for name, fault in record["faults"].items())
             for source in record["sources"]:
                 cells = [record["time"], *map(source.get, SOURCE_COLUMNS), record["nodes"], faults]
-                file.write(csv_line(cells).encode())
+                file.write(csv_line([*cells, *map(source.get, last)]).encode())
 
-    titles = csv_line(["time", *SOURCE_COLUMNS, "nodes", "faults"]).encode()
+    titles = csv_line(["time", *SOURCE_COLUMNS, "nodes", "faults", *last]).encode()
     file = RollingFile(path, most_bytes, titles) if most_bytes else NewFile(path)
     with closing(file):
         if not most_bytes:

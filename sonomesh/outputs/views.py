@@ -97,11 +97,13 @@ def view_for(file: TextIO, *, as_json: bool, paced: bool = True) -> JsonView | P
 def _findings(estimate: Record) -> list[str]:
     sources = [_source(source) for source in estimate["sources"]]
     faults = [f"{name}: {fault}." for name, fault in estimate["faults"].items()]
-    return (sources or [estimate["note"] or "No source heard."]) + faults
+    rooms = [f"Room {room}: {note}." for room, note in estimate.get("room_notes", {}).items()]
+    return (sources or [estimate["note"] or "No source heard."]) + rooms + faults
 
 
 def _source(source: Record) -> str:
-    text = "Source {id} at x {x:.2f}, y {y:.2f}, z {z:.2f} m, confidence {confidence:.2f}"
+    text = "Source {id} in {room}" if source.get("room") else "Source {id}"
+    text += " at x {x:.2f}, y {y:.2f}, z {z:.2f} m, confidence {confidence:.2f}"
     if source["error_m"] is not None:
         text += ", error {error_m:.3f} m"
     if source["doubt"]:

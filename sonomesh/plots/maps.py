@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
@@ -179,7 +178,7 @@ def _draw_walls(axes: Axes, image: AxesImage, rooms: Mapping[str | None, Room]) 
     for wall, (name, room) in zip(walls, rooms.items(), strict=True):
         axes.add_patch(wall)
         if name:
-            x, y = shapely.maximum_inscribed_circle(room.region.floor).coords[0]
+            x, y = room.region.middle
             axes.text(x, y, name, ha="center", va="center", color=ROOM_COLOUR, parse_math=False)
     axes.set_facecolor(OUTSIDE_COLOUR)
 

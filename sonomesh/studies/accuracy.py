@@ -96,6 +96,8 @@ def _row(scene: str, method: str, runs: Sequence[Outcome]) -> Row:
         "method": method,
         "runs": len(runs),
         "hit_rate": aggregate(fmean, (score.hit for score in scores)),
+        "found_rate": aggregate(fmean, (found for score in scores for found in score.found)),
+        "room_rate": aggregate(fmean, (right for score in scores for right in score.right_room)),
         "median_m": aggregate(median, (m for score in scores for m in score.errors_m)),
         "srp_hit_rate": aggregate(fmean, (run.onset_srp_hit for run in runs)),
         "plain_srp_hit_rate": aggregate(fmean, (run.plain_srp_hit for run in runs)),

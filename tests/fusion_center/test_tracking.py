@@ -5,7 +5,7 @@ import pytest
 
 from fusion_center.stages import Source
 from fusion_center.tracking.detections import Detection
-from fusion_center.tracking.tracker import FORGET_S, MOST_TRACKS, Tracker
+from fusion_center.tracking.tracker import FORGET_S, MOST_TRACKS, Track, Tracker
 
 
 def seen(time_s, x, y=0.0, confidence=0.99, spread_s=0.03, **fields):
@@ -82,8 +82,8 @@ def test_ghosts_fill_no_memory_and_push_out_no_talker():
     tracker = Tracker()
     ids(tracker, seen(0, 0))
     for number in range(1, 2 * MOST_TRACKS):
-        shown = ids(tracker, seen(number / 10, 2 * number, confidence=0.1))
-        assert shown == ([] if number < 15 else [number + 1])  # not just after the talker
+        shown = ids(tracker, seen(number / 100, 2 * number, confidence=0.1))
+        assert shown == ([] if number < 4 else [number + 1])  # not beside the talker
     assert len(tracker.tracks) == MOST_TRACKS
     assert ids(tracker, seen(20, 0)) == [1]
 
@@ -97,3 +97,16 @@ def test_a_clear_position_takes_over_the_id_of_a_wrong_first_guess():
 def test_a_forgotten_id_is_not_used_again():
     tracker = Tracker()
     assert [ids(tracker, seen(time_s, 0)) for time_s in (0, FORGET_S + 1)] == [[1], [2]]
+
+
+def test_the_talkers_of_a_whole_building_keep_their_ids_at_a_cost_for_each(monkeypatch):
+    weighed, cost = [], Track.cost
+    monkeypatch.setattr(Track, "cost", lambda *pair: weighed.append(pair) or cost(*pair))
+    talkers = [
+        Source((6.0 * (n % 16), 6.0 * (n // 16), 1.5), 0.99, 1e-4 * np.eye(3)) for n in range(128)
+    ]
+    tracker = Tracker()
+    for time_s in (0.0, 0.5, 1.0):
+        sources = tracker.update([Detection(talker, time_s, 0.1) for talker in talkers], time_s)
+        assert [source.id for source in sources] == [*range(1, 129)]
+    assert len(weighed) < 3 * 128 * 10

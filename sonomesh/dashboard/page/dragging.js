@@ -24,7 +24,7 @@ export function allowDragging(view, positionOf, move) {
     const inside = (m, axis) =>
       Math.min(Math.max(m, low[axis] + CLEARANCE_M), high[axis] - CLEARANCE_M);
     const position = view.projection.pointAt(x, y, positionOf(source)).map(inside);
-    if (encloses(view.outline, position)) move(source, position);
+    if (view.outlines.some((outline) => encloses(outline, position))) move(source, position);
   }
 
   const on = (type, act) =>

@@ -29,8 +29,14 @@ export function axes(to) {
   ];
 }
 
-export const walls = (to, outline) =>
-  svg("polygon", { class: "walls", points: outline.map(to.pixel).join(" ") });
+export function room(to, { name, outline, middle }) {
+  const walls = svg("polygon", { class: "walls", points: outline.map(to.pixel).join(" ") });
+  const [x, y] = to.pixel(middle);
+  return name ? [walls, svg("text", { class: "room", x, y }, shortened(name))] : [walls];
+}
+
+const shortened = (name) =>
+  name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 1)}…` : name;
 
 export function microphones(to, all, states, labelled) {
   const pixels = all.map(({ position }) => to.pixel(position));
@@ -48,13 +54,12 @@ export function microphones(to, all, states, labelled) {
 }
 
 function microphone(to, { name, position }, state, labelled, above) {
-  const text = name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 1)}…` : name;
   return svg(
     "g",
     { class: `microphone ${state}`, transform: at(to, position) },
     svg("title", {}, name),
     svg("path", { d: "M0 -7L6.5 5H-6.5Z" }),
-    labelled ? label(to, position, text, 18, above) : "",
+    labelled ? label(to, position, shortened(name), 18, above) : "",
   );
 }
 

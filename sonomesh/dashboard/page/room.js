@@ -26,14 +26,14 @@ export class RoomView {
     this.projection = to;
     this.picture.setAttribute("height", to.height);
     put(this.floor, to.left, to.top, to.right - to.left, to.bottom - to.top);
-    const { microphones, outline } = scene.room;
-    this.outline = outline;
-    if (fromAbove) this.floor.style.clipPath = polygon(to, outline);
+    const { microphones, rooms } = scene.room;
+    this.outlines = rooms.map(({ outline }) => outline);
+    if (fromAbove) this.floor.style.clipPath = floors(to, this.outlines);
     this.drawMap(scene);
     const named = fromAbove && microphones.length <= MOST_LABELS;
     this.drawing.replaceChildren(
       ...marks.axes(to),
-      ...(fromAbove ? [marks.walls(to, outline)] : []),
+      ...(fromAbove ? rooms.flatMap((room) => marks.room(to, room)) : []),
       ...marks.trails(to, scene.steps),
       ...marks.microphones(to, microphones, scene.states, named),
       ...scene.sources.map((one) => marks.source(to, one, fromAbove)),
@@ -74,9 +74,10 @@ export class RoomView {
   }
 }
 
-/** The floor plan as a CSS shape, from the floor's top left corner. */
-function polygon(to, outline) {
-  return `polygon(${outline.map(([x, y]) => `${to.x(x) - to.left}px ${to.y(y) - to.top}px`)})`;
+/** The floor plans as one CSS shape, from the floor's top left corner. */
+function floors(to, outlines) {
+  const corner = ([x, y]) => `${to.x(x) - to.left} ${to.y(y) - to.top}`;
+  return `path("${outlines.map((outline) => `M${outline.map(corner).join("L")}Z`).join("")}")`;
 }
 
 function put(element, left, top, width, height) {

@@ -7,7 +7,8 @@ const HISTORY_POINTS = 60;
 
 export function showEstimate({ estimate, sources, steps, truth, status }) {
   const faults = Object.entries(estimate.faults).map(([name, fault]) => `${name}: ${fault}.`);
-  write(find("#notes"), [estimate.note ?? "", ...faults].join(" ").trim());
+  const rooms = Object.entries(estimate.room_notes).map(([room, note]) => `Room ${room}: ${note}.`);
+  write(find("#notes"), [estimate.note ?? "", ...rooms, ...faults].join(" ").trim());
   find("#sources").replaceChildren(...sources.map((source) => html("li", {}, describe(source))));
   find(".key-truth").hidden = !truth.length;
 
@@ -41,8 +42,9 @@ export function showTraffic({ status, raw_bytes_per_s }) {
   fill("#share", percent(rate / raw_bytes_per_s, 2), against);
 }
 
-function describe({ id, position, confidence, doubt }) {
-  const text = `Source ${id} at ${coordinates(position)}, ${percent(confidence)} sure`;
+function describe({ id, room, position, confidence, doubt }) {
+  const where = room ? `in ${room} at` : "at";
+  const text = `Source ${id} ${where} ${coordinates(position)}, ${percent(confidence)} sure`;
   return doubt ? `${text}: ${doubt}` : text;
 }
 

@@ -34,6 +34,8 @@ class Score:
     hits: int = 0  # how many of the positions are within `HIT_M` of a source
     named: bool | None = None  # every faulty one was
     inside: Sequence[bool] = ()  # for each position, whether its ellipsoid holds the truth
+    found: Sequence[bool] = ()  # for each source, whether some position hits it
+    right_room: Sequence[bool] = ()  # for each position, whether it names the nearest source's room
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,12 @@ def score_still(
         hits=int(np.sum(distances_m.min(axis=1) <= HIT_M)),
         named=given.faulty <= result.faults.keys() if given.faulty else None,
         inside=[is_inside(*pair, axes) for pair in zip(sources, nearest, strict=True)],
+        found=(distances_m.min(axis=0, initial=math.inf)[:wanted] <= HIT_M).tolist(),
+        right_room=[
+            source.room == given.layout.room_at(true).name
+            for source, true in zip(sources, nearest, strict=True)
+            if source.room
+        ],
     )
 
 

@@ -8,7 +8,7 @@ from typing import get_args
 
 from simulator.offline import Simulation
 from sonomesh.studies import scenes
-from sonomesh.studies.scenarios import events, faults, furnished, moving
+from sonomesh.studies.scenarios import buildings, events, faults, furnished, moving
 from sonomesh.studies.scenarios.faults import Perturbation
 from sonomesh.studies.scenes import HALL_ROOM, office
 
@@ -32,7 +32,7 @@ class Case:
 
 
 def all_cases(sounds: Path | None) -> dict[str, Case]:
-    return _furnished_cases() | _office_cases(sounds)
+    return _furnished_cases() | _office_cases(sounds) | _building_cases()
 
 
 def _furnished_cases() -> dict[str, Case]:
@@ -65,6 +65,19 @@ def _furnished_cases() -> dict[str, Case]:
             for name in FURNISHED_FAULTS
         },
     }
+
+
+def _building_cases() -> dict[str, Case]:
+    rooms = partial(buildings.rooms, duration_s=4.0)
+    draws: dict[str, Callable[..., Simulation]] = {
+        "four rooms": rooms,
+        "four rooms, 2 s": buildings.rooms,
+        "four rooms, 6 microphones each": partial(rooms, microphones=6),
+        "four rooms, talk in one": partial(buildings.rooms, talking=1),
+        "hall of 64": buildings.hall,
+        "hall of 256": partial(buildings.hall, microphones=256),
+    }
+    return {f"building: {name}": Case(draw, baseline=False) for name, draw in draws.items()}
 
 
 def _office_cases(sounds: Path | None) -> dict[str, Case]:

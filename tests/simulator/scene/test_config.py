@@ -15,8 +15,9 @@ L_SHAPE = "room = {outline = [[0,0], [6,0], [6,3], [3,3], [3,6], [0,6]], ceiling
 @pytest.mark.parametrize("name", BUILT_IN_SCENES)
 def test_built_in_scenes_have_spread_microphones(name):
     layout = load_scene(name).layout()
-    assert pdist(layout.microphones).min() > 1
-    assert np.ptp(layout.microphones[:, 2]) > 1.2
+    for room in layout.rooms:
+        assert pdist(room.layout.microphones).min() > 1
+        assert np.ptp(room.layout.microphones[:, 2]) > 1.2
 
 
 def test_the_manuals_scene_loads(tmp_path):
@@ -87,5 +88,5 @@ def test_a_faulty_scene_names_the_file_and_the_cause(tmp_path, text, cause):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(InputError, match="demo, flat, furnished, office, walking"):
+    with pytest.raises(InputError, match="demo, flat, furnished, hall, office, rooms, walking"):
         load_scene("ofice")

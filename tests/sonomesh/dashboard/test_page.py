@@ -129,6 +129,21 @@ def test_a_floor_plan_is_drawn_and_the_map_ends_at_its_walls(page, address):
         page.close()
 
 
+def test_each_room_is_drawn_with_its_name_as_text(page, address):
+    rooms = {"<b>lounge</b>": LAYOUT.room, "store": Room([(-2, 0), (0, 0), (0, 2), (-2, 2)], 3)}
+    update = estimate_update()
+    update.record["sources"][0]["room"] = "<b>lounge</b>"
+    update.record["room_notes"] = {"store": "too few nodes"}
+    with Dashboard(address) as dashboard:
+        dashboard.show(replace(update, layout=replace(LAYOUT, room=rooms)))
+        page.goto(dashboard.url)
+        expect(page.locator("#plan .room")).to_have_text([*rooms])
+        expect(page.locator("#plan .walls")).to_have_count(2)
+        expect(page.locator("#sources")).to_contain_text("in <b>lounge</b> at")
+        expect(page.locator("#notes")).to_contain_text("Room store: too few nodes.")
+        page.close()
+
+
 def test_the_page_says_that_it_lost_the_server_and_comes_back(page, errors, address, monkeypatch):
     monkeypatch.setenv(TOKEN_VARIABLE, "a-token-of-20-letters")
     with Dashboard(address) as dashboard:
