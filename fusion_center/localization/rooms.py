@@ -53,7 +53,9 @@ def solve_rooms(solver: SpatialSolver, spectra: Spectra, layout: Layout) -> Find
         for number, room in enumerate(rooms)
         if len(rows[number]) >= layout.nodes_needed
     }
-    found, onsets = [], spectra.onsets()
+    found, onsets, bands = [], spectra.onsets(), spectra.encoding.bands
+    # A sound rises where it is made a frame or so before it does next door.
+    onsets[:, bands:] = np.maximum(onsets[:, bands:], onsets[:, :-bands])
     for number, finding in findings.items():
         for source in finding.sources:
             clarity = np.zeros(len(rooms))
@@ -101,15 +103,17 @@ def _without_ghosts(
     positions = np.reshape([each.source.position for each in found], (-1, 3))
     numbers = np.array([each.room for each in found], int)
     is_credible = np.array([each.source.confidence >= REPORTED for each in found], bool)
+    is_short = [len(room.channels) < layout.nodes_needed for room in layout.rooms]
     for rank, (each, beyond_m) in enumerate(
         zip(found, building.distances_m(positions).T, strict=True)
     ):
         source, beyond_m[each.room] = each.source, np.inf
         others = (numbers != each.room) & is_credible
         twins = others & (np.linalg.norm(positions - positions[rank], axis=1) < DOORWAY_M)
-        # Away from the wall, a room that hears it as well must have a source with a better claim.
+        # Away from the wall, a room that hears it as well must have a better source, or be unable to.
         is_rival = each.clarity > 1 / OWN_CLARITY
         is_claimed = (others & is_rival[numbers])[:rank].any() or each.lead < FOREIGN_CLARITY
+        is_claimed |= is_rival[is_short].any()
         is_ghost = each.lead < OWN_CLARITY and beyond_m.min() < (
             NEXT_DOOR_M if is_claimed else AT_WALL_M
         )

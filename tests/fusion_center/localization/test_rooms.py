@@ -60,7 +60,7 @@ def test_a_room_with_too_few_nodes_is_named_and_its_talker_is_no_ghost(in_kitche
 
 
 def test_a_sound_at_the_door_of_a_room_with_no_nodes_is_unsure(in_kitchen):
-    sources = located(in_kitchen, np.r_[:6, 12:18]).sources
+    sources = located(in_kitchen, slice(6)).sources
     assert max(source.confidence for source in sources) <= 0.5
     assert any("from kitchen, which has no nodes" in source.doubt for source in sources)
 
