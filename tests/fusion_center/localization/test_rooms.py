@@ -49,7 +49,7 @@ def test_a_voice_through_a_door_makes_no_ghost(in_kitchen, monkeypatch):
     result = located(in_kitchen)
     assert [source.room for source in result.sources] == ["kitchen"]
     assert not result.faults
-    monkeypatch.setattr(rooms, "OWN_CLARITY", 1e-9)
+    monkeypatch.setattr(rooms, "LEAST_LEAD", 0)
     assert len(located(in_kitchen).sources) > 1  # the other rooms do find it, at their doors
 
 
