@@ -111,7 +111,7 @@ class FusionCenter:
         if self._reported_s is None:
             self._reported_s = now_s
         block = self._buffer.due(now_s)
-        if block is None and (self._up(now_s) or now_s - self._reported_s < REMINDER_S):
+        if block is None and (now_s - self._reported_s < REMINDER_S or self._up(now_s)):
             return None
         self._reported_s = now_s
         self.journal(Solved(now_s, block, self.dropped_windows))
@@ -193,6 +193,7 @@ class FusionCenter:
         spectra = replace(spectra, expected=expected)
         found = solve_rooms(self.method.spatial_solver, spectra, self.synchronizer.layout)
         sources = tuple(filter(None, map(self.synchronizer.with_clock_error, found.sources)))
+        self.synchronizer.learn(window, found.sources)
         self._withheld |= len(sources) < len(found.sources)
         return replace(found, sources=sources)
 

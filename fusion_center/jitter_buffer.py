@@ -12,6 +12,7 @@ from protocol.messages.packet import Packet
 
 PATIENCE_S = 0.25  # how long a block waits for its last node: Wi-Fi's delays, and no more
 EARLY_S = 0.5  # a packet that comes this long before its block has ended is not on the timeline
+LOOK_S = 1e-4  # for each node, between two looks at them all: else each packet would cause one
 MOST_LAG_S = 3.0  # of a slow link; older sound is of no use live
 
 Block = dict[int, tuple[Packet, Tiles]]  # by channel
@@ -75,6 +76,8 @@ class JitterBuffer:
 
     def due(self, now_s: float) -> int | None:
         """The newest block that is due and not yet closed. Older ones are dropped and counted."""
+        if 0 < now_s - self._asked_s < LOOK_S * len(self.links):
+            return None
         away_s, self._asked_s = now_s - self._asked_s, now_s
         links = [link for link in self.links if link.is_up(now_s) and link.lags_s]
         if not links:

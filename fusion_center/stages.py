@@ -1,6 +1,6 @@
 """What passes between the stages: window -> frequency solver -> spatial solver -> finding."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol, Self
@@ -59,6 +59,14 @@ class Window:
     def halves(self) -> tuple["Window", "Window"]:
         """The windows of the earlier and the later blocks."""
         return self._part(0, self.blocks // 2), self._part(self.blocks // 2, self.blocks)
+
+    def of(self, channels: Iterable[int]) -> "Window":
+        """The window of these channels alone."""
+        kept = sorted(self.packets.keys() & set(channels))
+        if len(kept) == len(self.packets):
+            return self
+        tiles, packets = {c: self.tiles[c] for c in kept}, {c: self.packets[c] for c in kept}
+        return Window(self.encoding, self.first_frame, self.frames, tiles, packets)
 
     def _part(self, start: int, stop: int) -> "Window":
         frames, bands = self.encoding.block_frames, self.encoding.bands
@@ -139,6 +147,13 @@ class PowerMap:
         return cls(x, y, z, np.zeros((len(x), len(y), len(z))))
 
 
+class DirectPaths(NamedTuple):
+    """The channels with a free path from a source, and its arrivals there, up to a common term."""
+
+    channels: Integers
+    delays_s: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """One located sound source.
@@ -153,6 +168,7 @@ class Source:
         activity: Each frame's part of that score, `(frames,)`.
         radius_m: The distance that `confidence` refers to. Indoors it is 0.2 m.
         room: The name of the room that it is in, if the site's rooms have names.
+        paths: Its direct sound's arrivals, if the solver tells them. Free clocks learn from these.
     """
 
     position: tuple[float, float, float]
@@ -164,6 +180,7 @@ class Source:
     activity: Floats | None = None
     radius_m: float = INDOOR_RADIUS_M
     room: str | None = None
+    paths: DirectPaths | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,9 @@ from fusion_center.localization.array_geometry import shape_fault
 from fusion_center.localization.gauss_newton import XYZ
 from fusion_center.localization.grid_search import FINE_CELL_M
 from fusion_center.localization.search import Search
-from fusion_center.stages import Source
-from protocol.arrays import Flags, Floats
+from fusion_center.stages import DirectPaths, Source
+from protocol.arrays import Flags, Floats, Integers
+from protocol.codec.encoding import SAMPLE_RATE
 
 WEIGHTS_FILE = Path(__file__).with_name("confidence.json")  # see `sonomesh.studies.confidence`
 HIT_M = 0.2  # a confidence is the probability of being this near
@@ -24,6 +25,7 @@ REPORTED = 0.35  # beside a stronger source; one that is less sure is mostly its
 SETTLED = 0.95  # from here on, a search from more starts mends no more positions than it spoils
 TRUSTED = 0.8  # a source that was heard there so surely needs no such search again
 INHERITED = 0.98  # of the confidence of a source just heard there, so it fades unless renewed
+IN_VIEW = 0.9  # the probability of a free direct path, from which its arrival is reported
 TEMPERATURE = 1.5  # divides the scores: each pair's evidence is counted at both its channels
 MOST_LEAD = 30.0  # in score; a rival further behind tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
@@ -134,7 +136,8 @@ class Candidate:
         """Whether a wider search is unlikely to change it."""
         return self.foretold > TRUSTED or self.believed * self._mass > SETTLED
 
-    def source(self) -> Source:
+    def source(self, channels: Integers) -> Source:
+        """Row n of its search was heard at `channels[n]`."""
         believed = self.believed
         confidence, offsets = self.confidence, self._positions - self._positions[0]
         covariance = TAIL_SCALE**2 * self._local_covariance + (offsets.T * self._masses) @ offsets
@@ -147,7 +150,13 @@ class Candidate:
             doubt=self._doubt() if confidence < SURE else None,
             score=self.search.z,
             activity=self.activity,
+            paths=None if self.search.is_reordered else self._direct_paths(channels),
         )
+
+    def _direct_paths(self, channels: Integers) -> DirectPaths:
+        arrivals = self.search.best.arrivals
+        seen = arrivals.probabilities[0, :, 0] > IN_VIEW
+        return DirectPaths(channels[seen], arrivals.lags[0, seen, 0] / SAMPLE_RATE)
 
     @property
     def position(self) -> Floats:

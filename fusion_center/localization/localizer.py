@@ -46,7 +46,8 @@ class SpatialSbl:
         if not pursuits:
             return Finding((), PowerMap.empty(layout))
         found = _each_once(pursuits)
-        sources = credible([candidate.source() for candidate in found])
+        channels = {each: pursuit.channels for pursuit in pursuits for each in pursuit.found}
+        sources = credible([candidate.source(channels[candidate]) for candidate in found])
         faults: dict[int, str] = {}
         for pursuit in pursuits:
             if (

@@ -6,7 +6,7 @@ clock model (Zucca and Tavella 2005).
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -40,6 +40,12 @@ class Measurement(NamedTuple):
     std_s: float
 
 
+def clock_keys(clocks: Mapping[str, int]) -> list[Key]:
+    """Each clock's offset and drift, and then each node's delay."""
+    keys = [(kind, c) for c in dict.fromkeys(clocks.values()) for kind in KINDS[:2]]
+    return [*keys, *(("delay", name) for name in clocks)]
+
+
 @dataclass(eq=False)
 class ClockModel:
     """The states hold at `time_s`. `clocks` gives each node's present clock."""
@@ -48,11 +54,16 @@ class ClockModel:
     time_s: float = 0.0
     clocks: dict[str, int] = field(default_factory=dict)
 
-    def without_acoustics(self) -> Self:
-        """A copy that keeps what the network has measured, and forgets what the sound has."""
-        kept = self.filter.marginal(key for key in self.filter.keys if key[0] in KINDS)
-        model = type(self)(kept, self.time_s, dict(self.clocks))
-        for clock in set(self.clocks.values()):
+    def of(self, names: Iterable[str]) -> Self:
+        """A copy with these nodes' clocks and delays alone."""
+        clocks = {name: self.clocks[name] for name in names if name in self.clocks}
+        return type(self)(self.filter.marginal(clock_keys(clocks)), self.time_s, clocks)
+
+    def without_acoustics(self, owners: Collection[str]) -> Self:
+        """A copy that forgets what sound, but not the network, has told of these nodes or zones."""
+        keys = (key for key in self.filter.keys if key[0] in KINDS or key[1] not in owners)
+        model = type(self)(self.filter.marginal(keys), self.time_s, dict(self.clocks))
+        for clock in {clock for name, clock in self.clocks.items() if name in owners}:
             model.forget_delay(clock)
         return model
 
@@ -100,11 +111,12 @@ class ClockModel:
         self.detach([name])
         self.advance(now_s)
         self.clocks[name] = clock
-        self.filter.reset(("delay", name), 0, DELAY_S)
+        self.filter.reset({("delay", name): (0, DELAY_S)})
         if self.nodes_on(clock) == [name]:
-            self.filter.reset(("offset", clock), offset_s, NEW_OFFSET_S)
-            self.filter.reset(("drift", clock), 0, DRIFT)
-            self.update(name, Measurement(now_s, offset_s, JUMP_S / 2))
+            self.filter.reset(
+                {("offset", clock): (offset_s, NEW_OFFSET_S), ("drift", clock): (0, DRIFT)}
+            )
+            self.update({name: Measurement(now_s, offset_s, JUMP_S / 2)})
 
     def detach(self, names: Iterable[str]) -> None:
         """Forget these nodes, and any clock that was theirs alone."""
@@ -134,17 +146,19 @@ class ClockModel:
         covariance[drifts, drifts] += wander
         covariance[delays, delays] += DELAY_WANDER_S**2 * abs(elapsed_s)
 
-    def innovation(self, name: str, measured: Measurement) -> tuple[Floats, float, float]:
-        """A measurement's H, its innovation z − Hx, and the standard deviation of that."""
-        weights = self.offset_weights(self.clocks[name], measured.time_s) | {("delay", name): 1.0}
-        [row] = rows = self.filter.rows([weights])
-        variance = row @ self.filter.covariance @ row + measured.std_s**2
-        return rows, measured.offset_s - float(row @ self.filter.mean), math.sqrt(variance)
+    def innovation(self, name: str, measured: Measurement) -> tuple[float, float]:
+        """A measurement's z − Hx, and the standard deviation of that."""
+        weights = self._measured_weights(name, measured)
+        own, row = self.filter.marginal(weights), np.array([*weights.values()])
+        variance = row @ own.covariance @ row + measured.std_s**2
+        return measured.offset_s - float(row @ own.mean), math.sqrt(variance)
 
-    def update(self, name: str, measured: Measurement) -> None:
-        rows, innovation_s, std_s = self.innovation(name, measured)
-        noise = measured.std_s**2 + max((innovation_s / LARGEST_Z) ** 2 - std_s**2, 0)
-        self.filter.update(rows, np.array([innovation_s]), np.array([[noise]]))
+    def update(self, measured: Mapping[str, Measurement]) -> None:
+        rows = self.filter.rows([self._measured_weights(*each) for each in measured.items()])
+        innovations_s, stds_s = np.transpose([self.innovation(*each) for each in measured.items()])
+        noise = np.square([each.std_s for each in measured.values()])
+        noise += np.maximum((innovations_s / LARGEST_Z) ** 2 - stds_s**2, 0)
+        self.filter.update(rows, innovations_s, np.diag(noise))
 
     def shift_timeline(self, seconds: float, now_s: float) -> None:
         """The timeline has moved against all the clocks, as after a restart, suspend or stall."""
@@ -170,6 +184,9 @@ class ClockModel:
         """Allow for a step of about this size in a clock's offset, and in its drift."""
         self.filter.add_noise({("offset", clock): step_s})
         self.filter.add_noise({("drift", clock): drift})
+
+    def _measured_weights(self, name: str, measured: Measurement) -> dict[Key, float]:
+        return self.offset_weights(self.clocks[name], measured.time_s) | {("delay", name): 1.0}
 
     def _capture_step(self, clock: int, seconds: float) -> dict[Key, float]:
         return {

@@ -1,5 +1,7 @@
 """Blind synchronisation: the clocks by TDOA least squares, from sounds at several positions."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from fusion_center.sync.acoustic_update import MICROPHONE_M, NOISE_S, UNKNOWN_S
@@ -42,9 +44,14 @@ def too_few_nodes(count: int, layout: Layout) -> str | None:
     )
 
 
-def from_solution(state: SyncState, arrivals: Arrivals, solution: Solution) -> SyncState:
-    """A copy of the state in which these arrivals were taken, corrected by their solution."""
-    state = state.unconfirmed()
+def from_solution(
+    state: SyncState, arrivals: Arrivals, solution: Solution, anew: Collection[str] = ()
+) -> SyncState:
+    """A copy of the state in which these arrivals were taken, corrected by their solution.
+
+    What sound told before is forgotten: of their nodes, and of the nodes or zones in `anew`.
+    """
+    state = state.unconfirmed({*arrivals.names, *anew})
     model, clocks = state.model, [state.model.clocks[name] for name in arrivals.names]
     sums = [model.offset_weights(clock, arrivals.time_s) for clock in clocks]
     sums += [{("drift", clock): 1.0} for clock in clocks]

@@ -26,6 +26,10 @@ class CoarseAlignment:
         self._next_frame = -math.inf
         self._last_delays_s: dict[int, float] = {}  # of the onsets, by clock
 
+    def is_due(self, window: Window) -> bool:
+        """Whether none of this window's sound has been observed."""
+        return window.first_frame >= self._next_frame
+
     def observe(
         self,
         state: SyncState,

@@ -16,12 +16,17 @@ GOOD_S = 150e-6  # with clocks better than this, such a position is the geometry
 DILUTED = "from here, the microphones magnify their clocks' errors: add one, or spread them out"
 
 
+def jacobian(position: Floats, microphones: Floats, layout: Layout) -> Floats:
+    """Of the ranges less their mean, by the position's free axes: `(microphones, 2 or 3)`."""
+    rays = directions(position, microphones)[0][:, : layout.nodes_needed - 1]
+    return np.asarray(rays - rays.mean(axis=0))
+
+
 def propagate(source: Source, microphones: Floats, clocks: Floats, layout: Layout) -> Source | None:
     """The source with the error of clocks of this covariance (s²); None if they are too poor."""
-    axes = 3 if layout.height is None else 2
-    rays = directions(np.array(source.position), microphones)[0][:, :axes]
-    gain = np.linalg.pinv(rays - rays.mean(axis=0)) * layout.speed_of_sound
-    added = np.pad(gain @ clocks @ gain.T, (0, 3 - axes))
+    slopes = jacobian(np.array(source.position), microphones, layout)
+    gain = np.linalg.pinv(slopes) * layout.speed_of_sound
+    added = np.pad(gain @ clocks @ gain.T, (0, 3 - len(gain)))
     if np.linalg.eigvalsh(added)[-1] > WORST_M**2 and clocks.diagonal().mean() > GOOD_S**2:
         return None
     covariance = source.covariance + added

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 
 from protocol.arrays import Floats, Integers
 
@@ -38,18 +39,25 @@ class KalmanFilter:
         block -= block.sum(axis=0) / len(rows)
         return np.asarray(block - block.sum(axis=1, keepdims=True) / len(rows))
 
-    def reset(self, key: Key, mean: float, std: float) -> None:
-        """Add a state, or forget all that was known of it."""
-        index = self.keys.setdefault(key, len(self.keys))
-        if index == len(self.mean):
-            self.mean, self.covariance = np.pad(self.mean, (0, 1)), np.pad(self.covariance, (0, 1))
-        self.covariance[index] = self.covariance[:, index] = 0
-        self.mean[index], self.covariance[index, index] = mean, std**2
+    def reset(self, priors: Mapping[Key, tuple[float, float]]) -> None:
+        """Add states, or forget all that was known of them. Each gets a mean and a deviation."""
+        rows = np.array([self.keys.setdefault(key, len(self.keys)) for key in priors], int)
+        if added := len(self.keys) - len(self.mean):
+            self.mean = np.pad(self.mean, (0, added))
+            self.covariance = np.pad(self.covariance, (0, added))
+        self.covariance[rows] = self.covariance[:, rows] = 0
+        self.mean[rows], stds = np.reshape([*priors.values()], (-1, 2)).T
+        self.covariance[rows, rows] = stds**2
 
     def add_noise(self, direction: Mapping[Key, float]) -> None:
         """Process noise of one standard deviation along this direction g: P += g gᵀ."""
         moved, step = self.indices(direction), np.array(list(direction.values()))
         self.covariance[np.ix_(moved, moved)] += np.outer(step, step)
+
+    def add_variances(self, keys: Iterable[Key], variances: Floats | float) -> None:
+        """Process noise that is independent for each of these states."""
+        rows = self.indices(keys)
+        self.covariance[rows, rows] += variances
 
     def fade(self, stds: Mapping[Key, float], kept: float) -> None:
         """A Gauss–Markov step of these states, towards a prior of 0 ± `stds`."""
@@ -69,8 +77,11 @@ class KalmanFilter:
     def update(self, rows: Floats, innovation: Floats, noise: Floats) -> None:
         """The measurement update (Kalman 1960), from H, z − Hx and the noise's covariance R."""
         # By the Cholesky factor, as variances of (0.1 s)² meet those of (10 µs)².
-        cross = rows @ self.covariance
-        factor = np.linalg.cholesky(cross @ rows.T + noise)
+        used = np.flatnonzero(rows.any(axis=0))
+        cross = rows[:, used] @ self.covariance[used]
+        factor = np.linalg.cholesky(cross[:, used] @ rows[:, used].T + noise)
         white = np.linalg.solve(factor, np.column_stack([innovation, cross]))
-        self.mean = self.mean + white[:, 0] @ white[:, 1:]
-        self.covariance = self.covariance - white[:, 1:].T @ white[:, 1:]
+        gains = white[:, 1:]
+        self.mean = self.mean + white[:, 0] @ gains
+        # P −= GᵀG in place: for a large site, a copy of P would cost more than the product.
+        self.covariance = dgemm(-1, gains, gains, 1, self.covariance.T, 1, overwrite_c=True).T

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from fusion_center.localization.confidence import LIKELY
-from fusion_center.sync.acoustic_update import NEAR_OUTLIER_S, Hypothesis, explain, geometry_stds
+from fusion_center.sync.acoustic_update import NEAR_OUTLIER_S, Hypothesis, explain
 from fusion_center.sync.clock_model import ClockModel
 from fusion_center.tdoa.observations import Observation
 from protocol.arrays import Floats
@@ -34,11 +34,19 @@ class SyncState:
     scores: Counter[int] = field(default_factory=Counter)  # by clock
     _outliers_s: dict[int, float] = field(default_factory=dict)  # the last sound's, by clock
     _tentative: Floats | None = None  # the last sound's position, if it may have fitted by chance
+    _in_view: dict[str, set[str]] = field(default_factory=dict)  # of each zone's last position
     _sounds: int = 0  # that have updated the filter
 
-    def unconfirmed(self) -> Self:
-        """A copy in which the sound has confirmed nothing."""
-        return type(self)(self.model.without_acoustics())
+    def of(self, names: Iterable[str]) -> Self:
+        """A copy of these nodes' clocks alone, on which sounds are tried at little cost."""
+        return type(self)(self.model.of(names), self.scores.copy())
+
+    def unconfirmed(self, owners: Collection[str]) -> Self:
+        """A copy in which the sound has told nothing of these nodes or zones."""
+        state = type(self)(self.model.without_acoustics(owners), self.scores.copy())
+        for name in self.model.clocks.keys() & owners:
+            del state.scores[self.model.clocks[name]]
+        return state
 
     def confirm(self, names: Iterable[str]) -> None:
         for name in names:
@@ -60,12 +68,16 @@ class SyncState:
 
     def usable(self, names: Collection[str], layout: Layout) -> list[str]:
         """Those of these nodes whose clocks are confirmed, or are shared by enough of them."""
-        clocks, confirmed = self.model.clocks, self.confirmed()
+        clocks = self.model.clocks
         sharing = Counter(clocks[name] for name in names)
-        return [n for n in names if n in confirmed or sharing[clocks[n]] >= layout.nodes_needed]
+        good = {c for c, count in sharing.items() if count >= layout.nodes_needed}
+        good |= {clock for clock in sharing if self.scores[clock] >= CONFIRMED_SCORE}
+        return [name for name in names if clocks[name] in good]
 
     def synchronized(self, names: Sequence[str], within_s: float = SYNCHRONIZED_S) -> list[str]:
         """The most of these nodes whose clocks are known this well against one of them."""
+        if len({self.model.clocks[name] for name in names}) < 2:
+            return list(names)
         covariance = self.model.relative_covariance(names)
         variances = covariance.diagonal()
         near = variances + variances[:, None] - 2 * covariance < within_s**2
@@ -77,19 +89,25 @@ class SyncState:
         layout: Layout,
         anchors: Collection[str],
         trust: Callable[[Floats], float] = lambda _: 1.0,
+        point: Floats | None = None,
     ) -> Hypothesis | None:
         """Learn from a sound that enough of the anchors heard, unless it fits no position.
 
-        `trust` gives the probability that no faulty node has misled a position.
+        `trust` gives the probability that no faulty node has misled a position, and `point`
+        is where the spatial solver found the sound.
         """
-        found = explain(self.model, sound, layout, anchors)
+        found = explain(
+            self.model, sound, layout, anchors, point, self._in_view.get(sound.zone, ())
+        )
         fits = found.inliers[[name in anchors for name in sound.names]]
         inliers, outliers = int(fits.sum()), int((~fits).sum())
         unknowns = layout.nodes_needed if found.is_new_position else 1
         if outliers and (inliers <= unknowns or ANCHORS_PER_OUTLIER * outliers > len(fits)):
             return None
         redundancy = inliers - unknowns - outliers  # choosing an outlier costs an equation too
-        tentative = found.is_new_position and outliers > 0 and redundancy < NEW_REDUNDANCY
+        tentative = (
+            point is None and found.is_new_position and outliers > 0 and redundancy < NEW_REDUNDANCY
+        )
         again = self._tentative is not None and found.is_near(self._tentative)
         self._tentative = found.position if tentative else None
         learn = (again or not tentative) and trust(found.position) > LIKELY
@@ -97,16 +115,21 @@ class SyncState:
         return found
 
     def accept(self, sound: Observation, found: Hypothesis, *, learn: bool = True) -> None:
-        """Score each clock by its residual; with `learn`, take the hypothesis's filter too."""
+        """Score each clock by its residual; with `learn`, update the filter too."""
         if learn:
-            self.model.filter, self._sounds = found.filter, self._sounds + 1
+            found.update(self.model.filter)
+            self._sounds += 1
+            earlier = () if found.is_new_position else self._in_view.get(sound.zone, ())
+            self._in_view[sound.zone] = {*earlier, *compress(sound.names, found.inliers)}
             if self._sounds > MEMORY_SOUNDS:
-                self.model.filter.fade(geometry_stds(self.model), 1 - 1 / MEMORY_SOUNDS)
+                self.model.filter.fade(found.geometry, 1 - 1 / MEMORY_SOUNDS)
         for clock in set(sound.clocks):
             last_s, own = self._outliers_s.pop(clock, math.inf), np.equal(sound.clocks, clock)
             # One misplaced microphone says nothing against the clock that it shares.
             if found.inliers[own].mean() >= 0.5:
                 self.scores[clock] = min(self.scores[clock] + learn, CONFIRMED_SCORE)
+                continue
+            if found.detours[own].all() and self.scores[clock] >= CONFIRMED_SCORE:
                 continue
             residual_s = self._outliers_s[clock] = float(np.median(found.residuals_s[own]))
             if self.scores[clock] < CONFIRMED_SCORE:

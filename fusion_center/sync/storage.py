@@ -6,11 +6,13 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
+from fusion_center.localization.groups import MOST_CHANNELS
 from fusion_center.stages import FoundPosition
-from fusion_center.sync.clock_model import ClockModel
-from fusion_center.sync.kalman import KalmanFilter, Key
+from fusion_center.sync.areas import areas
+from fusion_center.sync.clock_model import DELAY_S, ClockModel, clock_keys
+from fusion_center.sync.kalman import KalmanFilter
 from fusion_center.sync.state import SyncState
-from protocol.arrays import Floats
+from protocol.arrays import Floats, Integers
 from protocol.layout import Layout
 from protocol.messages.packet import CLOCK_ID_BITS, TIMELINE
 
@@ -19,6 +21,7 @@ LONGEST_S = 2e10
 MOST_DRIFT = 0.1
 MOST_VARIANCE = 1e6
 ROUNDING = 1e-12  # by which a true covariance's least eigenvalue may fall below 0
+SHARED_S = 100e-6  # an error that two clocks share is stored as such if it is larger
 
 
 class KnownDelay(BaseModel):
@@ -43,50 +46,68 @@ class Relocation(BaseModel):
 
 
 class Calibration(BaseModel):
-    """`mean` and `covariance` are over each clock's offset and drift, then each node's delay."""
+    """`mean` and `covariance` are over each clock's offset and drift, then each node's delay.
+
+    Version 2 is a large site's. Its covariance is the sum of the outer products of the `shared`
+    rows, and of one of the `blocks` for each clock: over its offset, drift and nodes' delays.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     nodes: dict[str, KnownDelay] = {}
     mean: list[float] = []
     covariance: list[list[float]] = []
+    shared: list[list[float]] = []
+    blocks: list[list[list[float]]] = []
     relocations: dict[str, Relocation] = {}
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
-        size = len(_keys(self._clocks))
-        if len(self.mean) != size or [len(row) for row in self.covariance] != [size] * size:
+        keys = clock_keys(self._clocks)
+        if self.version == 1:
+            matrices, sizes = [self.covariance], [len(keys)]
+        else:
+            matrices, sizes = self.blocks, [len(rows) for rows in _block_rows(self._clocks)]
+        shapes = [[len(row) for row in matrix] for matrix in matrices]
+        widths = {len(row) for row in (self.mean, *self.shared)}
+        if widths != {len(keys)} or shapes != [[size] * size for size in sizes]:
             raise ValueError("the state does not match the nodes")
-        for (kind, _), mean in zip(_keys(self._clocks), self.mean, strict=True):
+        for (kind, _), mean in zip(keys, self.mean, strict=True):
             if abs(mean) > (MOST_DRIFT if kind == "drift" else LONGEST_S):
                 raise ValueError("the state is that of no clock")
-        if size and not _is_covariance(np.array(self.covariance)):
+        is_bounded = np.abs(self.shared).max(initial=0) < MOST_VARIANCE**0.5
+        if not is_bounded or not all(_is_covariance(np.array(each)) for each in matrices if each):
             raise ValueError("the covariance is not one")
         return self
 
     @classmethod
     def of(cls, state: SyncState, layout: Layout, earlier: Mapping[str, KnownDelay]) -> Self:
         """The confirmed clocks, on a timeline that starts now; for other nodes, what was known."""
-        model = state.model
-        clocks = {name: clock for name, clock in state.confirmed().items() if clock != TIMELINE}
-        nodes = {name: known.model_copy(update={"clock": None}) for name, known in earlier.items()}
-        if not clocks:
-            return cls(nodes=nodes)
-        kalman = model.filter.marginal(_keys(clocks))
-        variances = kalman.centred_covariance([("delay", name) for name in clocks]).diagonal()
-        for name, error_s in zip(clocks, np.sqrt(np.abs(variances)), strict=True):
-            nodes.pop(name, None)  # so that the order is that of the state
-            [position], delay_s = layout.positions_of([name]).tolist(), kalman["delay", name]
-            nodes[name] = KnownDelay(
-                position=position, delay_s=delay_s, error_s=error_s, clock=clocks[name]
-            )
-        kalman.mean[kalman.indices({("offset", c) for c in clocks.values()})] -= model.time_s
-        return cls(nodes=nodes, mean=kalman.mean.tolist(), covariance=kalman.covariance.tolist())
+        known = known_delays(state, layout)
+        rest = {
+            n: d.model_copy(update={"clock": None}) for n, d in earlier.items() if n not in known
+        }
+        model = state.model.of(known)
+        kalman, offsets = model.filter, {("offset", clock) for clock in model.clocks.values()}
+        kalman.mean[kalman.indices(offsets)] -= model.time_s
+        nodes, mean = rest | known, kalman.mean.tolist()
+        if len(known) <= MOST_CHANNELS:
+            return cls(nodes=nodes, mean=mean, covariance=kalman.covariance.tolist())
+        shared = _shared_errors(kalman.covariance, np.sort(kalman.indices(offsets)))
+        own = kalman.covariance - shared.T @ shared
+        blocks = [own[np.ix_(rows, rows)].tolist() for rows in _block_rows(model.clocks)]
+        return cls(version=2, nodes=nodes, mean=mean, shared=shared.tolist(), blocks=blocks)
 
     def sync_state(self) -> SyncState:
-        keys = {key: index for index, key in enumerate(_keys(self._clocks))}
-        covariance = np.array(self.covariance).reshape(len(keys), len(keys))
+        keys = {key: index for index, key in enumerate(clock_keys(self._clocks))}
+        if self.version == 1:
+            covariance = np.array(self.covariance).reshape(len(keys), len(keys))
+        else:
+            shared = np.array(self.shared).reshape(len(self.shared), len(keys))
+            covariance = shared.T @ shared
+            for rows, block in zip(_block_rows(self._clocks), self.blocks, strict=True):
+                covariance[np.ix_(rows, rows)] += block
         kalman = KalmanFilter(keys, np.array(self.mean), covariance)
         state = SyncState(ClockModel(kalman, 0.0, self._clocks))
         state.confirm(self._clocks)
@@ -97,9 +118,46 @@ class Calibration(BaseModel):
         return {name: known.clock for name, known in self.nodes.items() if known.clock is not None}
 
 
-def _keys(clocks: Mapping[str, int]) -> list[Key]:
-    keys = [(kind, c) for c in dict.fromkeys(clocks.values()) for kind in ("offset", "drift")]
-    return [*keys, *(("delay", name) for name in clocks)]
+def known_delays(state: SyncState, layout: Layout) -> dict[str, KnownDelay]:
+    """Of the confirmed nodes. Each one's error is against the others of its zone."""
+    model = state.model
+    clocks = {name: clock for name, clock in state.confirmed().items() if clock != TIMELINE}
+    errors_s = dict.fromkeys(clocks, DELAY_S)
+    for area in areas(layout).values():
+        names = [name for name in area.names if name in clocks]
+        variances = model.filter.centred_covariance([("delay", name) for name in names]).diagonal()
+        for name, error_s in zip(names, np.sqrt(np.abs(variances)), strict=True):
+            errors_s[name] = min(errors_s[name], error_s)
+    return {
+        name: KnownDelay(
+            position=position,
+            delay_s=model.filter["delay", name],
+            error_s=errors_s[name],
+            clock=clocks[name],
+        )
+        for name, position in zip(clocks, layout.positions_of(clocks).tolist(), strict=True)
+    }
+
+
+def _block_rows(clocks: Mapping[str, int]) -> list[list[int]]:
+    """The rows of the state that belong to each clock."""
+    rows: dict[str | int, list[int]] = {}
+    for row, (kind, whose) in enumerate(clock_keys(clocks)):
+        rows.setdefault(clocks[str(whose)] if kind == "delay" else whose, []).append(row)
+    return [*rows.values()]
+
+
+def _shared_errors(covariance: Floats, offsets: Integers) -> Floats:
+    """Rows of a pivoted Cholesky factor, until the offsets have little more in common."""
+    left, rows = covariance[offsets], []
+    while True:
+        between = np.abs(left[:, offsets])
+        np.fill_diagonal(between, 0)
+        if between.max() < SHARED_S**2:
+            return np.reshape(rows, (-1, len(covariance)))
+        pivot = between.sum(axis=1).argmax()
+        rows.append(left[pivot] / np.sqrt(left[pivot, offsets[pivot]]))
+        left -= np.outer(rows[-1][offsets], rows[-1])
 
 
 def _is_covariance(matrix: Floats) -> bool:

@@ -1,37 +1,35 @@
 """Keeps the nodes' clocks synchronised, and decides which are good enough for a position."""
 
 import math
-from collections import deque
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 
-from fusion_center.localization.confidence import SURE
 from fusion_center.stages import FoundPosition, FrequencySolver, Source, Spectra, Window
-from fusion_center.sync.acquisition import Acquisition, ClapCalibration
-from fusion_center.sync.coarse_alignment import CoarseAlignment
-from fusion_center.sync.error_propagation import propagate
+from fusion_center.sync.areas import CLAP_NODES, around
+from fusion_center.sync.claps import ClapCalibration
 from fusion_center.sync.integrity.monitor import IntegrityMonitor
 from fusion_center.sync.integrity.placement import MOVED_M, Placement
+from fusion_center.sync.listener import Listener
 from fusion_center.sync.phase_compensation import LATE_S, compensated, lateness_s
-from fusion_center.sync.state import SYNCHRONIZED_S, SyncState
-from fusion_center.sync.storage import Calibration
+from fusion_center.sync.state import SyncState
+from fusion_center.sync.storage import Calibration, known_delays
 from fusion_center.sync.two_way_time import TimeTransfer
+from fusion_center.sync.verdicts import with_clock_error
+from fusion_center.sync.zones import ZONES_PER_BLOCK, Zone, Zones
 from fusion_center.tdoa.observations import Arrivals, Observation, ObservationClusters
+from fusion_center.tracking.detections import Detection
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.packet import TIMELINE, Stamp
 
-RECOVERABLE_S = 5e-3  # between clocks: up to this, a still source's drift brings them back
-RECENT_SOUNDS = 6
-STALE_SOUNDS = 5  # of those fit no position: then it is the clocks, not a second talker
+LOCATED = 0.8  # the confidence from which the clocks learn from a source
+LEARN_INTERVAL_S = 0.75  # in one zone: sooner, a mouth's sway and the echoes are much the same
 
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
-MISFIT = "the latest sounds do not fit the nodes' positions and clocks"
 
 
 @dataclass(frozen=True)
@@ -47,17 +45,25 @@ class Synchronizer:
 
     def __init__(self, layout: Layout, stored: Calibration | None = None) -> None:
         stored = stored or Calibration()
-        self.state = stored.sync_state()
         self.is_surveying = False  # then it observes even nodes on one clock
-        self._acquisition = Acquisition(stored.nodes)
-        self._placement = Placement(layout, stored.relocations)
-        self._monitor = IntegrityMonitor(self._placement, self._acquisition.clusters)
-        self._transfer, self._alignment = TimeTransfer(), CoarseAlignment()
-        self._up: list[str] = []
-        self._fitted: deque[bool] = deque(maxlen=RECENT_SOUNDS)
+        self.clap_calibration: ClapCalibration | None = None  # the latest
+        self._delays, self._placement = dict(stored.nodes), Placement(layout, stored.relocations)
+        self._zones, self._transfer = Zones(self._delays), TimeTransfer()
+        self._monitor = IntegrityMonitor(self._placement, self._zones)
+        self._listener = Listener(stored.sync_state(), self._monitor, self._transfer)
+        self._clap_zone: Zone | None = None
+        self._up: dict[str, None] = {}
         self._follow(
             {name: np.array(known.position) for name, known in stored.nodes.items()}, layout
         )
+
+    @property
+    def state(self) -> SyncState:
+        return self._listener.state
+
+    @state.setter
+    def state(self, state: SyncState) -> None:
+        self._listener.state = state
 
     @property
     def layout(self) -> Layout:
@@ -86,7 +92,7 @@ class Synchronizer:
         moved = {name for name in old.keys() - gone if math.dist(old[name], new[name]) > MOVED_M}
         # A survey moves no microphone, and only tells where they are.
         if not self.is_surveying and not was_unplaced:
-            self._acquisition.clusters.forget(gone | moved)
+            self._monitor.forget(gone | moved)
         for clock in set(model.clocks.values()):
             if moved.issuperset(model.nodes_on(clock)):
                 model.forget_delay(clock)
@@ -95,51 +101,56 @@ class Synchronizer:
         for name in gone:
             self._transfer.forget(name)
         for name in gone | moved:
-            self._acquisition.delays.pop(name, None)
-        self._acquisition.start_over()
+            self._delays.pop(name, None)
         self._monitor.pardon(gone | moved)
-        self._up = [name for name in self._up if name not in gone]
-        self._synchronized = self._anchors()
+        self._up = {name: None for name in self._up if name not in gone}
+        self._refresh()
+        for zone in self._zones:
+            zone.acquisition.start_over()
+        if self.clap_calibration and self.is_calibrating:
+            self.calibrate(self.clap_calibration.position.tolist())
 
     def survey(self, begun: bool) -> None:
         """Begin a survey with no sounds, as the microphones may have been moved; or end it."""
         self.is_surveying = begun
+        self._refresh()
         if begun:
-            self._acquisition.clusters.clear()
+            self.observations.clear()
 
     def calibrate(self, position: Sequence[float] | None) -> None:
         """Expect claps at this position, in metres; or with None, no longer."""
-        self._acquisition.calibrate(position)
-
-    @property
-    def clap_calibration(self) -> ClapCalibration | None:
-        """How far the latest calibration has come."""
-        return self._acquisition.clap_calibration
+        claps = self.clap_calibration = None if position is None else ClapCalibration(position)
+        zone = self._clap_zone = claps and self._zones.at(claps.position)
+        if claps and zone and zone.is_part_of_a_room:
+            self._clap_zone = Zone(zone.name, around(self.layout, claps.position, CLAP_NODES), {})
 
     @property
     def is_calibrating(self) -> bool:
-        return self._acquisition.clap_position is not None
+        return self.clap_calibration is not None and not self.clap_calibration.is_done
 
-    def count_clocks(self, names: Sequence[str]) -> int:
+    def count_clocks(self, names: Collection[str]) -> int:
         """How many different clocks these nodes are known to count on."""
         return len(set(map(self.state.model.clocks.get, names)) - {None})
 
     @property
     def observations(self) -> ObservationClusters:
-        """Of the sounds so far."""
-        return self._acquisition.clusters
+        """Of the sounds so far, in a survey or a site with no positions. Either is one zone."""
+        return next(iter(self._zones)).acquisition.clusters
 
     def arrivals(self) -> Arrivals:
         """From the source positions so far, at the nodes that are up."""
-        return self._acquisition.clusters.arrivals(self.state.model, self._up)
+        return self.observations.arrivals(self.state.model, [*self._up])
 
     def stored(self) -> Calibration:
-        clocks = Calibration.of(self.state, self.layout, self._acquisition.delays)
+        clocks = Calibration.of(self.state, self.layout, self._delays)
         return clocks.model_copy(update={"relocations": self._placement.relocations})
 
     def add_stamp(self, name: str, stamp: Stamp, now_s: float) -> None:
-        if self.state.model.clocks.get(name) != stamp.clock and name in self.state.confirmed():
-            self._acquisition.delays = dict(self.stored().nodes)  # it may reopen with its old delay
+        is_new = self.state.model.clocks.get(name) != stamp.clock
+        if is_new and name in self.state.confirmed():  # it may reopen with its old delay
+            for zone in self._zones:
+                if name in zone.layout.names:
+                    self._delays |= known_delays(self.state.of(zone.layout.names), zone.layout)
         self._transfer.add(self.state, name, stamp, now_s)
 
     def capture_times_s(self, readings: Mapping[str, tuple[int, float]]) -> list[float]:
@@ -157,28 +168,39 @@ class Synchronizer:
 
     def update(self, window: Window, recover: FrequencySolver, up: Sequence[str]) -> None:
         """Learn from the window's sound, and decide which of the nodes that are up count in it."""
-        model, layout = self.state.model, self.layout
+        model = self.state.model
         model.advance(window.frame_times_s[-1])
-        before, self._up = self._up, [name for name in up if name in model.clocks]
-        if len(self._up) > len(before):
-            self._acquisition.nodes_joined()
-        self._synchronized = self._anchors()
-        free = self.count_clocks(self._up) > 1
-        live = any(model.clocks[name] != TIMELINE for name in self._up)
-        if not (live or self.is_surveying) or not window.encoding.scheme.marks_onsets:
+        self._up = {name: None for name in up if name in model.clocks}
+        self._refresh()
+        if not (self._is_live or self.is_surveying) or not window.encoding.scheme.marks_onsets:
             return
-        if sound := self._alignment.observe(
-            self.state, layout, window, recover, self._synchronized
-        ):
-            self._acquisition.clusters.add(sound, model)
-            sound = sound.without(layout.unplaced)
-        if live and not self.is_surveying and not self.is_calibrating:
-            self._watch(sound)
-        if free and len(self._placed) >= layout.nodes_needed and (state := self._new_state(sound)):
-            self.state = state
-            self._fitted.clear()
-            self._monitor.pardon(layout.names)
-        self._synchronized = self._anchors()
+        claps = self.clap_calibration if self.is_calibrating else None
+        before = self.state, self.layout
+        for zone in [self._clap_zone] if claps and self._clap_zone else self._zones.due(window):
+            self._listener.refresh(zone, self._up)
+            sound = self._listener.observe(zone, self.layout, window, recover)
+            if claps:
+                self._listener.calibrate(zone, sound, claps)
+            else:
+                self._listener.hear(zone, sound, watch=self._is_live and not self.is_surveying)
+        if before != (self.state, self.layout):
+            self._refresh()
+        self._gather()
+
+    def learn(self, window: Window, sources: Sequence[Source]) -> None:
+        """From the direct paths of the sources that were just located in the compensated window."""
+        if not self._is_live or self.is_surveying:
+            return
+        located: dict[Zone, tuple[Observation, Floats]] = {}
+        for source in sources:
+            position = np.array(source.position)
+            zone = self._zones.at(position) if source.confidence > LOCATED else None
+            if zone and zone not in located and (sound := self._arrivals(window, source, zone)):
+                located[zone] = sound, position
+                zone.sight.add(sound, position, zone.synchronized)
+        for zone in sorted(located, key=lambda zone: zone.learned_s)[:ZONES_PER_BLOCK]:
+            if located[zone][0].time_s > zone.learned_s + LEARN_INTERVAL_S:
+                self._listener.follow(zone, *located[zone])
 
     def compensate(self, window: Window, spectra: Spectra) -> Spectra:
         """The synchronised channels, on the timeline."""
@@ -190,87 +212,61 @@ class Synchronizer:
 
     def with_clock_error(self, source: Source) -> Source | None:
         """A source with the clocks' share of its error, or None if that is too large."""
-        if (trust := self._monitor.detector.trust(source.position)) < 1:
-            doubt = source.doubt or (MISFIT if source.confidence * trust < SURE else None)
-            source = replace(source, confidence=source.confidence * trust, doubt=doubt)
-        if self.count_clocks(self._synchronized) == 1:
-            return source
-        clocks = self.state.model.relative_covariance(self._synchronized)
-        return propagate(source, self.layout.positions_of(self._synchronized), clocks, self.layout)
+        if (zone := self._zones.at(np.array(source.position))) is None or not self._is_ready(zone):
+            return None
+        seen = [self.layout.names[c] for c in source.paths.channels] if source.paths else []
+        return with_clock_error(source, zone, seen, self.state.model, self.layout)
 
     @property
     def why_unsynchronized(self) -> str | None:
-        """Why the clocks give no position at present, if they do not."""
-        layout, stale = self.layout, self._is_stale
-        if not stale and len(self._synchronized) >= layout.nodes_needed:
+        """Why the clocks give no position at present, if they do so nowhere."""
+        if any(map(self._is_ready, self._zones)):
             return None
-        if not stale and len(self.state.usable(self._included, layout)) >= layout.nodes_needed:
+        zone = max(self._zones, key=lambda zone: zone.listened_s)
+        if not self._listener.needs_acquisition(zone):
             return DRIFTED
-        return self._acquisition.need(layout, self._placed, stale=stale)
+        if self.is_calibrating:
+            return "listening for claps"
+        return zone.acquisition.need(zone.layout, zone.placed, stale=self._listener.is_stale(zone))
 
     def clocks(self) -> dict[str, NodeClock]:
-        model = self.state.model
-        names = [name for name in self._synchronized if name in model.clocks]
-        errors_us = dict(zip(names, (1e6 * model.offset_stds_s(names)).tolist(), strict=True))
+        model, errors_us = self.state.model, dict[str, float]()
+        for zone in self._zones:
+            names = [n for n in zone.synchronized if n in model.clocks and n in self._synchronized]
+            errors_us |= zip(names, (1e6 * model.offset_stds_s(names)).tolist(), strict=True)
         return {
             name: NodeClock(0 - 1e6 * model.drift(clock), errors_us.get(name))  # never −0.0
             for name, clock in model.clocks.items()
         }
 
     @property
-    def _placed(self) -> list[str]:
-        return [name for name in self._up if name not in self.layout.unplaced]
+    def _is_live(self) -> bool:
+        return any(self.state.model.clocks[name] != TIMELINE for name in self._up)
 
-    @property
-    def _included(self) -> list[str]:
-        excluded = self._monitor.excluded
-        return [name for name in self._up if name not in excluded]
+    def _is_ready(self, zone: Zone) -> bool:
+        enough = len(zone.synchronized) >= zone.layout.nodes_needed
+        return enough and not self._listener.is_stale(zone)
 
-    @property
-    def _is_stale(self) -> bool:
-        return self.count_clocks(self._up) > 1 and self._fitted.count(False) >= STALE_SOUNDS
+    def _refresh(self) -> None:
+        self._zones.follow(self.layout, as_one=self.is_surveying)
+        for zone in self._zones:
+            self._listener.refresh(zone, self._up)
+        self._gather()
 
-    @property
-    def _needs_acquisition(self) -> bool:
-        """Clocks that have only drifted come back by themselves."""
-        return self.why_unsynchronized not in (None, DRIFTED)
+    def _gather(self) -> None:
+        """The nodes that are synchronised in some zone."""
+        fewest = self.layout.nodes_needed if len(self._zones) > 1 else 0
+        parts = (zone.synchronized for zone in self._zones if len(zone.synchronized) >= fewest)
+        self._synchronized = set[str]().union(*parts) - self._monitor.excluded
 
-    def _anchors(self, within_s: float = SYNCHRONIZED_S) -> list[str]:
-        """The nodes that are up, and whose clocks are known this well against each other."""
-        steady = [n for n in self._included if not self._transfer.has_jumped(self.state.model, n)]
-        return self.state.synchronized(self.state.usable(steady, self.layout), within_s)
-
-    def _watch(self, sound: Observation | None) -> None:
-        """Check the nodes against this sound, and try to find one that is excluded."""
-        monitor = self._monitor
-        aside = monitor.detector.aside.intersection(self.state.usable(self._up, self.layout))
-        if sound and monitor.check(sound, self.state, [*self._anchors(RECOVERABLE_S), *aside]):
-            self._fitted.clear()
-            self._synchronized = self._anchors()
-        monitor.recover(self.state, self._up, self._synchronized)
-
-    def _new_state(self, sound: Observation | None) -> SyncState | None:
-        """The state that this sound completes, or else one from all the positions so far."""
-        if sound and sound.names and (state := self._learn(sound)):
-            return state
-        if self.is_calibrating or not self._needs_acquisition:
+    def _arrivals(self, window: Window, source: Source, zone: Zone) -> Observation | None:
+        """Its direct paths at the zone's synchronised nodes, on their own clocks."""
+        if source.paths is None:
             return None
-        return self._acquisition.by_positions(self.state, self.layout, self._placed)
-
-    def _learn(self, sound: Observation) -> SyncState | None:
-        """Update the clocks by this sound, or give the new state that it completes."""
-        layout = self.layout
-        if self.is_calibrating and sound.is_clap:
-            return self._acquisition.by_claps(self.state, layout, self._placed, sound)
-        anchors = set(sound.names).intersection(self._synchronized)
-        if len(anchors) <= layout.nodes_needed:
-            anchors = set(sound.names).intersection(self._anchors(RECOVERABLE_S))
-        if len(anchors) >= layout.nodes_needed:
-            sound = sound.without(self._monitor.excluded)
-            found = self.state.update(sound, layout, anchors, self._monitor.detector.trust)
-            self._fitted.append(found is not None)
-            for name in compress(sound.names, found.inliers if found else ()):
-                self._transfer.confirmed_s[name] = sound.time_s
-        elif self._needs_acquisition:
-            return self._acquisition.by_delays(self.state, layout, self._placed, sound)
-        return None
+        model, time_s = self.state.model, Detection.of(source, window.frame_times_s).time_s
+        names = tuple(self.layout.names[channel] for channel in source.paths.channels)
+        clocks = tuple(model.clocks[name] for name in names)
+        delays_s = source.paths.delays_s - model.offsets_s(clocks, time_s)
+        sound = Observation(time_s, names, clocks, delays_s[:, None], zone=zone.name)
+        sound = sound.without(set(names).difference(zone.synchronized))
+        return sound if len(sound.names) > zone.layout.nodes_needed else None

@@ -6,6 +6,7 @@ The least delayed message in each direction gives the tightest.
 """
 
 import math
+from collections.abc import Iterable
 from statistics import median_low
 
 import numpy as np
@@ -19,6 +20,7 @@ from protocol.messages.packet import TIMELINE, Stamp
 SHORTEST_ROUND_S = 4.0
 LONGEST_ROUND_S = 64.0  # more messages give tighter bounds, but the crystals wander meanwhile
 ROUND_SHARE = 0.6  # of the time so far: the first rounds must show the drift soon
+BATCH_S = 0.5  # the rounds that end within this time update the filter together
 FEWEST_MESSAGES = 3  # each way, to estimate their scatter
 FLOOR_S = 25e-6  # of a round's error: whole samples, and the node's own reading of its count
 FIRST_JITTER_S = 100e-6  # a busy board hands its samples over unevenly
@@ -37,14 +39,16 @@ class TimeTransfer:
     def __init__(self) -> None:
         self.confirmed_s: dict[str, float] = {}  # when each node's arrival last fitted a sound
         self._peers: dict[str, _Peer] = {}
+        self._updated_s = -math.inf
 
     def forget(self, name: str) -> None:
         self._peers.pop(name, None)
         self.confirmed_s.pop(name, None)
 
-    def has_jumped(self, model: ClockModel, name: str) -> bool:
-        """Whether the node's clock has jumped, going by most of the nodes that share it."""
-        return bool(self._common_jump_s(model.nodes_on(model.clocks[name])))
+    def jumped(self, model: ClockModel, names: Iterable[str]) -> set[int]:
+        """Which of these nodes' clocks have jumped, going by most of the nodes that share each."""
+        clocks = {model.clocks[n] for n in names if n in self._peers and self._peers[n].jump_s}
+        return {clock for clock in clocks if self._common_jump_s(model.nodes_on(clock))}
 
     def add(self, state: SyncState, name: str, stamp: Stamp, now_s: float) -> None:
         """Take the stamp of a packet that came now."""
@@ -57,9 +61,12 @@ class TimeTransfer:
         peer.add(stamp, now_s, model.time_of(clock, sent_s) + model.filter["delay", name] - sent_s)
         if peer.jump_s:
             self._follow_jump(state, name, stamp, now_s)
-        elif peer.is_round_over:
+        elif peer.is_round_over and abs(now_s - self._updated_s) > BATCH_S:
+            self._updated_s = now_s
             model.advance(now_s)
-            self._update(model, name, now_s)
+            over = [n for n, each in self._peers.items() if each.is_round_over and not each.jump_s]
+            if measured := {n: m for n in over if (m := self._end_round(model, n, now_s))}:
+                model.update(measured)
 
     def _attach(self, state: SyncState, name: str, stamp: Stamp, now_s: float) -> None:
         self.forget(name)
@@ -85,31 +92,31 @@ class TimeTransfer:
             for peer in self._peers.values():
                 peer.start_over()
                 peer.jump_s = peer.jump_s - jump_s if abs(peer.jump_s - jump_s) > JUMP_S else 0.0
-        elif self.has_jumped(model, name) and (waited or name not in confirmed):
+        elif self.jumped(model, [name]) and (waited or name not in confirmed):
             sharing = model.nodes_on(stamp.clock)
             model.detach(sharing)
             del state.scores[stamp.clock]
             for each in (name, *sharing):
                 self._attach(state, each, stamp, now_s)
 
-    def _update(self, model: ClockModel, name: str, now_s: float) -> None:
+    def _end_round(self, model: ClockModel, name: str, now_s: float) -> Measurement | None:
         clock, peer = model.clocks[name], self._peers[name]
         span_s, last_s = peer.span_s, peer.innovation_s
         measured = peer.end_round(model.drift(clock))
-        _, innovation_s, std_s = model.innovation(name, measured)
+        innovation_s, std_s = model.innovation(name, measured)
         peer.learn_jitter(innovation_s, std_s)
         if abs(innovation_s) > STEP_Z * std_s:
             peer.start_over()
             if last_s / innovation_s < 1 / STEP_Z:  # the last round showed nothing like it
-                return
+                return None
             lately = now_s - self.confirmed_s.get(name, -math.inf) < CONFIRMED_S
             if lately or len(model.nodes_on(clock)) > 1:
                 model.filter.add_noise({("delay", name): 2 * innovation_s})
             elif abs(innovation_s) > LEAST_STEP_S:
                 model.allow_step(clock, 2 * innovation_s, (innovation_s - last_s) / span_s)
             else:
-                return
-        model.update(name, measured)
+                return None
+        return measured
 
 
 class _Peer:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, islice
 from typing import Protocol, Self
@@ -59,11 +59,17 @@ class Observation:
     clocks: tuple[int, ...]
     candidates_s: Floats
     is_clap: bool = False
+    zone: str = ""  # in each, one source at a time is followed
 
     def without(self, names: Collection[str]) -> Self:
         kept = [name not in names for name in self.names]
         left, clocks = tuple(compress(self.names, kept)), tuple(compress(self.clocks, kept))
         return replace(self, names=left, clocks=clocks, candidates_s=self.candidates_s[kept])
+
+
+def still_valid(sounds: Iterable[Observation], model: Clocks) -> list[Observation]:
+    """Those of these sounds whose nodes all still count on the same clocks."""
+    return [s for s in sounds if tuple(map(model.clocks.get, s.names)) == s.clocks]
 
 
 class Arrivals(BaseModel):

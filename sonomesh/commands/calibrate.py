@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 HANDS_M = 1.2  # the height of a simulated clap
+MOST_NAMED = 3  # nodes that were not heard: more are out of the claps' reach
 
 
 def calibrate(
@@ -41,7 +42,8 @@ def calibrate(
 ) -> None:
     """Synchronise the nodes' clocks: clap a few times at a position that you have measured.
 
-    Run it on the fusion center's machine, with the nodes running.
+    Run it on the fusion center's machine, with the nodes running. Calibrate each room, and each
+    part of a large hall, in turn.
 
     Example: sonomesh calibrate --at 3.5,3,1.2
     """
@@ -132,5 +134,8 @@ def _report(progress: "Progress", site: "Site", path: Path, *, as_json: bool) ->
         print(f"Calibrated {len(done)} nodes to {max(done.values()):.0f} µs, and saved {path}.")
     else:
         print("The nodes share one clock, so they need no calibration.")
-    if missing:
+    if len(missing) > MOST_NAMED:
+        message = "%d nodes are not synchronised yet: calibrate in their part of the site too."
+        log.warning(message, len(missing))
+    elif missing:
         log.warning("Not heard: %s. Any sound will synchronise them.", ", ".join(missing))

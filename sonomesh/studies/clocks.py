@@ -14,6 +14,7 @@ import numpy as np
 from fusion_center.stages import Estimate
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
+from simulator.sound_cards import cards_of
 from sonomesh.offline.pipeline import OfflineRun
 from sonomesh.presets import PRESETS, Preset
 from sonomesh.studies.harness.aggregation import aggregate, hit_rate
@@ -25,7 +26,6 @@ from sonomesh.studies.harness.simulated_network import (
     WIRED,
     LinkModel,
     SimulatedNetwork,
-    sync_only,
 )
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios.meetings import Office, Segment, Talker
@@ -129,7 +129,8 @@ def _meeting(
 ) -> tuple[Outcome, tuple[Segment, ...]]:
     """The outcome with free clocks, and the segments that were scored."""
     layout = office.scene.layout()
-    network = sync_only(office.scene.changed(clocks=case.clocks), preset, case.link, seed)
+    cards = cards_of(office.scene.changed(clocks=case.clocks), 1)
+    network = SimulatedNetwork(layout, preset, cards, case.link, seed)
     network.calibrate(office, list(range(case.microphones)), np.random.default_rng([seed, 4]))
     calibration_s = network.now_s
     talk = office.talk(case.talker)
@@ -138,7 +139,6 @@ def _meeting(
         getattr(network, case.outage)(case.silence_s)
     _play_until(network, repeat(office.silence), network.now_s + case.silence_s, exactly=True)
 
-    network.center.change(layout, preset)  # from here on it locates too
     scored = tuple(next(talk) for _ in range(SCORED_SEGMENTS))
     start_s = network.now_s
     estimates, residuals_s = [], []

@@ -9,6 +9,7 @@ from protocol.layout import Layout
 ROOM = (6.0, 5.0, 3.0)
 MICROPHONES = np.random.default_rng(5).uniform(0.3, np.array(ROOM) - 0.3, (8, 3))
 LAYOUT = Layout(tuple("abcdefgh"), MICROPHONES, ROOM)
+HANDS = np.array([3.0, 2.0, 1.2])
 SOURCE = np.array([1.7, 3.4, 1.3])
 
 
@@ -33,3 +34,9 @@ def encode(samples, encoding=DEFAULT_ENCODING, **options):
 
 def error_m(source, truth=SOURCE):
     return float(np.linalg.norm(np.subtract(source.position, truth)))
+
+
+def claps(count, position=HANDS):
+    seconds = np.arange(count * 30_000) % 30_000 / 48_000 - 0.2
+    noise = np.random.default_rng(count).normal(0, 0.3, len(seconds))
+    return heard(noise * (seconds > 0) * np.exp(-np.abs(seconds) / 0.005), position)

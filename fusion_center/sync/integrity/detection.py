@@ -52,6 +52,9 @@ class FaultDetector:
     def restart(self, aside: Collection[str]) -> None:
         """With these nodes aside, and no doubt of the others."""
         self.aside, self._spare = frozenset(aside), 0
+        self.is_robust = (
+            False  # whether so many nodes are spare that one wrong one misleads nothing
+        )
         self._supports: dict[Scenario | None, _Support] = {Scenario(self.aside): _Support(0.0)}
 
     def update(
@@ -88,7 +91,7 @@ class FaultDetector:
         present, total, doubt = Scenario(self.aside), 0.0, 0.0
         for scenario, support in self._supports.items():
             total += (weight := math.exp(support.score))
-            harmless = self._spare >= ROBUST_SPARE and not (scenario and scenario.swapped)
+            harmless = self.is_robust and not (scenario and scenario.swapped)
             agrees = support.source is not None and math.dist(support.source, position) < HIT_M / 2
             doubt += weight * (scenario != present and not harmless and not agrees)
         return 1 - doubt / total

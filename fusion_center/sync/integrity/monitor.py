@@ -1,16 +1,17 @@
 """Sets aside the nodes that the detector blames, and brings each back once it is explained."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from fusion_center.sync.acoustic_update import MICROPHONE_M, candidate_ranges_m
-from fusion_center.sync.integrity.detection import FaultDetector
+from fusion_center.sync.integrity.detection import ROBUST_SPARE
 from fusion_center.sync.integrity.identification import Explanation, identify
 from fusion_center.sync.integrity.placement import Placement
 from fusion_center.sync.state import SyncState
-from fusion_center.tdoa.observations import Observation, ObservationClusters
+from fusion_center.sync.zones import Zone, Zones
+from fusion_center.tdoa.observations import Observation
 
 FIT_INTERVAL_S = 2.0  # between two nodes' fits, each of which takes about a tenth of a second
 MOST_POSITIONS, MOST_WITNESSES = 16, 11  # so that it takes no longer
@@ -24,17 +25,17 @@ UNPLACED = "no position yet: talk at six seats or more will find it, or run `son
 
 
 class IntegrityMonitor:
-    def __init__(self, placement: Placement, clusters: ObservationClusters) -> None:
-        self.placement, self.detector, self._clusters = placement, FaultDetector(), clusters
+    def __init__(self, placement: Placement, zones: Zones) -> None:
+        self.placement, self._zones, self.aside = placement, zones, frozenset[str]()
         self._lost: set[str] = set()  # of those aside: their misfit is no echo
-        self._fitted: dict[str, int] = {}  # the clusters' changes at each one's last fit
+        self._fitted: dict[str, tuple[int, str]] = {}  # each one's last fit: changes, and zone
         self._fitted_s = -math.inf
         self._explained_s: dict[str, float] = {}  # when each node last came back changed
 
     @property
     def excluded(self) -> frozenset[str]:
         """The nodes that can have no part in a position."""
-        return self.detector.aside | self.placement.layout.unplaced
+        return self.aside | self.placement.layout.unplaced
 
     @property
     def faults(self) -> dict[str, str]:
@@ -44,24 +45,42 @@ class IntegrityMonitor:
             | dict.fromkeys(self._lost, SET_ASIDE)
         )
 
-    def pardon(self, names: Iterable[str]) -> None:
-        """These nodes start afresh, as their clocks or their positions are new."""
-        self.detector.restart(self.detector.aside.difference(names))
-        self._lost &= self.detector.aside
+    def pardon(self, names: Iterable[str], *, anew: bool = False) -> None:
+        """These nodes start afresh, as their clocks or their positions are new.
+
+        If they are all synchronised `anew`, the sounds that misfitted before no longer count.
+        """
+        fresh = set(names)
+        self.aside -= fresh
+        self._lost -= fresh
+        for zone in self._zones:
+            if not fresh.isdisjoint(zone.layout.names):
+                zone.detector.restart(self.aside.intersection(zone.layout.names))
+                if anew:
+                    zone.fitted.clear()
         self._fitted.clear()
 
-    def check(self, sound: Observation, state: SyncState, timed: Sequence[str]) -> bool:
+    def forget(self, names: Collection[str]) -> None:
+        """These nodes no longer stand where they heard the sounds so far."""
+        for zone in self._zones:
+            zone.acquisition.clusters.forget(names)
+
+    def check(self, zone: Zone, sound: Observation, state: SyncState, timed: Sequence[str]) -> bool:
         """Weigh a sound at the `timed` nodes, whose clocks are known. Says if that changed much."""
-        layout, before = self.placement.layout, self.detector.aside
+        layout, detector = zone.layout, zone.detector
+        if (before := self.aside.intersection(layout.names)) != detector.aside:
+            detector.restart(before)  # a zone that overlaps it has decided so
+        detector.is_robust = len(set(timed) - before) >= layout.nodes_needed + ROBUST_SPARE
         sound = sound.without(set(sound.names).difference(timed))
         if len(used := [name for name in sound.names if name not in before]) <= layout.nodes_needed:
             return False
         clocks_m = layout.speed_of_sound * state.model.offset_stds_s(sound.names, used)
         stds_m = np.hypot(clocks_m, math.hypot(MICROPHONE_M, layout.position_error_m))
         ranges_m = candidate_ranges_m(state.model, sound, layout)
-        scenario = self.detector.update(sound.names, ranges_m, layout, stds_m, self._lost)
+        scenario = detector.update(sound.names, ranges_m, layout, stds_m, self._lost)
         if scenario is None:
             return False
+        self.aside = self.aside - before | scenario.aside
         if scenario.swapped:
             self.placement.swap(*scenario.swapped)
             state.forget_geometry(scenario.swapped)
@@ -69,26 +88,28 @@ class IntegrityMonitor:
         since_s = sound.time_s - PROBATION_S
         self._explained_s = {n: s for n, s in self._explained_s.items() if s > since_s}
         changed = (scenario.aside - before).difference(self._explained_s)
-        self._clusters.forget(changed.union(scenario.swapped))
-        self._lost &= scenario.aside
+        self.forget(changed.union(scenario.swapped))
+        self._lost &= self.aside
         return True
 
-    def recover(self, state: SyncState, up: Sequence[str], anchors: Sequence[str]) -> None:
+    def recover(self, zone: Zone, state: SyncState) -> None:
         """Fit the excluded node that has waited longest, if there is new sound for it."""
-        model, layout, changes = state.model, self.placement.layout, self._clusters.changes
-        waiting = [n for n in self.excluded.intersection(up) if self._fitted.get(n) != changes]
+        model, layout, anchors = state.model, zone.layout, zone.synchronized
+        clusters = zone.acquisition.clusters
+        changes, excluded = (clusters.changes, zone.name), self.excluded.intersection(zone.up)
+        waiting = [name for name in excluded if self._fitted.get(name) != changes]
         is_due = abs(model.time_s - self._fitted_s) >= FIT_INTERVAL_S
         if not waiting or not is_due or len(anchors) <= layout.nodes_needed:
             return
-        name = min(waiting, key=lambda name: (self._fitted.get(name, -1), name))
+        name = min(waiting, key=lambda name: (self._fitted.get(name, (-1, "")), name))
         self._fitted[name], self._fitted_s = changes, model.time_s
-        witnesses = self._clusters.best_heard(model, anchors, layout.nodes_needed + 1)
+        witnesses = clusters.best_heard(model, anchors, layout.nodes_needed + 1)
         names = [*witnesses[:MOST_WITNESSES], name]
         stds_s = model.offset_stds_s(names, names[:-1])
-        arrivals = self._clusters.arrivals(model, names, MOST_POSITIONS)
+        arrivals = clusters.arrivals(model, names, MOST_POSITIONS)
         own_clock = model.clocks[name] not in map(model.clocks.get, anchors)
         explained, is_lost = identify(arrivals, layout, stds_s, own_clock=own_clock)
-        if is_lost and name in self.detector.aside:
+        if is_lost and name in self.aside:
             self._lost.add(name)
         if explained and self.placement.move({name: explained.found} if explained.found else {}):
             state.forget_geometry([name] if explained.found else [])

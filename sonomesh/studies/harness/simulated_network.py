@@ -191,6 +191,6 @@ class SimulatedNetwork:
 
 
 def sync_only(scene: Scene, preset: Preset, link: LinkModel, seed: int) -> SimulatedNetwork:
-    """A network on the scene's clocks that locates nothing, as clock sync needs no positions."""
+    """A network on the scene's clocks that locates nothing, as acquisition needs no positions."""
     idle = replace(preset, spatial_solver=lambda _, layout: Finding((), PowerMap.empty(layout)))
     return SimulatedNetwork(scene.layout(), idle, cards_of(scene, 1), link, seed)

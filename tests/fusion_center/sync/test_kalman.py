@@ -16,7 +16,7 @@ def test_the_filter_agrees_with_the_dense_equations(seed):
         random.normal(size=3),
     )
     prior, mean, noise = root @ root.T + np.eye(5), random.normal(size=5), np.diag([0.1, 1, 2])
-    state = KalmanFilter({("x", n): n for n in range(5)}, mean, prior)
+    state = KalmanFilter({("x", n): n for n in range(5)}, mean, prior.copy())
     state.update(rows, values - rows @ mean, noise)
     posterior = np.linalg.inv(np.linalg.inv(prior) + rows.T @ np.linalg.inv(noise) @ rows)
     evidence = np.linalg.solve(prior, mean) + rows.T @ np.linalg.solve(noise, values)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.free_field import LAYOUT, MICROPHONES, SOURCE, bursts, error_m, heard
+from support.free_field import HANDS, LAYOUT, MICROPHONES, SOURCE, bursts, claps, error_m, heard
 
-from fusion_center.sync.acoustic_update import Hypothesis, geometry_stds
+from fusion_center.sync.acoustic_update import Hypothesis
 from fusion_center.sync.state import MEMORY_SOUNDS, SyncState
 from fusion_center.sync.storage import Calibration
 from fusion_center.sync.two_way_time import TimeTransfer
@@ -18,14 +18,7 @@ from simulator.sound_cards import FreeCard
 from sonomesh.presets import PRESETS
 from sonomesh.studies.harness.simulated_network import WIFI, WIRED, SimulatedNetwork
 
-HANDS = np.array([3.0, 2.0, 1.2])
 ELSEWHERE = np.array([4.6, 1.2, 1.7])
-
-
-def claps(count, position=HANDS):
-    seconds = np.arange(count * 30_000) % 30_000 / 48_000 - 0.2
-    noise = np.random.default_rng(count).normal(0, 0.3, len(seconds))
-    return heard(noise * (seconds > 0) * np.exp(-np.abs(seconds) / 0.005), position)
 
 
 def talk(mesh, seconds, position=SOURCE):
@@ -216,16 +209,23 @@ def test_sound_from_enough_positions_synchronizes_the_clocks_with_no_calibration
     assert_synchronized(mesh, talk(mesh, 3))
 
 
+def hypothesis(*, fits, geometry=None):
+    flags = np.array([[fits], [False]])
+    return Hypothesis(HANDS, *flags, np.ones(1), True, 0.0, geometry, lambda _: None)
+
+
 def test_cards_that_do_not_fit_and_then_reopen_leave_nothing_behind():
     state, network = SyncState(), TimeTransfer()
     for clock in range(1, 50):
         network.add(state, "a", Stamp(clock), 0.0)
         state.confirm(["a"])
         sound = Observation(0.0, ("a",), (clock,), np.zeros((1, 1)))
-        state.accept(
-            sound, Hypothesis(state.model.filter, np.array([False]), np.ones(1), True, 0.0)
-        )
-    assert [list(kept) for kept in vars(state).values() if isinstance(kept, dict)] == [[49], [49]]
+        state.accept(sound, hypothesis(fits=False))
+    assert [list(kept) for kept in vars(state).values() if isinstance(kept, dict)] == [
+        [49],
+        [49],
+        [""],
+    ]
 
 
 def test_a_new_position_that_barely_fits_moves_no_clock_until_it_is_heard_again():
@@ -246,10 +246,9 @@ def test_a_new_position_that_barely_fits_moves_no_clock_until_it_is_heard_again(
 def test_the_learned_geometry_fades_only_once_the_memory_is_full():
     state = SyncState()
     state.model.attach("a", 1, 0, 0)
-    for key, std in geometry_stds(state.model).items():
-        state.model.filter.reset(key, 0.01, std / 10)
+    state.model.filter.reset({("x", "a"): (0.01, 0.001)})
     sound = Observation(0.0, ("a",), (1,), np.zeros((1, 1)))
-    found = Hypothesis(state.model.filter, np.array([True]), np.zeros(1), False, 0.0)
+    found = hypothesis(fits=True, geometry={("x", "a"): 0.01})
     offset_s = state.model.offset_s(1, 0)
     for _ in range(MEMORY_SOUNDS):
         state.accept(sound, found)

@@ -1,0 +1,71 @@
+"""Tells a node that is hidden from a talker from one that is wrong.
+
+Sound that bends round furniture, or comes only as an echo, is late and never early. It is late at
+one seat and not at the next, whereas a wrong clock is wrong at them all.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from fusion_center.sync.acoustic_update import OTHER_PEAK_M, SAME_POSITION_M, candidate_ranges_m
+from fusion_center.sync.clock_model import ClockModel
+from fusion_center.tdoa.observations import Observation
+from protocol.arrays import Floats
+from protocol.layout import Layout
+
+FRESH_S = 2.0  # a source that was located this lately is most likely the one that sounds
+HIDDEN_SEATS = 3  # running: furniture seldom hides one node from more
+FEWEST_AGREEING = 3  # nodes, and half of those that both have, for two sounds to be of one source
+MISFIT_M = 0.12  # of an arrival, beyond the errors of good clocks and positions
+
+
+class LineOfSight:
+    """Remembers the last source that the spatial solver located, and which nodes had it in view."""
+
+    def __init__(self) -> None:
+        self.position, self._located = (
+            np.full(3, np.inf),
+            Observation(-math.inf, (), (), np.ones(0)),
+        )
+        self._unseen: dict[str, list[Floats]] = {}  # the seats since each node last had one in view
+
+    def is_fresh(self, time_s: float) -> bool:
+        return abs(time_s - self._located.time_s) < FRESH_S
+
+    def add(self, located: Observation, position: Floats, asked: Sequence[str]) -> None:
+        """`located` holds those of the `asked` nodes whose direct paths were free."""
+        self._located, self.position = located, position
+        self._unseen = {n: self._unseen.get(n, []) for n in asked if n not in located.names}
+        for seats in self._unseen.values():
+            is_new = all(math.dist(position, seat) > SAME_POSITION_M for seat in seats)
+            if is_new and len(seats) <= HIDDEN_SEATS:
+                seats.append(position)
+
+    def without_hidden(
+        self, sound: Observation, model: ClockModel, layout: Layout, timed: Collection[str]
+    ) -> Observation | None:
+        """The sound, less the `timed` nodes that are merely late; None if it is from elsewhere."""
+        seen = np.array([name in self._located.names for name in sound.names], bool)
+        if seen.sum() < FEWEST_AGREEING:
+            return None
+        distances_m = np.linalg.norm(layout.positions_of(sound.names) - self.position, axis=1)
+        residuals_m = candidate_ranges_m(model, sound, layout) - distances_m[:, None]
+        # The common term is that of the node with which most others agree.
+        gaps_m = np.abs(residuals_m[seen] - residuals_m[seen, :1, None]).min(axis=2)
+        agreeing = np.sum(gaps_m < OTHER_PEAK_M, axis=1)
+        if agreeing.max() < max(FEWEST_AGREEING, seen.sum() / 2):
+            return None
+        residuals_m -= residuals_m[seen, 0][agreeing.argmax()]
+        is_timed = np.array([name in timed for name in sound.names])
+        fits = is_timed & (np.abs(residuals_m).min(axis=1) < MISFIT_M)
+        candidates_s, best = sound.candidates_s.copy(), np.abs(residuals_m[fits]).argmin(axis=1)
+        candidates_s[fits, 0] = sound.candidates_s[fits, best]
+        sound, misfits = replace(sound, candidates_s=candidates_s), is_timed & ~fits
+        if np.any(misfits & ~seen & (residuals_m[:, 0] < 0)):  # a late one may have swapped with it
+            return sound
+        late = compress(sound.names, misfits)
+        return sound.without([n for n in late if len(self._unseen.get(n, ())) <= HIDDEN_SEATS])

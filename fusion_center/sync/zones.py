@@ -1,0 +1,117 @@
+"""What is known of each area of the site, and which areas to listen to next."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from fusion_center.localization.groups import PEAK_NODES
+from fusion_center.stages import Window
+from fusion_center.sync.acquisition import Acquisition
+from fusion_center.sync.areas import Area, areas
+from fusion_center.sync.coarse_alignment import CoarseAlignment
+from fusion_center.sync.integrity.detection import FaultDetector
+from fusion_center.sync.integrity.line_of_sight import LineOfSight
+from fusion_center.sync.integrity.protection import Protection
+from fusion_center.sync.storage import KnownDelay
+from protocol.arrays import Floats
+from protocol.layout import Layout
+
+RECENT_SOUNDS = 6
+STALE_SOUNDS = 5  # of those fit no position: then it is the clocks, not a second talker
+ZONES_PER_BLOCK = 2  # that are listened to, whatever the site's size: the clocks change slowly
+URGENCY = 4.0  # a zone in which some node waits for its clock gets its turn so much sooner
+LONGEST_WAIT_S = 10.0  # after this, the clearer sound goes first
+
+
+class Zone:
+    """An area, and what its sounds have shown. `up` and `synchronized` are among its nodes."""
+
+    def __init__(self, name: str, layout: Layout, delays: Mapping[str, KnownDelay]) -> None:
+        self.name, self.layout = name, layout
+        self.up: list[str] = []
+        self.synchronized: list[str] = []
+        self.alignment, self.acquisition = CoarseAlignment(), Acquisition(name, delays)
+        self.detector, self.sight, self.protection = FaultDetector(), LineOfSight(), Protection()
+        self.fitted: deque[bool] = deque(maxlen=RECENT_SOUNDS)  # whether each fitted a position
+        self.listened_s = self.learned_s = -math.inf
+
+    @property
+    def placed(self) -> list[str]:
+        return [name for name in self.up if name not in self.layout.unplaced]
+
+    @property
+    def is_stale(self) -> bool:
+        return self.fitted.count(False) >= STALE_SOUNDS
+
+    @property
+    def is_part_of_a_room(self) -> bool:
+        return isinstance(self.layout, Area) and self.layout.box is not None
+
+
+class Zones:
+    """Of a site's layout, which `follow` must give first."""
+
+    def __init__(self, delays: Mapping[str, KnownDelay]) -> None:
+        self._delays, self._zones = delays, dict[str, Zone]()
+        self._divided: tuple[Layout, bool] | None = None
+
+    def __iter__(self) -> Iterator[Zone]:
+        return iter(self._zones.values())
+
+    def __len__(self) -> int:
+        return len(self._zones)
+
+    def follow(self, site: Layout, *, as_one: bool) -> None:
+        """Divide the site anew if it has changed. A zone of the same name keeps what it knew."""
+        if self._divided == (site, as_one):
+            return
+        self._divided, self._site, old = (site, as_one), site, self._zones
+        layouts = {"": site} if as_one else areas(site)
+        self._zones = {n: old.get(n) or Zone(n, each, self._delays) for n, each in layouts.items()}
+        for name, zone in self._zones.items():
+            zone.layout = layouts[name]
+        if len(self) > 1:
+            self._centres = np.array([zone.layout.known_positions.mean(axis=0) for zone in self])
+            self._rooms = [site.room_at(zone.layout.known_positions[0]).name for zone in self]
+            self._find_neighbours(site)
+
+    def at(self, position: Floats) -> Zone | None:
+        """The one in the same room whose nodes' centre is nearest, if that room has any."""
+        if len(self) == 1:
+            return next(iter(self))
+        gaps_m, room = cdist([position], self._centres)[0], self._site.room_at(position).name
+        own = [row for row, each in enumerate(self._rooms) if each == room]
+        return [*self][min(own, key=gaps_m.__getitem__)] if own else None
+
+    def due(self, window: Window) -> list[Zone]:
+        """Where a node hears clearer onsets than its neighbours, by how clear and how long due."""
+        if len(self) <= ZONES_PER_BLOCK:
+            return [*self]
+        clarity, now_s = np.zeros(len(self._site.names)), float(window.frame_times_s[-1])
+        for channel, tiles in window.tiles.items():
+            clarity[channel] = tiles.levels @ tiles.levels
+        priorities: dict[Zone, float] = {}
+        for channel in np.flatnonzero(clarity >= clarity[self._neighbours].max(axis=1)):
+            if (zone := self._homes[channel]) and zone.alignment.is_due(window):
+                waited_s = min(now_s - zone.listened_s, LONGEST_WAIT_S)
+                urgency = URGENCY if len(zone.synchronized) < len(zone.up) else 1
+                priority = clarity[channel] * waited_s * urgency
+                priorities[zone] = max(priorities.get(zone, 0), priority)
+        return sorted(priorities, key=lambda zone: -priorities[zone])[:ZONES_PER_BLOCK]
+
+    def _find_neighbours(self, site: Layout) -> None:
+        """Each channel's zone, and its nearest channels in the same room."""
+        self._homes: list[Zone | None] = [None] * len(site.names)
+        self._neighbours = np.arange(len(site.names))[:, None].repeat(PEAK_NODES + 1, axis=1)
+        for _, channels, room in site.rooms:
+            placed = channels[[name not in room.unplaced for name in room.names]]
+            if count := min(len(placed), PEAK_NODES + 1):
+                positions = room.known_positions
+                nearest = KDTree(positions).query(positions, [*range(1, count + 1)])[1]
+                self._neighbours[placed, :count] = placed[nearest]
+                for channel, position in zip(placed, positions, strict=True):
+                    self._homes[channel] = self.at(position)
