@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
+from typing import cast
 
 import numpy as np
 import shapely
@@ -28,7 +29,8 @@ class Area(Layout):
     @cached_property
     def space(self) -> Region:
         whole = super().space
-        return replace(whole, floor=whole.floor.intersection(self.box)) if self.box else whole
+        floor = whole.floor.intersection(self.box) if self.box else whole.floor
+        return replace(whole, floor=cast(shapely.Polygon, floor))
 
 
 @lru_cache(maxsize=4)
@@ -72,5 +74,9 @@ def _area(site: Layout, room: Layout, names: list[str], box: shapely.Polygon | N
     unplaced = sorted(site.unplaced)[:MOST_UNPLACED]
     every = (*names, *unplaced)
     values = {field.name: getattr(room, field.name) for field in fields(Layout)}
-    values |= {"microphones": site.positions_of(every), "unplaced": frozenset(unplaced)}
-    return Area(**values | {"names": every, "box": box})
+    values |= {
+        "names": every,
+        "microphones": site.positions_of(every),
+        "unplaced": frozenset(unplaced),
+    }
+    return Area(**values, box=box)

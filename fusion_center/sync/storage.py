@@ -149,7 +149,7 @@ def _block_rows(clocks: Mapping[str, int]) -> list[list[int]]:
 
 def _shared_errors(covariance: Floats, offsets: Integers) -> Floats:
     """Rows of a pivoted Cholesky factor, until the offsets have little more in common."""
-    left, rows = covariance[offsets], []
+    left, rows = covariance[offsets], list[Floats]()
     while True:
         between = np.abs(left[:, offsets])
         np.fill_diagonal(between, 0)

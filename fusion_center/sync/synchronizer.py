@@ -120,7 +120,7 @@ class Synchronizer:
     def calibrate(self, position: Sequence[float] | None) -> None:
         """Expect claps at this position, in metres; or with None, no longer."""
         claps = self.clap_calibration = None if position is None else ClapCalibration(position)
-        zone = self._clap_zone = claps and self._zones.at(claps.position)
+        zone = self._clap_zone = self._zones.at(claps.position) if claps else None
         if claps and zone and zone.is_part_of_a_room:
             self._clap_zone = Zone(zone.name, around(self.layout, claps.position, CLAP_NODES), {})
 
@@ -176,7 +176,7 @@ class Synchronizer:
             return
         claps = self.clap_calibration if self.is_calibrating else None
         before = self.state, self.layout
-        for zone in [self._clap_zone] if claps and self._clap_zone else self._zones.due(window):
+        for zone in filter(None, [self._clap_zone] if claps else self._zones.due(window)):
             self._listener.refresh(zone, self._up)
             sound = self._listener.observe(zone, self.layout, window, recover)
             if claps:

@@ -95,7 +95,7 @@ class Zones:
         for channel, tiles in window.tiles.items():
             clarity[channel] = tiles.levels @ tiles.levels
         priorities: dict[Zone, float] = {}
-        for channel in np.flatnonzero(clarity >= clarity[self._neighbours].max(axis=1)):
+        for channel in np.flatnonzero(clarity >= clarity[self._neighbours].max(axis=1)).tolist():
             if (zone := self._homes[channel]) and zone.alignment.is_due(window):
                 waited_s = min(now_s - zone.listened_s, LONGEST_WAIT_S)
                 urgency = URGENCY if len(zone.synchronized) < len(zone.up) else 1
