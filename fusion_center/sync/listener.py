@@ -13,7 +13,7 @@ from itertools import compress
 from fusion_center.stages import FrequencySolver, Window
 from fusion_center.sync.claps import ClapCalibration
 from fusion_center.sync.integrity.detection import ROBUST_SPARE
-from fusion_center.sync.integrity.monitor import IntegrityMonitor
+from fusion_center.sync.monitor import IntegrityMonitor
 from fusion_center.sync.state import SYNCHRONIZED_S, SyncState
 from fusion_center.sync.two_way_time import TimeTransfer
 from fusion_center.sync.zones import Zone

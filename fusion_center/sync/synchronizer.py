@@ -10,9 +10,9 @@ import numpy as np
 from fusion_center.stages import FoundPosition, FrequencySolver, Source, Spectra, Window
 from fusion_center.sync.areas import CLAP_NODES, around
 from fusion_center.sync.claps import ClapCalibration
-from fusion_center.sync.integrity.monitor import IntegrityMonitor
 from fusion_center.sync.integrity.placement import MOVED_M, Placement
 from fusion_center.sync.listener import Listener
+from fusion_center.sync.monitor import IntegrityMonitor
 from fusion_center.sync.phase_compensation import LATE_S, compensated, lateness_s
 from fusion_center.sync.state import SyncState
 from fusion_center.sync.storage import Calibration, known_delays
