@@ -27,6 +27,7 @@ from sonomesh.studies.harness.figures import speed_figure
 from sonomesh.studies.harness.report import Report, Row
 from sonomesh.studies.harness.workloads import Job, Take
 from sonomesh.studies.runner import Plan
+from sonomesh.studies.scenarios import buildings
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,12 @@ def _hall(microphones: int) -> tuple[str, Case]:
     return f"hall {microphones}, 1 s", Case(scene)
 
 
+def _busy_hall(microphones: int, takes: int) -> tuple[str, Case]:
+    """The baseline would steer each pair to each point of the hall, for minutes a block."""
+    scene = partial(buildings.hall, microphones=microphones, duration_s=4.096)
+    return f"busy hall {microphones}, tracked", Case(scene, takes, 1, True, has_baseline=False)
+
+
 CASES = dict(
     [
         *(_office(count, 1, takes) for count, takes in [(4, 8), (8, 8), (16, 4), (32, 2), (64, 1)]),
@@ -68,6 +75,8 @@ CASES = dict(
         ("furnished 8, tracked", Case(partial(scenes.furnished, duration_s=4.096), 8, 1, True)),
         _hall(64),
         _hall(32),
+        _busy_hall(64, 4),
+        _busy_hall(256, 1),
     ]
 )
 ON_REQUEST = ("office 8, 600 s", "hall 64, 1 s")
