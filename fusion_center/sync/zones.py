@@ -8,7 +8,6 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from fusion_center.localization.groups import PEAK_NODES
 from fusion_center.stages import Window
 from fusion_center.sync.acquisition import Acquisition
 from fusion_center.sync.areas import Area, areas
@@ -22,6 +21,7 @@ from protocol.layout import Layout
 
 RECENT_SOUNDS = 6
 STALE_SOUNDS = 5  # of those fit no position: then it is the clocks, not a second talker
+PEAK_NODES = 8  # a zone is listened to if a node in it hears clearer onsets than so many neighbours
 ZONES_PER_BLOCK = 2  # that are listened to, whatever the site's size: the clocks change slowly
 URGENCY = 4.0  # a zone in which some node waits for its clock gets its turn so much sooner
 LONGEST_WAIT_S = 10.0  # after this, the clearer sound goes first
