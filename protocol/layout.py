@@ -37,6 +37,11 @@ MAX_POSITION_ERROR_M = 0.5  # a guess by eye is better; any more was meant as ce
 ROOMLESS_SPREAD_M = 50.0
 ROOMLESS_HEIGHT_M = 25.0
 WRONG_UNIT_FACTOR = 5.0  # this many rooms away is no slip of the tape
+MAX_OUTDOOR_SIDE_M = 5000.0  # beyond, only the loudest sounds carry, and by no straight path
+MAX_OUTDOOR_ERROR_M = 30.0  # a phone's GPS under trees is better
+MAX_WIND_M_S = 40.0  # a hurricane
+SPEEDS_M_S = (250.0, 2000.0)  # from the coldest air to the deepest sea
+OUTDOOR_MARGIN = 0.5  # of the site's width: further out, time differences hardly tell the range
 
 
 class MicrophoneError(InputError):
@@ -68,6 +73,10 @@ class Layout:
         temperature_c: Of the air, in °C.
         unplaced: The names whose positions are not known yet. Their rows are placeholders.
         position_error_m: The standard deviation of each coordinate of `microphones`, up to 0.5.
+            Outdoors it may be up to 30, and is the least error that is reckoned with.
+        outdoors: There are no walls, the site is up to 5 km wide, and its origin is anywhere.
+        wind_m_s: Outdoors, the air's velocity along x and y, if it is known.
+        speed_m_s: The speed of sound, as for water. It overrules the temperature.
     """
 
     names: tuple[str, ...]
@@ -77,6 +86,9 @@ class Layout:
     temperature_c: float = 20.0
     unplaced: frozenset[str] = frozenset()
     position_error_m: float = POSITION_ERROR_M
+    outdoors: bool = False
+    wind_m_s: tuple[float, float] | None = None
+    speed_m_s: float | None = None
 
     def __post_init__(self) -> None:
         positions = np.array(self.microphones, dtype=float) if self.names else np.empty((0, 3))
@@ -84,10 +96,13 @@ class Layout:
         if self.room is not None:
             object.__setattr__(self, "room", checked_rooms(self.room))
         self._check_settings()
+        self._check_medium()
         self._check_list()
         if not len(self.known_positions):
             return
-        if self.floor_plan is None:
+        if self.outdoors:
+            self._check_width()
+        elif self.floor_plan is None:
             self._check_scale()
         else:
             self._check_inside(self.floor_plan)
@@ -99,10 +114,8 @@ class Layout:
         """This layout, or an `InputError` if it has too few microphones for a position."""
         if (count := max(len(r.layout.known_positions) for r in self.rooms)) < self.nodes_needed:
             counted = f"at most {count} in a room" if len(self.rooms) > 1 else count
-            raise MicrophoneError(
-                f"Too few microphones ({counted}): use at least 4, or 3 and give the source's "
-                "height."
-            )
+            least = "3" if self.outdoors else "4, or 3 and give the source's height"
+            raise MicrophoneError(f"Too few microphones ({counted}): use at least {least}.")
         return self
 
     @cached_property
@@ -149,8 +162,14 @@ class Layout:
 
     @property
     def speed_of_sound(self) -> float:
-        """In dry air, in m/s."""
-        return float(331.3 * np.sqrt(1 + self.temperature_c / 273.15))
+        """As stated, or else that of dry air at the temperature, in m/s."""
+        return self.speed_m_s or float(331.3 * np.sqrt(1 + self.temperature_c / 273.15))
+
+    @cached_property
+    def width_m(self) -> float:
+        """The greatest distance between two microphones, in metres."""
+        positions = self.known_positions
+        return float(np.linalg.norm(positions[:, None] - positions, axis=2).max(initial=0))
 
     @cached_property
     def floor_plan(self) -> FloorPlan | None:
@@ -163,7 +182,8 @@ class Layout:
         if self.floor_plan:
             return self.floor_plan.region
         positions = self.known_positions if self._placed else np.zeros((1, 3))
-        return Region.around(positions, SEARCH_MARGIN_M)
+        margin_m = max(SEARCH_MARGIN_M, OUTDOOR_MARGIN * self.width_m * self.outdoors)
+        return Region.around(positions, margin_m)
 
     @cached_property
     def region(self) -> Region:
@@ -184,7 +204,7 @@ class Layout:
     @property
     def nodes_needed(self) -> int:
         """The fewest microphones whose time differences fix a position."""
-        return 4 if self.height is None else 3
+        return 4 if self.height is None and not self.outdoors else 3
 
     @property
     def _placed(self) -> list[int]:
@@ -192,11 +212,15 @@ class Layout:
 
     def _check_settings(self) -> None:
         floor, ceiling = -ROOMLESS_HEIGHT_M, ROOMLESS_HEIGHT_M
-        if self.room:
+        if self.outdoors and self.room:
+            raise InputError("The site is outdoors and has a room: give only one of the two.")
+        if self.outdoors:
+            floor, ceiling = -2 * MAX_OUTDOOR_SIDE_M, 2 * MAX_OUTDOOR_SIDE_M
+        elif self.room:
             floor, ceiling = 0.0, min(room.ceiling_m for room in rooms_of(self.room).values())
         if self.height is not None and not floor <= self.height <= ceiling:
             raise InputError(
-                f"The height {self.height:g} is outside the room: "
+                f"The height {self.height:g} is outside the {'site' if self.outdoors else 'room'}: "
                 f"give the source's z in metres, from {floor:g} to {ceiling:g}."
             )
         coldest, hottest = TEMPERATURES_C
@@ -205,10 +229,35 @@ class Layout:
                 f"The temperature is {self.temperature_c:g}: "
                 f"give degrees Celsius, from {coldest:g} to {hottest:g}."
             )
-        if not 0 <= self.position_error_m <= MAX_POSITION_ERROR_M:
+        most_m = MAX_OUTDOOR_ERROR_M if self.outdoors else MAX_POSITION_ERROR_M
+        if not 0 <= self.position_error_m <= most_m:
             raise InputError(
                 f"The position error is {self.position_error_m:g}: give metres, from 0 to "
-                f"{MAX_POSITION_ERROR_M:g}, such as {POSITION_ERROR_M:g} for a tape measure."
+                f"{most_m:g}, such as {POSITION_ERROR_M:g} for a tape measure."
+            )
+
+    def _check_medium(self) -> None:
+        slowest, fastest = SPEEDS_M_S
+        if self.speed_m_s is not None and not slowest <= self.speed_m_s <= fastest:
+            raise InputError(
+                f"The speed of sound is {self.speed_m_s:g}: "
+                f"give metres a second, from {slowest:g} to {fastest:g}."
+            )
+        if self.wind_m_s is None:
+            return
+        if not self.outdoors:
+            raise InputError("A wind is given, but the site is not outdoors: leave it out.")
+        if np.shape(self.wind_m_s) != (2,) or not np.hypot(*self.wind_m_s) <= MAX_WIND_M_S:
+            raise InputError(
+                f"The wind is {self.wind_m_s}: give the air's velocity along x and y in metres a "
+                f"second, at most {MAX_WIND_M_S:g} in all."
+            )
+
+    def _check_width(self) -> None:
+        if (spread := np.ptp(self.known_positions, axis=0).max()) > MAX_OUTDOOR_SIDE_M:
+            raise MicrophoneError(
+                f"The microphones spread over {spread:g}, but a site is at most "
+                f"{MAX_OUTDOOR_SIDE_M:g} m wide: give metres, and check for a mistyped position."
             )
 
     def _check_list(self) -> None:

@@ -1,0 +1,1 @@
+"""Events: stretches of sound from one position, indoors and in the open."""

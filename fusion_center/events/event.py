@@ -1,0 +1,43 @@
+"""What the fusion center reports of one stretch of sound from one position."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from protocol.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """A stretch of sound from one position.
+
+    Attributes:
+        start_s: When the sound left the source, from the start of the recording or the center.
+        end_s: When it ended there.
+        position: `(x, y, z)` in metres, in the microphones' coordinates.
+        covariance: Of the position, `(3, 3)` in m².
+        confidence: The probability that a true source lies within `radius_m` of the position.
+            Outdoors that distance is measured across, as heights are poorly known.
+        radius_m: The distance that `confidence` refers to. Outdoors it follows the site.
+        band_hz: The lowest and the highest frequency that the nodes sent of it.
+        arrivals_s: When it began at each microphone that heard it, by channel counted from 0.
+        residuals_s: How much later each of those is than the position predicts.
+        bearing_deg: Outdoors, its direction from the microphones' middle, clockwise from +y.
+        has_range: False if the sound tells only that direction. The position is then a guess
+            along it, and the confidence is low.
+        doubt: Why the confidence is low, where the cause is known.
+        room: The name of the room that it is in, if the site's rooms have names.
+    """
+
+    start_s: float
+    end_s: float
+    position: tuple[float, float, float]
+    covariance: Floats
+    confidence: float
+    radius_m: float
+    band_hz: tuple[float, float]
+    arrivals_s: Mapping[int, float]
+    residuals_s: Mapping[int, float]
+    bearing_deg: float | None = None
+    has_range: bool = True
+    doubt: str | None = None
+    room: str | None = None
