@@ -24,6 +24,7 @@ AT_WALL_M = 0.4  # the same, for a ghost that is found with confidence
 DOORWAY_M = 0.4  # two rooms that find a source so near to one point have found the same
 CLEAREST_NODES = 8  # speak for a room, however large it is
 LEAST_LEAD = 1.1  # in simulated flats, ghosts stay under 0.9 and talkers over 1.3
+FAINT_LEAD = 0.75  # a faint talker among loud neighbours may fall to this
 
 
 class _Found(NamedTuple):
@@ -102,9 +103,11 @@ def _without_ghosts(
         # A talker in a doorway is found from both sides.
         is_near = np.linalg.norm(positions - positions[rank], axis=1) < DOORWAY_M
         twins = is_near & is_credible & (numbers != number)
-        # A sure source well inside is real all the same: two radios may play one programme.
-        is_suspect = beyond_m.min() < NEXT_DOOR_M or source.confidence < SURE
-        if twins[:rank].any() or (lead < LEAST_LEAD and is_suspect and not twins.any()):
+        # A sure source well inside is real at any lead: two radios may play one programme.
+        least = (
+            LEAST_LEAD if beyond_m.min() < NEXT_DOOR_M else FAINT_LEAD * (source.confidence < SURE)
+        )
+        if twins[:rank].any() or (lead < least and not twins.any()):
             continue
         reported = replace(source, room=layout.rooms[number].name)
         for room in (layout.rooms[near] for near in np.flatnonzero(beyond_m < AT_WALL_M)):
