@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fusion_center.localization.confidence import LIKELY, Candidate, credible
+from fusion_center.localization.confidence import LIKELY, SURE, Candidate, credible
 from fusion_center.localization.faults import diagnose
 from fusion_center.localization.gcc import Correlations
 from fusion_center.localization.groups import groups
@@ -23,6 +23,7 @@ from protocol.layout import Layout
 
 MOST_EXPECTED = 6  # sources heard lately, from which a group's search starts too
 SAME_M = 0.5  # two groups' sources that are nearer than this are one
+GHOST_M = 8.0  # from its source, a ghost is never sure; two loudspeakers may play one sound
 SAME_SOUND = 0.3  # and so are those whose powers by tile correlate more: see `CHANCE_LIKENESS`
 
 
@@ -99,7 +100,8 @@ def _each_once(pursuits: list[Pursuit]) -> dict[Candidate, Floats]:
         powers = np.zeros(tiles.frames * tiles.bands, np.float32)
         powers[tiles.numbers] = candidate.tile_powers
         if not any(
-            math.dist(candidate.position, other.position) < SAME_M or powers @ others > SAME_SOUND
+            (gap_m := math.dist(candidate.position, other.position)) < SAME_M
+            or (powers @ others > SAME_SOUND and (gap_m < GHOST_M or candidate.confidence < SURE))
             for other, others in kept.items()
             if owners[other] is not owners[candidate]
         ):
