@@ -44,6 +44,19 @@ class Preset:
     spatial_solver: SpatialSolver
     encoder: Callable[..., Encoder] = Encoder
 
+    def with_band(self, band_hz: tuple[float, float] | None) -> Self:
+        """A copy whose nodes listen from a low to a high frequency, in Hz. None changes nothing.
+
+        >>> resolve_preset("default").with_band((2000, 6500)).encoding.bands
+        36
+        """
+        if band_hz is None:
+            return self
+        try:
+            return replace(self, encoding=self.encoding.changed(band_hz=band_hz))
+        except ValidationError:
+            raise InputError(f"Give the band as (low, high) in Hz, not {band_hz!r}.") from None
+
 
 PARTS = ("encoding", "frequency_solver", "spatial_solver")
 PresetLike = str | PathLike[str] | Preset
@@ -118,8 +131,9 @@ def _settings(part: Any) -> dict[str, Any]:
 def _changed(settings: Any, changes: Mapping[str, Any], where: str) -> Any:
     """A checked copy of an encoding, or of a solver whose dataclass fields are its settings."""
     current = _settings(settings)
-    if unknown := sorted(changes.keys() - current.keys()):
-        raise InputError(f"{where}: there is no setting {unknown[0]!r}; use {', '.join(current)}.")
+    names = Encoding.model_fields if isinstance(settings, Encoding) else current
+    if unknown := sorted(changes.keys() - names.keys()):
+        raise InputError(f"{where}: there is no setting {unknown[0]!r}; use {', '.join(names)}.")
     try:
         if isinstance(settings, Encoding):
             return settings.changed(**changes)

@@ -34,6 +34,7 @@ PING_INTERVAL_S = 1.0
 URGENT_OFFSET_SAMPLES = 240  # a block offset that is 5 ms off is corrected at once
 
 REVOKED = "its key has been revoked; ask for a new token"
+NO_BAND = "the site sets a band, which sonomesh 0.1 cannot follow; upgrade the node"
 TOO_MUCH = "it sent megabytes that made no message, so its connection is closed"
 CANNOT_LISTEN = "free that port or change the site's, or give --bind an address of this machine"
 SPARE_POOLS = 5  # strangers on both ports, subscribers, and the dashboard's callers and their files
@@ -220,8 +221,10 @@ class FusionService:
             self._send(session, refused.route, Refusal(reason=CLONE))
         elif refused:
             self._refuse(self._allow_list.names[key], session, refused.route, CLONE)
-        if welcomed:
-            encoding = self.center.method.encoding
+        encoding = self.center.method.encoding
+        if welcomed and encoding.band_hz and welcomed.hello.ceiling is None:  # as 0.1 tells none
+            self._refuse(self._allow_list.names[key], session, welcomed.route, NO_BAND)
+        elif welcomed:
             welcome = Welcome(
                 encoding=encoding,
                 epoch=self.center.epoch,

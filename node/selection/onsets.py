@@ -73,7 +73,8 @@ class Onsets:
         self._bins = encoding.tile_bins
         # Low bands bear errors of position better, and hold more of most sounds.
         centres_hz = encoding.frequencies_hz[self._bins // 2 :: self._bins].astype(np.float32)
-        self._worth = (centres_hz / 1000) ** -0.2 * np.exp(-0.5 * (centres_hz / HIGHEST_HZ) ** 2)
+        top_hz = max(encoding.limits_hz[1], HIGHEST_HZ)
+        self._worth = (centres_hz / 1000) ** -0.2 * np.exp(-0.5 * (centres_hz / top_hz) ** 2)
         most_bits = 8 * (encoding.budget or math.inf) * (SAVINGS_S + encoding.block_s)
         self._most_tiles = int(min(most_bits / tile_bits(encoding), MOST_TILES))
         self._last: tuple[int, Floats] | None = None

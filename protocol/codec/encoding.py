@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from protocol.arrays import Floats
-from protocol.codec.tiling import LOWEST_HZ, TILINGS, Tiling
+from protocol.codec.tiling import HIGHEST_HZ, LOWEST_HZ, TILINGS, Tiling
 from protocol.errors import InputError
 from protocol.wire import RAW_BYTES_PER_S
 
@@ -34,6 +34,8 @@ class Encoding(BaseModel):
         matrix_seed: The seed of the shared Gaussian matrix.
         matrix: Your own real matrix `(rows, columns)` instead. A wrong one raises `InputError`.
         budget: The most bytes a second that a node may send, or None for no limit.
+        band_hz: The lowest and highest frequency that onset tiles cover, up to 24,000 Hz. None
+            stands for 190 to 8,000 Hz. A wrong one raises `InputError`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -47,9 +49,12 @@ class Encoding(BaseModel):
     matrix_seed: int = Field(0, ge=0, lt=2**63)
     matrix: tuple[tuple[float, ...], ...] | None = Field(None, repr=False)
     budget: int | None = Field(RAW_BYTES_PER_S // 100, ge=100, le=2 * RAW_BYTES_PER_S)
+    # Left out of messages and files unless it is given, so that nodes of 0.1 can read them.
+    band_hz: tuple[float, float] | None = Field(None, exclude_if=lambda band: band is None)
 
     def __new__(cls, /, **fields: Any) -> Self:
-        if fields.get("matrix") is not None:  # pydantic's own __init__ would wrap the InputError
+        # pydantic's own __init__ would wrap the InputError
+        if fields.get("matrix") is not None or fields.get("band_hz") is not None:
             cls._validated(fields)
         return super().__new__(cls)
 
@@ -74,6 +79,8 @@ class Encoding(BaseModel):
             raise ValueError(f"bits must be 1 to 16, or {FLOAT_BITS} for floats")
         if self.block_samples % self.hop_samples:
             raise ValueError(f"block_samples must be a multiple of the hop, {self.hop_samples}")
+        if self.band_hz is not None:
+            self._check_band(*self.band_hz)
         if not self.bands:
             raise ValueError("a tile is wider than the frame's spectrum: lower tile_bins")
         if self.matrix is not None:
@@ -90,6 +97,15 @@ class Encoding(BaseModel):
         if self.rows > self.columns:
             raise ValueError(f"rows must be at most a tile's {self.columns} values")
         return self
+
+    def _check_band(self, low_hz: float, high_hz: float) -> None:
+        band, tile_hz = f"The band {low_hz:g} to {high_hz:g} Hz", self.tile_bins * self.bin_hz
+        if not self.scheme.marks_onsets:
+            raise InputError("Whole frames hold every frequency: leave the band out.")
+        if not 0 <= low_hz < high_hz <= SAMPLE_RATE / 2:
+            raise InputError(f"{band} must rise, and lie within 0 to {SAMPLE_RATE // 2} Hz.")
+        if not self.bands:
+            raise InputError(f"{band} is narrower than a tile: give at least {tile_hz:g} Hz.")
 
     def changed(self, **fields: Any) -> Self:
         """A checked copy with these settings. A new `matrix` also sets `rows`."""
@@ -110,6 +126,11 @@ class Encoding(BaseModel):
         ):
             encoding = encoding.changed(block_samples=2 * encoding.block_samples)
         return encoding
+
+    @property
+    def limits_hz(self) -> tuple[float, float]:
+        """`band_hz`, or the default band. The tiles end less than a tile's width below its top."""
+        return self.band_hz or (LOWEST_HZ, HIGHEST_HZ)
 
     @property
     def scheme(self) -> Tiling:
@@ -134,7 +155,7 @@ class Encoding(BaseModel):
     @property
     def columns(self) -> int:
         """The real values in a tile, and so the columns of the matrix."""
-        return _tile_shape(self.tiling, self.frame_samples, self.tile_bins)[1]
+        return self._shape()[1]
 
     @property
     def bin_hz(self) -> float:
@@ -144,12 +165,12 @@ class Encoding(BaseModel):
     @property
     def bands(self) -> int:
         """The tiles in a frame."""
-        return _tile_shape(self.tiling, self.frame_samples, self.tile_bins)[0]
+        return self._shape()[0]
 
     @property
     def bins(self) -> slice:
         """The bins of a frame's FFT that onset tiles cover."""
-        first = round(LOWEST_HZ / self.bin_hz)
+        first = round(self.limits_hz[0] / self.bin_hz)
         return slice(first, first + self.bands * self.tile_bins)
 
     @property
@@ -157,10 +178,16 @@ class Encoding(BaseModel):
         """The frequency of each of `bins`, `(frequencies,)` in Hz."""
         return np.arange(self.bins.start, self.bins.stop) * self.bin_hz
 
+    def _shape(self) -> tuple[int, int]:
+        return _tile_shape(self.tiling, self.frame_samples, self.tile_bins, self.limits_hz)
+
 
 @lru_cache(maxsize=8)  # it is asked for several times a packet
-def _tile_shape(tiling: str, frame_samples: int, tile_bins: int) -> tuple[int, int]:
-    return TILINGS[tiling].shape(frame_samples, tile_bins, SAMPLE_RATE / frame_samples)
+def _tile_shape(
+    tiling: str, frame_samples: int, tile_bins: int, band_hz: tuple[float, float]
+) -> tuple[int, int]:
+    band_bins = int((band_hz[1] - band_hz[0]) * frame_samples / SAMPLE_RATE)
+    return TILINGS[tiling].shape(frame_samples, tile_bins, band_bins)
 
 
 def _real_matrix(given: Any) -> Floats:

@@ -18,7 +18,7 @@ class Tiling(ABC):
     marks_onsets: ClassVar[bool]  # its levels show where the sound rose, so clocks can be aligned
 
     @abstractmethod
-    def shape(self, frame_samples: int, tile_bins: int, bin_hz: float) -> tuple[int, int]:
+    def shape(self, frame_samples: int, tile_bins: int, band_bins: int) -> tuple[int, int]:
         """The tiles in a frame, and the real values in a tile."""
 
     @abstractmethod
@@ -34,8 +34,8 @@ class OnsetTiling(Tiling):
     levels = np.array([1.0, 2.5, 4.0, 5.0], np.float32)
     marks_onsets = True
 
-    def shape(self, frame_samples: int, tile_bins: int, bin_hz: float) -> tuple[int, int]:
-        return int((HIGHEST_HZ - LOWEST_HZ) / bin_hz) // tile_bins, 2 * tile_bins
+    def shape(self, frame_samples: int, tile_bins: int, band_bins: int) -> tuple[int, int]:
+        return band_bins // tile_bins, 2 * tile_bins
 
     def tile_levels(self, weights: Floats, projected: Floats) -> Floats:
         return weights
@@ -49,7 +49,7 @@ class FrameTiling(Tiling):
     levels = 2 ** (np.arange(256, dtype=np.float32) / 8 - 24)  # -144 to +47 dB of full scale
     marks_onsets = False
 
-    def shape(self, frame_samples: int, tile_bins: int, bin_hz: float) -> tuple[int, int]:
+    def shape(self, frame_samples: int, tile_bins: int, band_bins: int) -> tuple[int, int]:
         return 1, frame_samples
 
     def tile_levels(self, weights: Floats, projected: Floats) -> Floats:
