@@ -111,7 +111,7 @@ def _without_ghosts(
             continue
         reported = replace(source, room=layout.rooms[number].name)
         for room in (layout.rooms[near] for near in np.flatnonzero(beyond_m < AT_WALL_M)):
-            if not len(room.channels):
-                doubt = f"it may come through a door from {room.name}, which has no nodes"
+            if len(room.channels) < layout.nodes_needed:
+                doubt = f"it may come through a door from {room.name}, which has too few nodes"
                 reported = replace(reported, confidence=source.confidence / 2, doubt=doubt)
         yield source, reported

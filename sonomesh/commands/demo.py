@@ -72,6 +72,7 @@ def demo(
     free_clocks = encoding.scheme.marks_onsets and not shared_clock
     preset = preset if preset in PRESETS else str(Path(preset).resolve())
     layout = _checked_layout(scene, nodes, sound)
+    free_clocks &= len(layout.rooms) == 1  # the claps come from one position, so reach one room
     relayed = Impairment(delay, jitter, loss) != Impairment()
 
     with free_ports() as ports, Launcher() as launcher:
