@@ -109,7 +109,9 @@ def _without_ghosts(
         )
         if twins[:rank].any() or (lead < least and not twins.any()):
             continue
-        reported = replace(source, room=layout.rooms[number].name)
+        own, paths = layout.rooms[number], source.paths
+        paths = paths and paths._replace(channels=own.channels[paths.channels])
+        reported = replace(source, room=own.name, paths=paths)
         for room in (layout.rooms[near] for near in np.flatnonzero(beyond_m < AT_WALL_M)):
             if len(room.channels) < layout.nodes_needed:
                 doubt = f"it may come through a door from {room.name}, which has too few nodes"

@@ -28,7 +28,6 @@ from protocol.messages.packet import TIMELINE, Stamp
 
 LOCATED = 0.8  # the confidence from which the clocks learn from a source
 LEARN_INTERVAL_S = 0.75  # in one zone: sooner, a mouth's sway and the echoes are much the same
-
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
 
 

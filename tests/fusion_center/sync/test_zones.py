@@ -54,6 +54,9 @@ def test_each_room_locks_by_itself_and_gives_positions_while_the_other_waits():
     assert all(error_m(source, SOURCE) < 0.2 for source in waiting)
     times_s = np.reshape(mesh.clock_times_s(), (2, 6))
     assert times_s.std(axis=1).max() < 100e-6
+    [source] = list(mesh.play(np.vstack([0 * talk, talk])[:, :120_000]))[-1].sources
+    assert error_m(source, SOURCE + step) < 0.2
+    assert set(source.paths.channels) == set(range(6, 12))
 
 
 def test_a_large_calibration_is_small_and_keeps_its_parts_apart():
