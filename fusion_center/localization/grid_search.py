@@ -79,7 +79,7 @@ def _best(points: Floats, power: Floats, count: float) -> Floats:
     return points[:, np.argpartition(-power, min(int(count), len(power) - 1))[: int(count)]]
 
 
-grid_over = lru_cache(maxsize=64)(Grid)
+grid_over = lru_cache(maxsize=256)(Grid)  # of a neighbourhood, one takes about 0.3 MB
 
 
 def distinct(points: Floats, scores: Floats, gap_m: float, count: int) -> Integers:

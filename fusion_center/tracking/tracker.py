@@ -21,6 +21,7 @@ BASELINE_S = 0.15  # detections closer in time than this give no velocity
 NEAR_M = 0.3  # detections this close are of one source, whenever they come
 STEP_M = 0.8  # the furthest that a still source is followed at once; the next seat is further
 FASTEST_M_S = 2.0  # a brisk walk
+RISING_M_S = 0.5  # of a mouth, as someone stands up
 WALKING_M_S = 0.3  # anything slower is swaying, or the error of the positions
 UNKNOWN_M_S = 0.6  # a velocity's standard deviation along x and y, before there is a fit
 SWAY_M_S = 0.1  # and with a fit, for a still source
@@ -83,6 +84,9 @@ class Track:
             return math.inf
         shift, drift_m = self._motion(known, detection.time_s)
         covariance = known.source.covariance + detection.source.covariance
+        rise_m = NEAR_M + RISING_M_S * known.gap_s(detection.time_s) + 3 * covariance[2, 2] ** 0.5
+        if abs(detection.point[2] - known.point[2]) > rise_m:
+            return math.inf
         covariance = covariance + drift_m**2 * LEVEL + SCATTER_M**2 * np.eye(3)
         innovation = detection.point - known.point - shift
         squared = float(innovation @ np.linalg.solve(covariance, innovation))
