@@ -1,6 +1,7 @@
 """A scene's whole sound at once, for scripts and studies."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +10,24 @@ from protocol.building import Rooms
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.layout import Layout
-from protocol.simulation import SourceTruth
-from simulator.acoustics.renderer import BLOCK_SAMPLES, Renderer
+from protocol.simulation import Point, SourceTruth
+from simulator.acoustics.renderer import BLOCK_SAMPLES, Renderer, emitted, source_sound
 from simulator.scene.config import Scene, SceneLike, load_scene
+from simulator.signals.calls import call_spans
 from simulator.signals.waveforms import samples_in
 
 DEFAULT_DURATION_S = 5.0
 MOST_BYTES = 8 * 2**30  # 90 minutes of 8 channels
 STILL_BLOCK_SAMPLES = 2**15  # where nothing moves, long blocks give the same sound sooner
+
+
+class Call(NamedTuple):
+    """A stretch of sound from a source, counted from 0. The times are those at the source."""
+
+    start_s: float
+    end_s: float
+    source: int
+    position: Point
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +54,9 @@ class Simulation:
         return self.layout.microphones
 
     @property
-    def room(self) -> Rooms:
-        """The sides (x, y, z) in metres, the floor plan, or the rooms by name."""
-        return self.scene.room
+    def room(self) -> Rooms | None:
+        """The sides (x, y, z) in metres, the floor plan, or the rooms by name; None outdoors."""
+        return None if self.scene.outdoors else self.scene.room
 
     @property
     def height(self) -> float | None:
@@ -57,6 +68,21 @@ class Simulation:
         """The sources' positions in metres, `(sources, 3)`, at the middle of the audio."""
         sources = self.truth_at(self.audio.shape[1] // 2)
         return np.array([source.position for source in sources]).reshape(-1, 3)
+
+    @property
+    def calls(self) -> list[Call]:
+        """The true events in order: each source's sound between silences of a second or more."""
+        calls, whole = [], np.ones(self.audio.shape[1], np.float32)
+        for index, source in enumerate(self.scene.sources):
+            played = emitted(
+                source, source_sound(self.scene, index), samples_in(self.start_s), whole
+            )
+            for first, end in call_spans(played):
+                position = self.truth_at(first)[index].position
+                calls.append(
+                    Call(first / self.sample_rate, end / self.sample_rate, index, position)
+                )
+        return sorted(calls)
 
     def truth_at(self, sample: int) -> tuple[SourceTruth, ...]:
         """Where each source is at a sample of the audio, and whether it sounds."""
@@ -82,7 +108,9 @@ def simulate(scene: SceneLike = None) -> Simulation:
             f"The scene is too long to hold in memory: keep duration_s under "
             f"{longest // SAMPLE_RATE}, or stream it with `sonomesh simulator`."
         )
-    moving = scene.microphones.moves or any(source.path for source in scene.sources)
+    moving = (
+        scene.outdoors or scene.microphones.moves or any(source.path for source in scene.sources)
+    )
     block = BLOCK_SAMPLES if moving else int(np.clip(length, BLOCK_SAMPLES, STILL_BLOCK_SAMPLES))
     renderer = Renderer(scene, block)
     audio = np.empty((channels, length), np.float32)

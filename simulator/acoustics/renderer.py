@@ -15,17 +15,20 @@ from simulator.acoustics.convolution import Convolver
 from simulator.acoustics.furnished.building import FurnishedBuilding
 from simulator.acoustics.furnished.direct import Receivers
 from simulator.acoustics.furnished.room import FurnishedRoom
+from simulator.acoustics.open_air import LENGTH, OpenAir
 from simulator.acoustics.shoebox import Shoebox
 from simulator.scene.config import Scene
 from simulator.scene.source import SceneSource
+from simulator.signals.calls import PAUSE_S, call_spans
 from simulator.signals.noise import Noise
-from simulator.signals.sounds import LEVEL, load_sound
+from simulator.signals.sounds import LEVEL, LOOP_S, load_sound
 from simulator.signals.waveforms import samples_in
 
 BLOCK_SAMPLES = 4096  # 85 ms, for which a moving source's echoes are held
 OVERLAP_SAMPLES = 512  # 11 ms of cross-fade between pieces
 FADE_IN = np.sin(np.pi / 2 * (np.arange(OVERLAP_SAMPLES) + 0.5) / OVERLAP_SAMPLES) ** 2
 KNOT_SAMPLES = 128  # a walk is taken as straight over this long: 3 mm at 1 m/s
+BAND_SHARES = (0.025, 0.975)  # of a sound's energy lie below the two ends of its band
 
 Acoustics = Shoebox | FurnishedRoom | FurnishedBuilding
 
@@ -38,6 +41,60 @@ def acoustics(scene: Scene, source: SceneSource, time_s: float = 0.0) -> Acousti
         return FurnishedBuilding(scene, scene.room, scene.furnishing, source, time_s)
     receivers = Receivers.of(scene, source, time_s)
     return FurnishedRoom(scene, scene.furnishing, receivers, source.facing)
+
+
+def source_sound(scene: Scene, index: int) -> Floats:
+    """One loop of what a source plays."""
+    source = scene.sources[index]
+    needed_s = scene.duration_s and scene.duration_s + source.offset_s
+    return load_sound(source.sound, scene.random(f"sound {index}"), needed_s)
+
+
+def emitted(source: SceneSource, sound: Floats, first_sample: int, window: Floats) -> Floats:
+    """What a source plays from `first_sample` on, times the window."""
+    samples = first_sample + np.arange(len(window))
+    gains = window * source.envelope(samples / SAMPLE_RATE)
+    in_loop = (samples + samples_in(source.offset_s)) % len(sound)
+    return np.asarray(sound[in_loop] * gains * 10 ** (source.gain_db / 20), np.float32)
+
+
+class OutdoorEmitter:
+    """One source in the open. The air has changed after each of its silences."""
+
+    def __init__(
+        self, source: SceneSource, sound: Floats, air: OpenAir, convolver: Convolver
+    ) -> None:
+        self.source, self.sound, self._air, self._convolver = source, sound, air, convolver
+        self._position: Floats | None = None
+        self._sounded = 0
+
+    def reference_power(self, noise: Noise) -> float:
+        """For noise at 0 dB: as loud, in its band, as its calls are at the median microphone."""
+        _, response = self._air.response(self.source.waypoints[0])
+        calls = [self.sound[first:end] for first, end in call_spans(self.sound)]
+        heard = signal.oaconvolve(response, np.concatenate(calls)[None, : LOOP_S * SAMPLE_RATE])
+        hz, density = signal.periodogram(heard, SAMPLE_RATE, detrend=False)
+        middle = density[density.sum(axis=1).argsort()[(len(density) - 1) // 2]].cumsum()
+        low_hz, high_hz = np.interp(BAND_SHARES, middle / middle[-1], hz)
+        power = middle[-1] * SAMPLE_RATE / (heard.shape[1] - LENGTH + 1)
+        return float(
+            power * 10 ** (self.source.gain_db / 10) / noise.power_between(low_hz, high_hz)
+        )
+
+    def emit(self, first_sample: int, window: Floats) -> None:
+        """Give the convolver what the microphones hear of one piece, from `first_sample` on."""
+        if not (piece := emitted(self.source, self.sound, first_sample, window)).any():
+            return
+        [position] = self.source.positions(np.array([first_sample / SAMPLE_RATE]))
+        has_paused = first_sample - self._sounded > samples_in(PAUSE_S)
+        if has_paused or self._position is None or not np.array_equal(position, self._position):
+            self._position, (silent, response) = position, self._air.response(position)
+            block = self._convolver.block_samples
+            self._blocks, rest = np.divmod(silent, block)
+            rows = [np.pad(row, (n, block - n)) for row, n in zip(response, rest, strict=True)]
+            self._transfer = self._convolver.transfer(np.array(rows))
+        self._sounded = first_sample
+        self._convolver.add_late(piece, self._transfer, self._blocks)
 
 
 class Emitter:
@@ -71,11 +128,7 @@ class Emitter:
 
     def emit(self, first_sample: int, window: Floats) -> None:
         """Give the convolver what the microphones hear of one piece, from `first_sample` on."""
-        samples = first_sample + np.arange(len(window))
-        gains = window * self.source.envelope(samples / SAMPLE_RATE)
-        in_loop = (samples + samples_in(self.source.offset_s)) % len(self.sound)
-        piece = (self.sound[in_loop] * gains * 10 ** (self.source.gain_db / 20)).astype(np.float32)
-        if not piece.any():
+        if not (piece := emitted(self.source, self.sound, first_sample, window)).any():
             return
 
         knots = np.arange(0, len(piece) + KNOT_SAMPLES, KNOT_SAMPLES)
@@ -108,8 +161,8 @@ class Emitter:
             heard, splines, knots + delays, gains, strict=True
         ):
             samples = np.arange(int(arrivals[0]) + 1, int(arrivals[-1]))
-            emitted = np.interp(samples, arrivals, knots)
-            sound = ndimage.map_coordinates(spline, [emitted], order=5, prefilter=False)
+            left = np.interp(samples, arrivals, knots)
+            sound = ndimage.map_coordinates(spline, [left], order=5, prefilter=False)
             channel[samples] += sound * np.interp(samples, arrivals, gain)
         return heard
 
@@ -121,32 +174,38 @@ class Renderer:
         self.scene = scene
         self.sample = 0
         self._block_samples = block_samples
-        self._emitters: list[Emitter] = []
+        self._emitters: list[Emitter | OutdoorEmitter] = []
         channels = len(scene.true_microphones())
         self._convolver = Convolver(channels, block_samples, block_samples + OVERLAP_SAMPLES)
         self._noise = Noise(scene.noise, channels, scene.random("noise"))
         self.change(scene)
         # Measured once, because a room's noise does not follow its sources.
-        self._signal_power = sum(emitter.mean_power() for emitter in self._emitters) or LEVEL**2
+        self._signal_power = self._reference_power() or LEVEL**2
+
+    def _reference_power(self) -> float:
+        if self._emitters and isinstance(first := self._emitters[0], OutdoorEmitter):
+            return first.reference_power(self._noise)
+        return sum(each.mean_power() for each in self._emitters if isinstance(each, Emitter))
 
     def change(self, scene: Scene) -> None:
         """Go on with other sources, RT60 or SNR. Earlier sound reverberates on."""
         now_s = self.sample / SAMPLE_RATE
         self._moves = scene.moves_until(now_s)
-        self._emitters = [
-            Emitter(
-                source, self._sound(scene, index), acoustics(scene, source, now_s), self._convolver
-            )
-            for index, source in enumerate(scene.sources)
-        ]
+        self._emitters = [self._emitter(scene, index, now_s) for index in range(len(scene.sources))]
         self.scene = scene
+
+    def _emitter(self, scene: Scene, index: int, now_s: float) -> Emitter | OutdoorEmitter:
+        source, sound = scene.sources[index], self._sound(scene, index)
+        if scene.outdoors is None:
+            return Emitter(source, sound, acoustics(scene, source, now_s), self._convolver)
+        air = OpenAir(scene, scene.outdoors, f"air {index}", now_s)
+        return OutdoorEmitter(source, sound, air, self._convolver)
 
     def _sound(self, scene: Scene, index: int) -> Floats:
         source = scene.sources[index]
         if index < len(self._emitters) and self._emitters[index].source.sound == source.sound:
             return self._emitters[index].sound
-        needed_s = scene.duration_s and scene.duration_s + source.offset_s
-        return load_sound(source.sound, scene.random(f"sound {index}"), needed_s)
+        return source_sound(scene, index)
 
     def render(self) -> Floats:
         """The next block, `(channels, block_samples)` in float32."""

@@ -22,19 +22,22 @@ from protocol.building import (
     rooms_of,
 )
 from protocol.errors import InputError
-from protocol.layout import MAX_MICROPHONES, Layout
+from protocol.layout import MAX_MICROPHONES, MAX_OUTDOOR_SIDE_M, POSITION_ERROR_M, Layout
 from protocol.room import Region, Room, Sides
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
 from simulator.scene.clocks import Clocks
 from simulator.scene.doors import Door, joined_floor
 from simulator.scene.furnishing import Furnishing
+from simulator.scene.outdoors import Outdoors
 from simulator.scene.source import SceneSource, SceneTable, Seconds
+from simulator.signals.calls import CALLS
 from simulator.signals.noise import Colour
 
 SCENE_FOLDER = Path(__file__).with_name("built_in")
 BUILT_IN_SCENES = {path.stem: path for path in sorted(SCENE_FOLDER.glob("*.toml"))}
-BUILT_IN_SOUNDS = ("voice", "string", "claps", "noise", "fan", "hum", "beeper", "beeps", "note")
+INDOOR_SOUNDS = ("voice", "string", "claps", "noise", "fan", "hum", "beeper", "beeps", "note")
+BUILT_IN_SOUNDS = (*INDOOR_SOUNDS, *CALLS)
 MOST_CROSSINGS = 400  # of the room's shortest side within RT60; the images grow as its cube
 CLEARANCE_M = 0.5  # between a drawn microphone and the surfaces
 CANDIDATES = 30  # tried for each drawn microphone: enough to spread them, too few for a lattice
@@ -58,7 +61,7 @@ class Microphones(SceneTable):
 
     count: int | None = Field(None, ge=1, le=MAX_MICROPHONES)
     places: tuple[Point, ...] | None = Field(None, min_length=1, max_length=MAX_MICROPHONES)
-    error_m: float = Field(0.0, ge=0, le=1)
+    error_m: float = Field(0.0, ge=0, le=10)
     mismatch_db: float = Field(0.0, ge=0, le=12)
     moves: tuple[Move, ...] = Field((), max_length=1000)
 
@@ -75,21 +78,22 @@ class Scene(SceneTable):
     Positions are (x, y, z) in metres from a floor corner, with z up. `room` holds the sides in
     metres, a floor plan, or several by name with `doors` between them. `rt60_s` is the
     reverberation time (0 for anechoic), and `height` is the source's z if the estimator is to be
-    told it. With no `furnishing` the room is a bare box whose walls are mirrors. `seed` decides
-    everything that is drawn at random.
+    told it. With no `furnishing` the room is a bare box whose walls are mirrors. With
+    `outdoors` there is no room at all. `seed` decides everything that is drawn at random.
 
     >>> scene = Scene(room=(5, 4, 3), sources=[{"at": (2, 2, 1.5)}])
     >>> scene.true_microphones().shape, scene.changed(rt60_s=0.5).rt60_s
     ((8, 3), 0.5)
     """
 
-    version: Literal[1, 2] = 1
+    version: Literal[1, 2, 3] = 1
     room: RoomSetting = (7.0, 6.0, 3.0)
     doors: tuple[Door, ...] = Field((), max_length=1000)
     rt60_s: float = Field(0.3, ge=0, le=10)
     snr_db: float = Field(30.0, ge=-60)
     noise: Colour = "white"
     furnishing: Furnishing | None = None
+    outdoors: Outdoors | None = None
     temperature_c: float = 20.0
     seed: int = Field(0, ge=0, lt=2**63)
     duration_s: float | None = Field(None, ge=0.001, allow_inf_nan=False)
@@ -100,6 +104,37 @@ class Scene(SceneTable):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.outdoors:
+            self._check_outdoors()
+        else:
+            self._check_rooms()
+        for move in self.microphones.moves:
+            if move.microphone > len(self.true_microphones()):
+                raise ValueError(f"there is no microphone {move.microphone} to move")
+            self._check_inside(np.array([move.to]), "a moved microphone")
+        for fault in self.clocks.faults if self.clocks else ():
+            if fault.microphone > len(self.true_microphones()):
+                raise ValueError(f"there is no microphone {fault.microphone} for a clock fault")
+        return self
+
+    def _check_outdoors(self) -> None:
+        asked = {
+            key: getattr(self, key) != Scene.model_fields[key].default
+            for key in ("room", "doors", "rt60_s", "furnishing")
+        }
+        asked["mismatch_db"] = bool(self.microphones.mismatch_db)
+        for key in ("speed_m_s", "facing", "hidden_from"):
+            asked[key] = any(getattr(source, key) for source in self.sources)
+        for key in filter(asked.get, asked):
+            raise ValueError(f"`{key}` has no meaning `[outdoors]`: leave it out")
+        self.layout()  # which checks all else
+        self._check_inside(self.true_microphones(), "a microphone")
+        for number, source in enumerate(self.sources, start=1):
+            self._check_inside(source.waypoints, f"source {number}")
+
+    def _check_rooms(self) -> None:
+        if self.microphones.error_m > 1:
+            raise ValueError("`microphones.error_m` is at most 1 in a room: give metres")
         if min(_sides_m(room).min() for room in rooms_of(self.room).values()) < SHORTEST_SIDE_M:
             raise ValueError(f"each side of the room must be at least {SHORTEST_SIDE_M:g} m")
         if self.furnishing is None:
@@ -112,19 +147,19 @@ class Scene(SceneTable):
         for number, source in enumerate(self.sources, start=1):
             self._check_source(source, f"source {number}", floor)
         self._check_inside(self.true_microphones(), "a microphone")
-        for move in self.microphones.moves:
-            if move.microphone > len(self.true_microphones()):
-                raise ValueError(f"there is no microphone {move.microphone} to move")
-            self._check_inside(np.array([move.to]), "a moved microphone")
-        for fault in self.clocks.faults if self.clocks else ():
-            if fault.microphone > len(self.true_microphones()):
-                raise ValueError(f"there is no microphone {fault.microphone} for a clock fault")
         speed_of_sound = self.layout().speed_of_sound  # a layout checks all else
         for name, room in rooms_of(self.room).items():
             self._check_rt60(name or "this room", room, speed_of_sound)
-        return self
 
     def _check_inside(self, positions: Floats, what: str) -> None:
+        if self.outdoors:
+            away_m = np.linalg.norm(positions - self.true_microphones().mean(axis=0), axis=1)
+            for position in positions[(positions[:, 2] < 0) | (away_m > MAX_OUTDOOR_SIDE_M)]:
+                raise ValueError(
+                    f"{what} at {position.tolist()} is under the ground, or over "
+                    f"{MAX_OUTDOOR_SIDE_M:g} m from the microphones: give metres, with z up from 0"
+                )
+            return
         rooms = rooms_of(self.room).values()
         inside = np.any([room.region.contains(positions, ROUNDING_M) for room in rooms], axis=0)
         for position in positions[~inside]:
@@ -214,14 +249,27 @@ class Scene(SceneTable):
     def _first_microphones(self) -> Floats:
         if self.microphones.count is None:
             return np.array(self.microphones.places, dtype=float)
+        if self.outdoors:
+            return self.outdoors.drawn_microphones(self.microphones.count, self.random("recorders"))
         return _drawn_microphones(self.room, self.microphones.count, self.seed).copy()
 
     def layout(self) -> Layout:
         """What the estimator is told: the microphones at their stated positions."""
         true = self.true_microphones()
         error = self.random("stated places").normal(0, self.microphones.error_m, true.shape)
+        names = tuple(f"mic{number}" for number in range(1, len(true) + 1))
+        if self.outdoors:
+            return Layout(
+                names=names,
+                microphones=true + error,
+                height=self.height,
+                temperature_c=self.temperature_c,
+                position_error_m=max(self.microphones.error_m, POSITION_ERROR_M),
+                outdoors=True,
+                wind_m_s=self.outdoors.wind_m_s if self.outdoors.wind_is_known else None,
+            ).sufficient()
         return Layout(
-            names=tuple(f"mic{number}" for number in range(1, len(true) + 1)),
+            names=names,
             microphones=self._kept_inside(true, true + error),
             room=self.room,
             height=self.height,

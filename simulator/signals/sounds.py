@@ -12,6 +12,7 @@ from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.sound_files.reader import SoundFile
+from simulator.signals.calls import CALLS
 from simulator.signals.voice import voice
 from simulator.signals.waveforms import (
     SWITCH_S,
@@ -107,6 +108,7 @@ SYNTHESISERS: dict[str, Callable[[Random, int], Iterator[Floats]]] = {
     "beeper": _beeper,
     "beeps": _beeps,
     "note": _note,
+    **CALLS,
 }
 
 

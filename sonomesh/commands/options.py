@@ -68,7 +68,7 @@ Scene = Annotated[
     str,
     typer.Option(
         help="A TOML scene file, or `demo`, `office`, `walking`, `furnished`, `flat`, "
-        "`rooms` or `hall`."
+        "`rooms`, `hall` or `outdoors`."
     ),
 ]
 Sound = Annotated[

@@ -12,7 +12,7 @@ from simulator.scene.source import SceneSource
 L_SHAPE = "room = {outline = [[0,0], [6,0], [6,3], [3,3], [3,6], [0,6]], ceiling_m = 2.5}\n"
 
 
-@pytest.mark.parametrize("name", BUILT_IN_SCENES)
+@pytest.mark.parametrize("name", sorted(BUILT_IN_SCENES.keys() - {"outdoors"}))
 def test_built_in_scenes_have_spread_microphones(name):
     layout = load_scene(name).layout()
     for room in layout.rooms:
@@ -54,7 +54,7 @@ def test_a_sound_file_is_sought_beside_the_scene(tmp_path):
     ("text", "cause"),
     [
         ("", "is empty"),
-        ("version = 3", "upgrade"),
+        ("version = 4", "upgrade"),
         ("rt60 = 0.3", "rt60"),
         ("rt60_s = 0.05", "use 0.13 to 3.49"),
         ("rt60_s = 9", "use 0.13 to 3.49"),
@@ -88,5 +88,7 @@ def test_a_faulty_scene_names_the_file_and_the_cause(tmp_path, text, cause):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(InputError, match="demo, flat, furnished, hall, office, rooms, walking"):
+    with pytest.raises(
+        InputError, match="demo, flat, furnished, hall, office, outdoors, rooms, walking"
+    ):
         load_scene("ofice")
