@@ -24,6 +24,7 @@ from protocol.room import Region
 STARTS = 720  # over the channels: more of them cost more for each start, and leave less doubt
 MOST_STARTS, FEWEST_STARTS = 96, 12
 QUICK_STARTS = 12
+CLUSTERED = 1.3  # microphones at one spot, on average: they give bearings, which many ranges fit
 # The squared z-score that a fit to noise gains at each channel, by its choice of an arrival.
 DIRECT_CHANCE, ECHO_CHANCE = 5.8, 0.45
 AT_HEIGHT_SHARE = 0.35  # as many more, at the height that is given
@@ -56,7 +57,9 @@ class Search:
     @property
     def is_thorough(self) -> bool:
         """Whether it fits from many starts. A clear source needs few, if echoes bear it out."""
-        return self.is_doubted or (self.fit.ends.shape[1] == 1 and self.neighbourhood.is_whole)
+        is_clustered = self.correlations.cluster_sizes.mean() > CLUSTERED
+        is_vague = is_clustered or self.fit.ends.shape[1] == 1
+        return self.is_doubted or bool(is_vague and self.neighbourhood.is_whole)
 
     def at(self, microphones: Floats) -> Self:
         """The same search, had the channels been heard at these positions."""
