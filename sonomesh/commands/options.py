@@ -108,6 +108,58 @@ PositionError = Annotated[
 Height = Annotated[
     float | None, typer.Option(help="The source's z in metres.", show_default="search in 3-D")
 ]
+Outdoors = Annotated[
+    bool,
+    typer.Option("--outdoors", help="There are no walls. A table in degrees or UTM implies it."),
+]
+Band = Annotated[
+    str | None,
+    typer.Option(metavar="LOW:HIGH", help="Listen in this band, in Hz.", show_default="190:8000"),
+]
+Wind = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SPEED:FROM",
+        help="In m/s, and where it blows from in degrees: 3:270 is a west wind.",
+        show_default="unknown",
+    ),
+]
+SpeedOfSound = Annotated[
+    float | None,
+    typer.Option(metavar="M/S", help="As for hydrophones.", show_default="by the temperature"),
+]
+
+
+def band_hz(band: str | None) -> tuple[float, float] | None:
+    """
+    >>> band_hz("2000:8000"), band_hz("150-3000 Hz")
+    ((2000.0, 8000.0), (150.0, 3000.0))
+    """
+    if band is None:
+        return None
+    if match := re.fullmatch(rf" *({NUMBER}) *[-:] *({NUMBER}) *(?:hz)?", band.casefold()):
+        return float(match[1]), float(match[2])
+    raise InputError(f"--band is {band!r}: give the lowest and highest Hz, like 2000:8000.")
+
+
+def wind_m_s(wind: str | None) -> tuple[float, float] | None:
+    """The air's velocity along x (east) and y (north), from a wind as a weather report gives it.
+
+    >>> [round(speed, 6) for speed in wind_m_s("3:270")]
+    [3.0, 0.0]
+    """
+    if wind is None:
+        return None
+    match = re.fullmatch(rf" *({NUMBER}) *(?:: *({NUMBER}))? *", wind)
+    if match and (speed := float(match[1])) >= 0 and (match[2] or not speed):
+        from_deg = float(match[2] or 0)
+        if 0 <= from_deg <= 360:
+            angle = math.radians(from_deg)
+            return -speed * math.sin(angle), -speed * math.cos(angle)
+    raise InputError(
+        f"--wind is {wind!r}: give its speed in m/s, and where it blows from in degrees "
+        "clockwise from north, like 3:270."
+    )
 
 
 def room_size(room: str | Sequence[str] | None) -> "Rooms | None":

@@ -105,7 +105,7 @@ class Recording:
 def open_recording(paths: Sequence[Path], rows: Mapping[str, int | None], table: Path) -> Recording:
     """The audio of the `rows` of `table`, which are ids with any channel numbers."""
     if len(paths) == 1:
-        return _of_channels(_open(paths[0]), rows, table)
+        return _of_channels(open_sound(paths[0]), rows, table)
     tracks = {}
     for name, (path, *others) in files_by_row(paths, list(rows), table).items():
         if others:
@@ -122,7 +122,7 @@ def open_unlisted(paths: Sequence[Path], rows: Mapping[str, int | None], table: 
     The channels of one file are mic1 and so on, unless the table names them otherwise.
     """
     if len(paths) == 1:
-        file = _open(paths[0])
+        file = open_sound(paths[0])
         usual = dict.fromkeys(f"mic{number}" for number in range(1, file.channels + 1))
         renames = any(
             number is not None and name != f"mic{number}" for name, number in rows.items()
@@ -141,7 +141,7 @@ def _of_channels(file: SoundFile, rows: Mapping[str, int | None], table: Path) -
 
 
 def _own_track(path: Path) -> Track:
-    file = _open(path)
+    file = open_sound(path)
     if file.channels > 1:
         log.info(
             "%s has %d channels: using channel %d.", path, file.channels, file.main_channel + 1
@@ -149,7 +149,7 @@ def _own_track(path: Path) -> Track:
     return Track(file, file.main_channel)
 
 
-def _open(path: Path) -> SoundFile:
+def open_sound(path: Path) -> SoundFile:
     file = SoundFile(path)
     low, high = SAMPLE_RATES
     if not low <= file.sample_rate <= high:

@@ -1,6 +1,6 @@
 """The recordings in a folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from protocol.errors import InputError
@@ -29,6 +29,29 @@ def recordings_in(folder: Path, names: Sequence[str]) -> dict[str, list[Path]]:
     if len(found) == len(every) == len(set(owners(every, names)) - {None}) > 1:
         return {folder.resolve().name: every}
     return found
+
+
+def sounds_under(paths: Sequence[Path]) -> list[Path]:
+    """The files among `paths`, and the sound files at any depth of the folders; each once."""
+    found = []
+    for path in paths:
+        if not path.is_dir():
+            found.append(path)
+        elif sounds := [*_walk(path)]:
+            found += sounds
+        else:
+            raise InputError(f"{path} holds no sound files: give the folder of the recordings.")
+    return [*{path.resolve(): path for path in found}.values()]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    try:
+        yield from (path for path in _sounds(folder) if not path.is_dir())
+        for path in sorted(folder.iterdir()):
+            if path.is_dir() and not path.name.startswith((".", "$", "System Volume")):
+                yield from _walk(path)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename} ({error.strerror}): check it.") from error
 
 
 def _sounds(path: Path) -> list[Path]:

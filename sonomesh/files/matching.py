@@ -8,18 +8,22 @@ from protocol.errors import InputError
 
 
 def owners(paths: Sequence[Path], names: Sequence[str]) -> list[str | None]:
-    """For each file, the id that is its name, the start of its name, or its folder's name.
+    """For each file, the id that is its name, the start of its name, or the name of a folder above.
 
     Letter case does not count. A start ends at a separator, which is anything but a letter or a
     digit, and the longest counts. A file that could belong to two rows raises `InputError`.
     """
-    ids = {_key(name): name for name in names}
-    folders = [path.absolute().parent for path in paths]
-    is_shared = len(set(folders)) == 1  # then it is named after the take, not a microphone
-    return [
-        _owner(path, ids, None if is_shared else ids.get(_key(folder.name)))
-        for path, folder in zip(paths, folders, strict=True)
-    ]
+    ids = {name_key(name): name for name in names}
+    above = [path.absolute().parents for path in paths]
+    shared = set.intersection(*map(set, above or [()]))  # named after the take, not a microphone
+    by_folder = (
+        next(
+            (ids[name_key(f.name)] for f in folders if f not in shared and name_key(f.name) in ids),
+            None,
+        )
+        for folders in above
+    )
+    return [_owner(path, ids, name) for path, name in zip(paths, by_folder, strict=True)]
 
 
 def files_by_row(paths: Sequence[Path], names: Sequence[str], table: Path) -> dict[str, list[Path]]:
@@ -61,8 +65,8 @@ def channels_by_row(
 
 
 def _owner(path: Path, ids: Mapping[str, str], by_folder: str | None) -> str | None:
-    stem = _key(path.stem)
-    if whole := ids.get(stem) or ids.get(_key(path.name)):
+    stem = name_key(path.stem)
+    if whole := ids.get(stem) or ids.get(name_key(path.name)):
         return whole
     starts = (stem[:end] for end in reversed(range(len(stem))) if not stem[end].isalnum())
     by_start = next((ids[start] for start in starts if start in ids), None)
@@ -73,5 +77,6 @@ def _owner(path: Path, ids: Mapping[str, str], by_folder: str | None) -> str | N
     return by_start or by_folder
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
+    """The same for names that differ only in letter case, or in how an accent is stored."""
     return unicodedata.normalize("NFKC", name).casefold()

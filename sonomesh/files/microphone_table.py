@@ -13,7 +13,10 @@ from protocol.errors import InputError
 from protocol.layout import POSITION_ERROR_M, Layout, MicrophoneError, coordinate_error_m
 from sonomesh.files.table import Column, Row, Table, read_table, words
 
-ID_HEADINGS = ("id", "name", "label", "mic", "microphone", "node", "channel", "")  # best first
+ID_HEADINGS = (  # best first
+    *("id", "name", "label", "mic", "microphone", "node"),
+    *("station", "recorder", "aru", "sensor", "device", "channel", "", "site", "point"),
+)
 CHANNEL_NUMBER = re.compile(r"(\d{1,18})(?:[.,]0+)?")  # a spreadsheet may add decimals
 SURVEY_ERROR = "error_m"  # the heading under which `survey` writes each microphone's error
 
@@ -31,8 +34,8 @@ def read_layout(
     """
     table = _read(path)
     if position_error_m is None:
-        position_error_m = _surveyed_error_m(table)
-    with _naming(path):
+        position_error_m = surveyed_error_m(table)
+    with naming(path):
         return Layout(
             *_microphones(table), room, height, temperature_c, position_error_m=position_error_m
         ).sufficient()
@@ -40,13 +43,14 @@ def read_layout(
 
 def read_rough_positions(path: str | Path) -> dict[str, Floats]:
     """By id. There may be few, and a guess may lie just beyond a wall."""
-    with _naming(path):
+    with naming(path):
         layout = Layout(*read_microphones(path))
     return dict(zip(layout.names, layout.microphones, strict=True))
 
 
 @contextmanager
-def _naming(path: str | Path) -> Iterator[None]:
+def naming(path: str | Path) -> Iterator[None]:
+    """Puts the table's name before a fault in its positions."""
     try:
         yield
     except MicrophoneError as error:
@@ -64,16 +68,14 @@ def read_microphones(path: str | Path) -> tuple[tuple[str, ...], Floats]:
 
 def read_channels(path: str | Path) -> dict[str, int | None]:
     """Each id's number in the column `channel`, if there is one; in the order of the channels."""
-    table = _read(path)
-    numbers = [number for number, _ in _in_channel_order(table)]
-    return dict(zip(_microphones(table)[0], numbers, strict=True))
+    return {name: number for name, number, _ in named_rows(_read(path))}
 
 
 def _read(path: str | Path) -> Table:
     return read_table(path, "id,x,y,z", "microphone")
 
 
-def _surveyed_error_m(table: Table) -> float:
+def surveyed_error_m(table: Table) -> float:
     """A row with no `error_m` was added by hand, so the survey's errors do not speak for all."""
     if SURVEY_ERROR not in table.header.cells:
         return POSITION_ERROR_M
@@ -84,19 +86,23 @@ def _surveyed_error_m(table: Table) -> float:
 
 
 def _microphones(table: Table) -> tuple[tuple[str, ...], Floats]:
+    names, _, rows = zip(*named_rows(table), strict=True)
+    return names, np.array([table.position(row) for row in rows])
+
+
+def named_rows(table: Table) -> list[tuple[str, int | None, Row]]:
+    """Each row with its id and any channel number, in the order of the channels."""
     ids = table.column(*ID_HEADINGS)
-    if ids is None and sum(map(bool, table.header.cells)) > 3:
+    if ids is None and sum(map(bool, table.header.cells)) > len(table.axes):
         raise InputError(
             f"{table.where(table.header)}: no column is headed id; head the names with id."
         )
-    names: list[str] = []
-    positions = []
-    for _, row in _in_channel_order(table):
-        if not (name := row.cell(ids.number) if ids else f"mic{len(names) + 1}"):
+    named = []
+    for count, (number, row) in enumerate(_in_channel_order(table), start=1):
+        if not (name := row.cell(ids.number) if ids else f"mic{count}"):
             raise InputError(f"{table.where(row)} has no id: give that microphone a name.")
-        names.append(name)
-        positions.append(table.position(row))
-    return tuple(names), np.array(positions)
+        named.append((name, number, row))
+    return named
 
 
 def _in_channel_order(table: Table) -> list[tuple[int | None, Row]]:

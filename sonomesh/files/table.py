@@ -2,12 +2,13 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import charset_normalizer
 
@@ -24,6 +25,13 @@ UNITS_M = {
     **dict.fromkeys(("ft", "feet"), 0.3048),
     **dict.fromkeys(("inch", "inches", "in"), 0.0254),
 }
+UNITS_S = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("ms", "milliseconds"), 0.001),
+    **dict.fromkeys(("min", "minutes"), 60.0),
+}
+NO_VALUE = {"", "na", "n/a", "nan", "null", "none", "-"}  # as R, pandas and people leave a cell
+CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")  # as a player shows it: 1:02.5
 QUANTITY = re.compile(r"(?P<number>[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(?P<unit>[a-z]*)")
 ROW_END = re.compile(r"\d[ ,;|]+-?[\d.]+$")  # two numbers: a row with the wrong separator
 NO_COMMENT = re.compile(r"#(\d+|[A-Z/0]+[!?]|N/A)")  # a name, or a failed formula such as #REF!
@@ -38,6 +46,11 @@ class Row(NamedTuple):
         """Empty where the row is short, or the table has no such column."""
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
+    def value(self, column: "Column | None") -> str:
+        """The cell, but empty where it holds a mark for a missing value, such as NA."""
+        cell = self.cell(column.number if column else None)
+        return "" if cell.casefold() in NO_VALUE else cell
+
 
 class Column(NamedTuple):
     """A column of quantities. `unit` is its heading's, or empty."""
@@ -49,7 +62,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """A header, and at least one row under it. `axes` are the columns of x, y and perhaps z."""
+    """A header, and the rows under it. `axes` are the columns of x, y and perhaps z."""
 
     path: str | Path
     header: Row
@@ -59,6 +72,12 @@ class Table:
     def where(self, row: Row) -> str:
         """The start of a message about a row."""
         return f"{self.path}, line {row.line}"
+
+    def filled(self, item: str) -> Self:
+        """This table, or an `InputError` if it has no row."""
+        if not self.rows:
+            raise InputError(f"{self.path} has a header but no {item}s: add a row for each.")
+        return self
 
     def position(self, row: Row) -> list[float]:
         """In metres."""
@@ -78,6 +97,22 @@ class Table:
             )
         return float(length["number"].replace(",", ".")) * UNITS_M[unit]
 
+    def seconds(self, row: Row, column: Column) -> float:
+        cell = row.cell(column.number)
+        if clock := CLOCK.fullmatch(cell):
+            hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
+            return 3600 * hours + 60 * minutes + seconds
+        if (time := QUANTITY.fullmatch(cell.casefold().replace("\N{MINUS SIGN}", "-"))) and (
+            unit_s := UNITS_S.get(time["unit"] or column.unit or "s")
+        ):
+            is_ambiguous = unit_s < 1 and MAYBE_THOUSANDS.fullmatch(time["number"])
+            if math.isfinite(value := float(time["number"].replace(",", "."))) and not is_ambiguous:
+                return value * unit_s
+        raise InputError(
+            f"{self.where(row)}: {column.name} is {repr(cell) if cell else 'empty'}; "
+            "write seconds from the recording's start, such as 2.5."
+        )
+
     def column(
         self, *names: str, units: Container[str] = UNITS_M, besides: Iterable[Column | None] = ()
     ) -> Column | None:
@@ -95,28 +130,47 @@ def read_table(path: str | Path, example: str, item: str, axes: str = "xyz") -> 
 
     Messages suggest the header `example`, and call what a row stands for an `item`.
     """
-    text = _read_text(path, example)
+
+    def is_header(cells: list[str]) -> bool:
+        return {axis.name for axis in axis_columns(cells, axes)} == set(axes)
+
+    text = read_text(path, example)
+    table = parse_table(path, text, is_header, _listed(axes, "and"), example, item)
+    table = replace(table, axes=axis_columns(table.header.cells, axes))
+    if len(table.axes) > len(axes):
+        raise InputError(
+            f"{table.where(table.header)}: {_listed(axes, 'or')} heads two columns; "
+            "keep one of each."
+        )
+    return table.filled(item)
+
+
+def parse_table(
+    path: str | Path,
+    text: str,
+    is_header: Callable[[list[str]], bool],
+    needed: str,
+    example: str,
+    item: str,
+) -> Table:
+    """Any table, with no `axes` and perhaps no rows. `needed` says what `is_header` looks for."""
     if not text.strip():
         raise InputError(f"{path} is empty: write {example} and then a row for each {item}.")
-    header, rows = _find_header(path, text, axes, example)
+    if not (found := _find_header(path, text, is_header)):
+        raise InputError(f"{path} has no header with {needed}: make its first line {example}.")
+    header, rows = found
     rows = [row for row in rows if not _is_note(row.cells, header.cells)]
-    if rows and _holds_units(rows[0].cells, len(axes)):
+    if rows and _holds_units(rows[0].cells):
         units = rows.pop(0)
         cells = [f"{heading} {units.cell(i)}".strip() for i, heading in enumerate(header.cells)]
         header = Row(header.line, cells)
-    table = Table(path, header, _axes(header.cells, axes), rows)
-    if len(table.axes) > len(axes):
-        raise InputError(
-            f"{table.where(header)}: {_listed(axes, 'or')} heads two columns; keep one of each."
-        )
+    table = Table(path, header, [], rows)
     for row in rows:
         if any(map(QUANTITY.fullmatch, row.cells[len(header.cells) :])):
             raise InputError(
                 f"{table.where(row)} has more values than the header has columns: "
                 "write decimals with a point, or separate the columns with semicolons."
             )
-    if not rows:
-        raise InputError(f"{path} has a header but no {item}s: add a row for each.")
     return table
 
 
@@ -124,39 +178,59 @@ def words(heading: str) -> list[str]:
     return re.findall(r"[^\W_]+", heading.casefold())
 
 
-def _find_header(path: str | Path, text: str, axes: str, example: str) -> tuple[Row, list[Row]]:
-    """The header and the rows under it. The separator is the one that reveals the axes."""
+def headed(
+    header: list[str], *names: str, filler: Container[str], units: Container[str] = ()
+) -> Column | None:
+    """The first column whose heading is one of these `names` alone, best first.
+
+    Units and `filler` words do not count, and nor does the order of the words.
+    """
+    rests = [{w for w in words(cell) if w not in filler and w not in units} for cell in header]
+    for name in names:
+        if (wanted := set(name.split())) in rests:
+            number = rests.index(wanted)
+            return Column(header[number], number, _unit(header[number], units))
+    return None
+
+
+def _find_header(
+    path: str | Path, text: str, is_header: Callable[[list[str]], bool]
+) -> tuple[Row, list[Row]] | None:
+    """The header and the rows under it. The separator is the one that reveals the header."""
     for separator in SEPARATORS:
         rows = _rows(text, separator)
         try:
             for row in rows:
-                if {axis.name for axis in _axes(row.cells, axes)} == set(axes):
+                if is_header(row.cells):
                     return row, list(rows)
         except csv.Error as error:
             raise InputError(f"{path} is not a table ({error}): save it as CSV.") from error
-    raise InputError(
-        f"{path} has no header with {_listed(axes, 'and')}: make its first line {example}."
-    )
+    return None
 
 
 def _listed(axes: str, joint: str) -> str:
     return f"{', '.join(axes[:-1])} {joint} {axes[-1]}"
 
 
-def _read_text(path: str | Path, example: str) -> str:
+def read_text(path: str | Path, example: str) -> str:
+    """With each character in its plainest form, such as a digit for a full-width one."""
+    return unicodedata.normalize("NFKC", read_verbatim(path, example))
+
+
+def read_verbatim(path: str | Path, example: str, most_bytes: int = MAX_TABLE_BYTES) -> str:
     try:
         with Path(path).open("rb") as file:
-            data = file.read(MAX_TABLE_BYTES + 1)
+            data = file.read(most_bytes + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}): check the path.") from error
-    if len(data) > MAX_TABLE_BYTES:
-        raise InputError(f"{path} is over {MAX_TABLE_BYTES:,} bytes: give a CSV file of {example}.")
+    if len(data) > most_bytes:
+        raise InputError(f"{path} is over {most_bytes:,} bytes: give a CSV file of {example}.")
     readings = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"])
     # Nearly any bytes are valid Windows-1252, so a valid Unicode reading is the better evidence.
     text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if text is None:
         raise InputError(f"{path} is not a text table: save it as CSV UTF-8.")
-    return unicodedata.normalize("NFKC", str(text))
+    return str(text)
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -170,7 +244,7 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
             yield Row(reader.line_num, cells)
 
 
-def _axes(header: list[str], wanted: str) -> list[Column]:
+def axis_columns(header: list[str], wanted: str) -> list[Column]:
     """The columns with headings like `x`, `Y (cm)` or `pos_z`, sorted by axis."""
     axes = []
     for number, heading in enumerate(header):
@@ -195,5 +269,6 @@ def _is_note(cells: list[str], header: list[str]) -> bool:
     return len(cells) == 1 and len(first.split()) > 2 and not ROW_END.search(first)
 
 
-def _holds_units(cells: list[str], axes: int) -> bool:
-    return sum(" ".join(words(cell)) in UNITS_M for cell in cells) >= axes
+def _holds_units(cells: list[str]) -> bool:
+    units = sum(" ".join(words(cell)) in UNITS_M for cell in cells)
+    return units >= 2 and not any(map(QUANTITY.fullmatch, cells))

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
@@ -11,18 +10,12 @@ import numpy as np
 
 from protocol.errors import InputError
 from protocol.layout import ROOMLESS_SPREAD_M, Layout
-from sonomesh.files.table import MAYBE_THOUSANDS, QUANTITY, Column, Row, Table, read_table
+from sonomesh.files.table import UNITS_S, Column, Row, Table, read_table
 from sonomesh.offline.scoring import TrueSource
 
 log = logging.getLogger(__name__)
 
-UNITS_S = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("ms", "milliseconds"), 0.001),
-    **dict.fromkeys(("min", "minutes"), 60.0),
-}
 ID_HEADINGS = ("id", "name", "label", "source", "talker", "speaker")  # best first
-CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")  # as a player shows it: 1:02.5
 
 
 def read_truth(
@@ -91,8 +84,8 @@ def _rows_of(audio: Sequence[Path], table: Table, files: Column | None) -> list[
 def _still(
     table: Table, row: Row, name: str, start: Column | None, end: Column | None
 ) -> TrueSource:
-    start_s = _seconds(table, row, start) if start else 0.0
-    end_s = _seconds(table, row, end) if end and row.cell(end.number) else start_s
+    start_s = table.seconds(row, start) if start else 0.0
+    end_s = table.seconds(row, end) if end and row.cell(end.number) else start_s
     if end_s < start_s:
         raise InputError(f"{table.where(row)} ends before it starts: check both times.")
     times_s = np.array([start_s, end_s if start else math.inf])
@@ -103,27 +96,10 @@ def _moving(table: Table, rows: list[Row], name: str, time: Column) -> TrueSourc
     visits: dict[float, list[float]] = {}
     for row in rows:
         position = table.position(row)
-        if visits.setdefault(_seconds(table, row, time), position) != position:
+        if visits.setdefault(table.seconds(row, time), position) != position:
             raise InputError(
                 f"{table.where(row)} gives {name} a second position at one time: "
                 "tell the sources apart in a column `id`."
             )
     times_s = sorted(visits)
     return TrueSource(name, np.array(times_s), np.array([visits[time_s] for time_s in times_s]))
-
-
-def _seconds(table: Table, row: Row, column: Column) -> float:
-    cell = row.cell(column.number)
-    if clock := CLOCK.fullmatch(cell):
-        hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
-        return 3600 * hours + 60 * minutes + seconds
-    if (time := QUANTITY.fullmatch(cell.casefold())) and (
-        unit_s := UNITS_S.get(time["unit"] or column.unit or "s")
-    ):
-        is_ambiguous = unit_s < 1 and MAYBE_THOUSANDS.fullmatch(time["number"])
-        if math.isfinite(value := float(time["number"].replace(",", "."))) and not is_ambiguous:
-            return value * unit_s
-    raise InputError(
-        f"{table.where(row)}: {column.name} is {repr(cell) if cell else 'empty'}; "
-        "write seconds from the recording's start, such as 2.5."
-    )

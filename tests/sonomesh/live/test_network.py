@@ -17,11 +17,13 @@ from protocol.messages.control import Refusal, unpack_control
 from protocol.messages.keys import new_secret_key, public_key
 from protocol.messages.sockets import client_socket, server_socket
 from protocol.site.config import token_file
+from sonomesh.presets import resolve_preset
 
 PAPER_CEILING = ceiling_needed(PAPER_ENCODING)
 HEAVY = {
     "numba",
     "shapely",
+    "pyproj",
     "scipy",
     "matplotlib",
     "pyroomacoustics",
@@ -184,6 +186,22 @@ def test_a_bad_hello_gets_a_refusal(network, request_, reason):
         control.send(request_)
         wait_for(lambda: control.poll(0), fusion.step)
         assert reason in unpack_control(control.recv()).reason
+
+
+def test_a_node_that_knows_no_bands_is_refused_by_name(network, caplog):
+    keys = network.site.fusion_key, network.token().secret_key
+    with (
+        network.fusion(resolve_preset("default").with_band((2000, 9000))) as fusion,
+        zmq.Context() as context,
+        client_socket(context, zmq.DEALER, *keys) as control,
+    ):
+        control.connect(f"tcp://127.0.0.1:{network.site.port + 1}")
+        wait_for(lambda: control.poll(0, zmq.POLLOUT), fusion.step)
+        hello = {"version": 1, "type": "hello", "name": "mic1", "stream": 1, "process": 1}
+        control.send(msgpack.packb(hello))
+        wait_for(lambda: control.poll(0), fusion.step)
+        assert "sets a band" in unpack_control(control.recv()).reason
+    assert "mic1" in caplog.text
 
 
 def test_a_server_whose_authenticator_is_gone_admits_nobody(network, caplog):
