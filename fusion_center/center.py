@@ -9,6 +9,9 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from fusion_center.diagnostics import FaultTally, meter_faults
+from fusion_center.events.detection import Span
+from fusion_center.events.indoor import IndoorEvents
+from fusion_center.events.outdoor import OutdoorEvents
 from fusion_center.jitter_buffer import JitterBuffer
 from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.link_stats import LinkStats
@@ -33,16 +36,22 @@ class FusionCenter:
     """Jitter buffer, clock sync, frequency solver, spatial solver and tracker, in that order.
 
     The live service calls `receive` and `poll`. A replay or a recording knows which packets came
-    in time, and calls `solve` itself.
+    in time, and calls `solve` itself. With `spans`, the events are those of these detections.
     """
 
     def __init__(
-        self, layout: Layout, method: Method, calibration: Calibration | None = None, epoch: int = 0
+        self,
+        layout: Layout,
+        method: Method,
+        calibration: Calibration | None = None,
+        epoch: int = 0,
+        spans: Sequence[Span] | None = None,
     ) -> None:
         self.layout, self.method = layout, method
         self.calibration = calibration  # as it was at the start
         self.journal: Callable[[Event], object] = lambda _: None
         self.epoch = epoch
+        self._spans = spans
         self.synchronizer = Synchronizer(layout, calibration)
         self._tracker = Tracker()
         self._buffer = JitterBuffer(
@@ -134,6 +143,8 @@ class FusionCenter:
     def _solve(self, block: int | None, now_s: float, up: Sequence[str]) -> Estimate:
         if block is None:
             return Estimate(now_s, len(up), note=self._obstacle(None, up))
+        if isinstance(self.events, OutdoorEvents):
+            return self._solve_outdoors(self.events, block, up)
         window = self._buffer.close(
             block, math.ceil(MOVING_WINDOW_S / self.method.encoding.block_s)
         )
@@ -149,7 +160,18 @@ class FusionCenter:
         sources = self._tracker.update(detections, time_s)
         note = f"Synchronising: {DRIFTED}." if self._withheld and not sources else None
         spectrum = self._recover(window.last_block).spectrum
-        return Estimate(time_s, len(up), sources, found.map, spectrum, note, self._tally.faults)
+        events, faults = tuple(self.events.add(window.last_block, sources)), self._tally.faults
+        return Estimate(time_s, len(up), sources, found.map, spectrum, note, faults, events=events)
+
+    def _solve_outdoors(self, finder: OutdoorEvents, block: int, up: Sequence[str]) -> Estimate:
+        window = replace(self._buffer.close(block, 1), is_aligned=False)
+        note = self._obstacle(window, up)
+        spectra = self.synchronizer.compensate(window, self._recover(window))
+        events = tuple(finder.add(spectra, window.first_frame))
+        time_s = float(window.frame_times_s.mean())
+        return Estimate(
+            time_s, len(up), (), None, spectra.spectrum, note, finder.faults, events=events
+        )
 
     def solve_still(self, block: int, blocks: int, up: Sequence[str]) -> Estimate:
         """All that sounds in so many blocks up to this one, if nothing moves.
@@ -172,6 +194,9 @@ class FusionCenter:
         """With this layout and method."""
         self._recover = lru_cache(2)(self.method.frequency_solver)  # for clocks and sources both
         self._tally = FaultTally(self.layout)
+        self.events: IndoorEvents | OutdoorEvents = IndoorEvents(self.layout, self._spans)
+        if self.layout.outdoors:
+            self.events = OutdoorEvents(self.layout, self.method.encoding, self._spans)
 
     def _obstacle(self, window: Window | None, up: Sequence[str]) -> str | None:
         """Let the clocks learn from the window; then say why it can give no position, if so."""

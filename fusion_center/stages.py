@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from fusion_center.events.event import Event
 from protocol.arrays import Complexes, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 from protocol.codec.tiles import Tiles
@@ -27,6 +28,7 @@ class Window:
         frames: How many frames the window spans.
         tiles: The compressed tiles by channel. Tile 0 is band 0 of the first frame.
         packets: The packets that brought the tiles, by channel.
+        is_aligned: Whether a sound is in the same frames at all nodes. Outdoors it is not.
     """
 
     encoding: Encoding
@@ -34,6 +36,7 @@ class Window:
     frames: int
     tiles: Mapping[int, Tiles]
     packets: Mapping[int, Sequence[Packet]] = field(default_factory=dict)
+    is_aligned: bool = True
 
     @property
     def frame_times_s(self) -> Floats:
@@ -222,6 +225,7 @@ class Estimate:
         faults: A description of each faulty microphone, by channel counted from 0.
         found: Each microphone that is used at another position than its stated one, likewise.
         room_notes: Why a room can give no position while the others go on, by its name.
+        events: Those that have just ended. Outdoors there are only these, and no `sources`.
     """
 
     time_s: float
@@ -233,6 +237,7 @@ class Estimate:
     faults: Mapping[int, str] = field(default_factory=dict)
     found: Mapping[int, FoundPosition] = field(default_factory=dict)
     room_notes: Mapping[str, str] = field(default_factory=dict)
+    events: tuple[Event, ...] = ()
 
     @property
     def sample(self) -> int:

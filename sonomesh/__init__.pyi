@@ -56,3 +56,6 @@ from binaural_robot.belief import Belief as Belief
 from sonomesh.robot_world import World as World
 from protocol.head import Head as Head
 from protocol.head import load_head as load_head
+from fusion_center.events.detection import Span as Span
+from fusion_center.events.event import Event as Event
+from sonomesh.api import events as events

@@ -1,14 +1,18 @@
-"""`sonomesh.locate`, `track` and `survey`: the pipeline on arrays."""
+"""`sonomesh.locate`, `track`, `events` and `survey`: the pipeline on arrays."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fusion_center.events.detection import Span
+from fusion_center.events.event import Event
 from fusion_center.localization.warm_up import warm_up
 from fusion_center.stages import Estimate
 from protocol.arrays import Floats
@@ -16,11 +20,14 @@ from protocol.building import Rooms, RoomsLike, checked_rooms
 from protocol.errors import InputError
 from protocol.layout import POSITION_ERROR_M, Layout
 from protocol.room import Room
+from sonomesh.offline.events import find_events
 from sonomesh.offline.out_of_band import out_of_band_note
 from sonomesh.offline.pipeline import OfflineRun, Result, locate_blocks
 from sonomesh.offline.resampling import check_rate, resampled
 from sonomesh.offline.surveying import Survey, check_survey, survey_channels
 from sonomesh.presets import Preset, resolve_preset
+
+log = logging.getLogger(__name__)
 
 CHUNK_SAMPLES = 98_304  # converted at a time, so that no copy of a long recording is made
 
@@ -101,6 +108,57 @@ def track(
     return OfflineRun(layout, resolve_preset(preset, budget)).estimates(chunks, sample_rate)
 
 
+def events(
+    audio: ArrayLike,
+    sample_rate: float,
+    microphones: ArrayLike,
+    *,
+    room: RoomsLike | None = None,
+    outdoors: bool = False,
+    band: tuple[float, float] | None = None,
+    detections: Sequence[Span] | None = None,
+    height: float | None = None,
+    preset: str | Path | Preset = "default",
+    budget: int | None = None,
+    temperature: float = 20.0,
+    wind_m_s: tuple[float, float] | None = None,
+    speed_m_s: float | None = None,
+    position_error_m: float = POSITION_ERROR_M,
+) -> list[Event]:
+    """List each stretch of sound from one position, in the order of their starts.
+
+    Args:
+        audio: Samples `(channels, samples)` on one timeline, NaN where a recorder has no sound.
+        microphones: Positions `(channels, 3)` in metres. Outdoors their origin is anywhere.
+        outdoors: There are no walls, and the site is up to 5 km wide. Three microphones will do.
+        band: The lowest and highest frequency to listen to, in Hz, up to 24,000.
+        detections: Locate only these. Each gives one event or none; `Event.span` is its index.
+        wind_m_s: Outdoors, the air's velocity along x and y.
+        speed_m_s: The speed of sound, as for water. It overrules the temperature.
+
+    The other arguments are those of `locate`. A faulty microphone or clock is logged as a warning.
+
+    >>> import numpy as np, sonomesh
+    >>> microphones = np.array([[0, 0, 2], [90, 0, 2], [90, 80, 2], [0, 80, 2], [40, 120, 2]])
+    >>> audio = np.random.default_rng(0).normal(0, 0.001, (5, 96_000))
+    >>> for row, metres in zip(audio, np.linalg.norm(microphones - [30, 50, 2], axis=1)):
+    ...     row[round(48_000 * (1 + metres / 343.2))] += 1
+    >>> [event] = sonomesh.events(audio, 48_000, microphones, outdoors=True)
+    >>> round(event.start_s, 1), [round(metres) for metres in event.position[:2]]
+    (1.0, [30, 50])
+    """
+    site = {"outdoors": outdoors, "wind_m_s": wind_m_s, "speed_m_s": speed_m_s}
+    layout, chunks = _prepare(
+        audio, microphones, room, height, temperature, position_error_m, **site
+    )
+    settings = resolve_preset(preset, budget).with_band(band)
+    run = find_events(chunks, sample_rate, layout, settings, detections)
+    found = sorted(filter(None, run), key=lambda event: event.start_s)
+    for channel, fault in run.faults.items():
+        log.warning("Channel %d: %s.", channel, fault)
+    return found
+
+
 def survey(
     audio: ArrayLike,
     sample_rate: float,
@@ -162,12 +220,19 @@ def _prepare(
     height: float | None,
     temperature: float,
     position_error_m: float,
+    **site: Any,
 ) -> tuple[Layout, Iterator[Floats]]:
     with _as_numbers("the audio and the microphones"):
         samples, positions = np.asarray(audio), np.array(microphones, dtype=float, ndmin=2)
     names = tuple(f"channel {channel}" for channel in range(len(positions)))
     layout = Layout(
-        names, positions, _checked(room), height, temperature, position_error_m=position_error_m
+        names,
+        positions,
+        _checked(room),
+        height,
+        temperature,
+        position_error_m=position_error_m,
+        **site,
     ).sufficient()
     if samples.ndim != 2 or len(samples) != len(positions) or samples.dtype.kind not in "fiu":
         raise InputError(

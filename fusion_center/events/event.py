@@ -1,9 +1,12 @@
 """What the fusion center reports of one stretch of sound from one position."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from protocol.arrays import Floats
+
+PAUSE_S = 0.3  # between two sounds from one position, which makes them two events
+LONGEST_EVENT_S = 30.0  # a sound that never stops is reported this often
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class Event:
             along it, and the confidence is low.
         doubt: Why the confidence is low, where the cause is known.
         room: The name of the room that it is in, if the site's rooms have names.
+        span: The number of the detection that it answers, if detections were given.
     """
 
     start_s: float
@@ -41,3 +45,17 @@ class Event:
     has_range: bool = True
     doubt: str | None = None
     room: str | None = None
+    span: int | None = None
+
+
+def joined(one: Event, other: Event) -> Event:
+    """Two parts of one sound, at the surer one's position: their errors are mostly the same."""
+    best = max(one, other, key=lambda event: event.confidence)
+    start_s = min(one.start_s, other.start_s)
+    return replace(
+        best,
+        start_s=start_s,
+        end_s=max(one.end_s, other.end_s),
+        band_hz=(min(one.band_hz[0], other.band_hz[0]), max(one.band_hz[1], other.band_hz[1])),
+        arrivals_s={c: time_s + start_s - best.start_s for c, time_s in best.arrivals_s.items()},
+    )

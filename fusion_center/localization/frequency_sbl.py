@@ -25,7 +25,8 @@ ROUNDING = 1e-9  # of the largest eigenvalue: one that is nearer to it is equal
 class TileSbl:
     """Equation (21) for each tile, with one variance for each bin that all its senders share.
 
-    With no rounds the variances stay flat, and this is plain back-projection.
+    With no rounds the variances stay flat, and this is plain back-projection. In a window that is
+    not aligned, each node's tile stands alone.
     """
 
     rounds: Annotated[int, Field(ge=0, le=100)] = 1
@@ -47,6 +48,7 @@ class TileSbl:
                 np.array([bin_signs(encoding, window.packets[c][0].stream) for c in sent]),
                 tiles.numbers.argsort(kind="stable"),
                 self.rounds,
+                window.is_aligned,
                 values.reshape(len(sent), -1, encoding.tile_bins),
                 power,
             )
@@ -88,6 +90,7 @@ def _recover(
     signs: Floats,
     order: Integers,
     rounds: int,
+    is_aligned: bool,
     values: Complexes,
     power: Floats,
 ) -> None:
@@ -99,10 +102,11 @@ def _recover(
     stop = 0
     while stop < len(order):
         start, number, block = stop, numbers[order[stop]], blocks[order[stop]]
-        while stop < len(order) and numbers[order[stop]] == number:
+        stop += 1
+        while is_aligned and stop < len(order) and numbers[order[stop]] == number:
             stop += 1
         count = stop - start
-        if count < 2:  # a tile that one node sent has no timing in it
+        if is_aligned and count < 2:  # a tile that one node sent has no timing in it
             continue
         for m in range(count):
             tile = order[start + m]

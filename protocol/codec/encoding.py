@@ -178,6 +178,19 @@ class Encoding(BaseModel):
         """The frequency of each of `bins`, `(frequencies,)` in Hz."""
         return np.arange(self.bins.start, self.bins.stop) * self.bin_hz
 
+    def band_of(self, lowest: int, highest: int) -> tuple[float, float]:
+        """From the bottom of one band of tiles to the top of another, in Hz."""
+        bottom_hz, tile_hz = self.bins.start * self.bin_hz, self.tile_bins * self.bin_hz
+        return bottom_hz + lowest * tile_hz, bottom_hz + (highest + 1) * tile_hz
+
+    def bands_in(self, band_hz: tuple[float, float] | None) -> tuple[int, int]:
+        """The lowest and highest band of tiles that a band in Hz touches. They cross if none."""
+        low, high = (
+            (hz / self.bin_hz - self.bins.start) / self.tile_bins
+            for hz in band_hz or self.limits_hz
+        )
+        return int(max(low, 0)), int(min(np.ceil(high), self.bands)) - 1
+
     def _shape(self) -> tuple[int, int]:
         return _tile_shape(self.tiling, self.frame_samples, self.tile_bins, self.limits_hz)
 

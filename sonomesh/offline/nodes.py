@@ -14,6 +14,7 @@ from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.messages.packet import Packet, Stamp
 from protocol.wire import wire_bytes
+from sonomesh.offline.gaps import resampled_with_gaps
 from sonomesh.offline.resampling import Channel, check_rate, resampled
 from sonomesh.presets import Preset
 
@@ -78,8 +79,12 @@ class OfflineNodes:
 
     def on_one_clock(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[SentBlock]:
         """From chunks `(channels, samples)`, of which it reads no more than it needs."""
+        audio = self._timed(self._checked(audio, sample_rate), sample_rate)
+        return self._blocks(resampled(audio, sample_rate))
+
+    def _blocks(self, audio: Iterable[Floats]) -> Iterator[SentBlock]:
         size, numbers, filled = self._encoding.block_samples, count(self.first_block), self._missed
-        for chunk in resampled(self._checked(audio, sample_rate), sample_rate):
+        for chunk in audio:
             for piece in np.split(chunk, range(size - filled, chunk.shape[1], size), axis=1):
                 packed = [e.push(row) for e, row in zip(self._encoders, piece, strict=True)]
                 filled += piece.shape[1]
@@ -91,6 +96,11 @@ class OfflineNodes:
         if filled:
             packed = [encoder.finish() for encoder in self._encoders]
             yield SentBlock(next(numbers), self._counted(packed), self._names)
+
+    def with_gaps(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[SentBlock]:
+        """As `on_one_clock`, but NaN stands where a recorder has no sound."""
+        check_rate(sample_rate)
+        return self._blocks(resampled_with_gaps(self._timed(audio, sample_rate), sample_rate))
 
     def started_together(self, channels: Sequence[Channel]) -> Iterator[SentBlock]:
         """From channels on one clock that may end apart. It goes on while enough of them remain."""
@@ -149,6 +159,10 @@ class OfflineNodes:
                     f"The audio of {name} holds NaN or infinity: "
                     "repair that channel or leave it out."
                 )
+            yield chunk
+
+    def _timed(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[Floats]:
+        for chunk in audio:
             self.sent.duration_s += chunk.shape[1] / sample_rate
             yield chunk
 

@@ -1,0 +1,190 @@
+"""Finds the events in the open, block by block, in bounded memory. No I/O."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fusion_center.events.clock_slips import LONGEST_SLIP_S, ClockSlips
+from fusion_center.events.detection import Span
+from fusion_center.events.event import LONGEST_EVENT_S, PAUSE_S, Event, joined
+from fusion_center.events.history import EXPLAINED, GAP_FRAMES, TRIED, Recovered
+from fusion_center.events.locating import Located, Locator
+from fusion_center.events.matching import CONTEXT_S
+from fusion_center.localization.confidence import SURE
+from fusion_center.stages import Spectra
+from protocol.codec.encoding import Encoding
+from protocol.errors import InputError
+from protocol.layout import Layout
+
+LEAST_POWER = 100.0  # of a burst's tiles: four clear ones, or more than noise sends together
+LONGEST_BURST_S = 2.5  # a longer sound is located in parts
+ECHOES_S = 0.25  # after a sound, what rises in its bands is its echoes
+REAL = 0.5  # an event that is less likely than this to be one source is not reported
+
+
+class OutdoorEvents:
+    """Takes the strongest burst that is not yet explained, locates it, and removes its tiles.
+
+    With spans it locates the sound in each of them instead.
+    """
+
+    def __init__(
+        self, layout: Layout, encoding: Encoding, spans: Sequence[Span] | None = None
+    ) -> None:
+        if not encoding.scheme.marks_onsets:
+            raise InputError("Whole frames locate nothing outdoors: use the default preset.")
+        self._encoding, self._locator = encoding, Locator(layout, encoding)
+        self._nothing = Recovered.of(np.zeros((0, 1, encoding.tile_bins), np.complex64), 0)
+        self._sent = [self._nothing for _ in layout.names]
+        self._slips = ClockSlips(self._locator, encoding)
+        self._open: list[Event] = []
+        self._searched = self._newest = -(2**62)  # frames
+        self._waiting = self._frames(self._locator.reach_s + CONTEXT_S)
+        self._has_spans = spans is not None
+        self._spans = sorted(enumerate(spans or ()), key=lambda item: -_end_s(item[1]))
+
+    @property
+    def faults(self) -> dict[int, str]:
+        """By channel, each clock that is off by whole seconds."""
+        return self._slips.faults
+
+    def add(self, spectra: Spectra, first_frame: int) -> list[Event]:
+        """Take the next block; give the events that no later sound can add to."""
+        frames, hop_s = spectra.values.shape[1], self._locator.hop_s
+        oldest_s = (first_frame - 2 * self._waiting) * hop_s - LONGEST_BURST_S - 2 * LONGEST_SLIP_S
+        oldest = math.floor(oldest_s / hop_s)
+        for channel, values in zip(spectra.channels, spectra.values, strict=True):
+            tiles = values.reshape(frames, -1, self._encoding.tile_bins)
+            kept = self._sent[channel].between(oldest, first_frame - 1)
+            self._sent[channel] = kept + Recovered.of(tiles, first_frame)
+        self._newest = first_frame + frames - 1
+        self._slips.check(self._sent, self._newest * hop_s)
+        ready = self._newest - self._waiting
+        return self._answered(ready * hop_s) if self._has_spans else self._completed(ready)
+
+    def finish(self) -> list[Event]:
+        """The events that are left when the sound ends."""
+        if self._has_spans:
+            events = self._answered(math.inf)
+        else:
+            events = [*self._completed(self._newest + GAP_FRAMES), *self._open]
+        self._slips.check(self._sent, math.inf)
+        self._open = []
+        return sorted(events, key=lambda event: event.start_s)
+
+    def _answered(self, ready_s: float) -> list[Event]:
+        events = []
+        while self._spans and _end_s(self._spans[-1][1]) <= ready_s:
+            number, span = self._spans.pop()
+            if event := self._at(span):
+                events.append(replace(event, span=number))
+        return events
+
+    def _completed(self, ready: int) -> list[Event]:
+        for located in self._search(ready):
+            self._keep(located.event)
+        self._searched = ready - GAP_FRAMES - self._frames(LONGEST_BURST_S)
+        untried = (s.between(self._searched, self._newest) for s in self._sent)
+        firsts = [int(s.frames[new.argmax()]) for s in untried if (new := s.is_seed).any()]
+        # No event that is still to be found starts before this.
+        next_s = min([ready, *firsts]) * self._locator.hop_s - self._locator.reach_s
+        self._open.sort(key=lambda event: event.start_s)
+        done = [event for event in self._open if event.end_s + PAUSE_S < next_s]
+        self._open = [event for event in self._open if event not in done]
+        return done
+
+    def _at(self, span: Span) -> Event | None:
+        """The event of a detection, whatever else was found."""
+        hop_s, locator = self._locator.hop_s, self._locator
+        frames = math.floor(span.start_s / hop_s), math.ceil(_end_s(span) / hop_s)
+        bands = self._encoding.bands_in(span.band_hz)
+        channels = span.channels or range(len(self._sent))
+        boxes = {c: self._sent[c].between(*frames).in_bands(*bands) for c in channels}
+        # The times may be those at any microphone. The clearest makes the best template.
+        for channel in sorted(boxes, key=lambda c: -boxes[c].powers.sum())[:2]:
+            others = [c for c in channels if c != channel]
+            if len(others) < 2 or not span.channels:
+                others = locator.neighbours(channel)
+            if not len(boxes[channel]):
+                break
+            located = locator.locate(boxes[channel], channel, others, self._sent)
+            if located and located.reality >= REAL:
+                self._slips.add(located, channel, self._sent)
+                return located.event
+        return None
+
+    def _search(self, ready: int) -> Iterator[Located]:
+        bursts = {c: self._strongest(c, ready) for c in range(len(self._sent))}
+        while True:
+            channel = max(bursts, key=lambda c: bursts[c].powers.sum(), default=None)
+            if channel is None or not len(burst := bursts[channel]):
+                return
+            others = self._locator.neighbours(channel)
+            located = self._locator.locate(burst, channel, others, self._sent)
+            self._mark(burst, channel, (0, 0), TRIED)
+            changed = [channel]
+            if located and located.reality >= REAL:
+                self._slips.add(located, channel, self._sent)
+                self._explain(located)
+                changed += others
+                yield located
+            bursts |= {c: self._strongest(c, ready) for c in changed}
+
+    def _strongest(self, channel: int, ready: int) -> Recovered:
+        """Of the bursts that have ended by this frame, or are long. Faint ones are dropped."""
+        sent, longest = (
+            self._sent[channel].between(self._searched, ready),
+            self._frames(LONGEST_BURST_S),
+        )
+        best, most = self._nothing, 0.0
+        for tiles in sent.bursts():
+            first, last = sent.frames[tiles[[0, -1]]]
+            if last > ready - GAP_FRAMES and first > ready - longest:
+                continue
+            tiles = tiles[sent.frames[tiles] <= first + longest]
+            if (power := sent.powers[tiles].sum()) < LEAST_POWER:
+                sent.states[tiles] = TRIED
+            elif power > most:
+                best, most = sent[tiles], power
+        return best
+
+    def _explain(self, located: Located) -> None:
+        echoes = self._frames(ECHOES_S)
+        for channel, lag_s in located.lags_s.items():
+            least, most = located.template.frames_of(lag_s)
+            self._mark(located.shared, channel, (least - 1, most + echoes), EXPLAINED, bands=2)
+
+    def _mark(
+        self, tiles: Recovered, channel: int, frames: tuple[int, int], state: int, bands: int = 0
+    ) -> None:
+        sent = self._sent[channel].between(tiles.box[0] + frames[0], tiles.box[1] + frames[1])
+        sent.states[tiles.covers(sent, frames, bands) & (sent.states < state)] = state
+
+    def _keep(self, event: Event) -> None:
+        for other in [other for other in self._open if _are_one(event, other)]:
+            self._open.remove(other)
+            event = joined(other, event)
+        self._open.append(event)
+
+    def _frames(self, seconds: float) -> int:
+        return math.ceil(seconds / self._locator.hop_s)
+
+
+def _end_s(span: Span) -> float:
+    return min(span.end_s, span.start_s + LONGEST_EVENT_S)
+
+
+def _are_one(a: Event, b: Event) -> bool:
+    """Whether they follow each other closely, and either's uncertainty takes in the other."""
+    if max(a.end_s, b.end_s) - min(a.start_s, b.start_s) > LONGEST_EVENT_S:
+        return False
+    if max(a.start_s, b.start_s) - min(a.end_s, b.end_s) > PAUSE_S:
+        return False
+    offset = np.subtract(a.position, b.position)[:2]
+    if math.hypot(*offset) < a.radius_m:
+        return True
+    covariance = (a.covariance + b.covariance)[:2, :2]
+    is_unsure = min(a.confidence, b.confidence) < SURE
+    return is_unsure and bool(offset @ np.linalg.solve(covariance, offset) < 3**2)
