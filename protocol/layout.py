@@ -287,7 +287,8 @@ class Layout:
         if reach.max() > MAX_SIDE_M or reach[2] > ROOMLESS_HEIGHT_M or spread > ROOMLESS_SPREAD_M:
             raise MicrophoneError(
                 f"The positions reach {reach.max():g}, which looks like centimetres or "
-                "millimetres: give metres from a floor corner, or the room if it is that large."
+                "millimetres: give metres from a floor corner, or the room if it is that large; "
+                "for a site in the open, use `sonomesh events --outdoors`."
             )
 
     def _check_inside(self, room: FloorPlan) -> None:

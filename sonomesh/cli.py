@@ -15,6 +15,7 @@ from protocol.files import DISK_FULL
 from sonomesh.commands.calibrate import calibrate
 from sonomesh.commands.demo import demo
 from sonomesh.commands.devices import devices
+from sonomesh.commands.events import events
 from sonomesh.commands.fusion import fusion
 from sonomesh.commands.init import init
 from sonomesh.commands.invite import invite
@@ -53,6 +54,7 @@ app.command()(calibrate)
 app.command()(survey)
 app.command()(replay)
 app.command()(locate)
+app.command()(events)
 app.command()(robot)
 app.command()(study)
 

@@ -56,6 +56,7 @@ def locate(
     from sonomesh.files.folder import recordings_in
     from sonomesh.files.microphone_table import read_channels, read_layout
     from sonomesh.files.new import refuse_existing
+    from sonomesh.files.recorder_table import is_outdoor_table
     from sonomesh.files.truth_table import read_truth
     from sonomesh.locating import FileRun, on_cluster
     from sonomesh.offline.scoring import TruthScorer
@@ -75,7 +76,16 @@ def locate(
         options.check_writable(csv)
         if plot and plot.resolve() == csv.resolve():
             raise InputError(f"The table and the plot would both be {csv}: end --csv with .csv.")
-    site = read_layout(mics, options.room_size(room), height, temperature, position_error)
+    rooms = options.room_size(room)
+    try:
+        site = read_layout(mics, rooms, height, temperature, position_error)
+    except InputError:
+        if is_outdoor_table(mics):
+            raise InputError(
+                f"{mics} is in degrees or UTM, and `locate` is for rooms: "
+                "run `sonomesh events` with the same files."
+            ) from None
+        raise
     settings, channels = resolve_preset(preset, budget), read_channels(mics)
     if scheduler:  # a worker starts in another folder
         audio = [path.absolute() for path in audio]

@@ -1,7 +1,7 @@
 """Degrees and UTM zones as people write them, and the map projections behind them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -75,16 +75,22 @@ def is_utm(x: float, y: float) -> bool:
 
 @dataclass(frozen=True)
 class Projection:
-    """Ties x and y, in metres, to WGS 84. `axes` are their names on a map."""
+    """Ties x and y, in metres, to WGS 84. `axes` are their names on a map.
+
+    `assumption` is a sentence on what had to be taken for granted, or empty.
+    """
 
     definition: str
     axes: tuple[str, str]
+    assumption: str = field(default="", compare=False)
 
     @classmethod
     def utm(cls, zone: Zone) -> Self:
         name = f"UTM zone {zone.number} {'south' if zone.is_south else 'north'}"
         definition = f"+proj=utm +zone={zone.number}" + " +south" * bool(zone.is_south)
-        return cls(definition, (f"easting (m), {name}", "northing (m)"))
+        assumption = f"Taking {name}: for the other hemisphere, write {zone.number} south."
+        axes = f"easting (m), {name}", "northing (m)"
+        return cls(definition, axes, assumption * (zone.is_south is None))
 
     @classmethod
     def around(cls, name: str, longitude: float, latitude: float) -> Self:

@@ -202,8 +202,6 @@ def _from_metres(table: Table, plane: _Plane, *, indoors: bool) -> tuple[Floats,
     for row, (_, northing_m) in zip(table.rows, points, strict=True):
         is_as_above = zones and not row.value(column)
         zones.append(zones[-1] if is_as_above else _zone(table, row, column, northing_m))
-    if zones[0].is_south is None:
-        log.info("Taking UTM zone %d as north; else write %d south.", *[zones[0].number] * 2)
     projection, *_ = projections = [Projection.utm(zone) for zone in zones]
     for point, own in zip(points, projections, strict=True):
         if own != projection:

@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 
@@ -51,7 +52,7 @@ class EventsPlot:
             keep(self._marks, mark)
 
     def figure(self, summary: Record) -> Figure:
-        figure = Figure(figsize=(8.5, 9), dpi=140, layout="constrained")
+        figure = Figure(figsize=(8.5, 9), dpi=140, layout=ConstrainedLayoutEngine(w_pad=0.25))
         above, timeline = figure.subplots(2, height_ratios=(5, 1))
         marks = sorted(self._marks)  # the surest on top
         usual = Counter(mark.label for mark in marks).most_common(len(COLOURS))
