@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -15,6 +16,7 @@ BAND_S_NORTHINGS_M = (3_540_000, 4_440_000)
 ZONE = re.compile(r"(?:utm)? ?(?:zone)? ?(-?\d{1,2})(?:[.,]0+)? ?(north|south|[c-hj-np-x])?")
 _NUMBER = r"(\d{1,3}(?:[.,]\d+)?)"
 _MARK = r"[ °o˚d:'′’\"”]"
+SCIENTIFIC = re.compile(r"[-+]?\d\.\d+[eE][-+]?\d\d?")  # as numpy saves a table
 ANGLE = re.compile(
     rf"([-+nsew]?) ?{_NUMBER}(?:{_MARK}+{_NUMBER})?(?:{_MARK}+{_NUMBER})?{_MARK}*([nsew]?)"
 )
@@ -33,6 +35,8 @@ def parse_angle(text: str, sides: str) -> Angle | None:
     >>> [parse_angle(text, "ew").degrees for text in ("-113,5", "113.5 W", "W113°30'00.0\\"")]
     [-113.5, -113.5, -113.5]
     """
+    if SCIENTIFIC.fullmatch(text):
+        text = f"{Decimal(text):f}"
     if not (match := ANGLE.fullmatch(text.casefold().replace("\N{MINUS SIGN}", "-"))):
         return None
     before, *numbers, after = match.groups()

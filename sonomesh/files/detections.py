@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 MAX_DETECTIONS_BYTES = 20_000_000  # some 200,000 rows, which are all held in memory
 EXAMPLE = "start,end"
 UNITS_HZ = {"hz": 1.0, "khz": 1000.0}
-THOUSANDS = re.compile(r"[1-9]\d?,\d{3}(\.\d+)?")  # of Hz: nobody means 2.000 Hz by 2,000
+LOWEST_TOP_HZ = 25.0  # of a band: any lower was meant as kHz, or has a mark between its thousands
 RECORDER = re.compile(r"(station|recorder|mic|microphone|aru|sensor|receiver)s?[ _]?(\d*|id)")
 LABELS = ("common name", "species", "label", "annotation", "class", "species code")  # best first
 
@@ -80,7 +80,7 @@ class _Reader:
         self._label = headed(header, *LABELS, filler=())
         self._recorders = [
             Column(heading, number, "")
-            for number, heading in enumerate(header)
+            for number, heading in sorted(enumerate(header), key=lambda c: (len(c[1]), c[1]))
             if RECORDER.fullmatch(heading.casefold())
         ]
         self._takes: dict[str, list[Take]] = {}
@@ -160,14 +160,18 @@ class _Reader:
     def _band(self, row: Row) -> tuple[float, float] | None:
         if not (self._low and self._high and row.value(self._low) and row.value(self._high)):
             return None
-        return self._hertz(row, self._low), self._hertz(row, self._high)
+        low_hz, high_hz = self._hertz(row, self._low), self._hertz(row, self._high)
+        if high_hz < LOWEST_TOP_HZ:
+            raise InputError(
+                f"{self._table.where(row)}: the band ends at {high_hz:g} Hz; write Hz with no "
+                "mark between the thousands, or put kHz in the headings."
+            )
+        return low_hz, high_hz
 
     def _hertz(self, row: Row, column: Column) -> float:
         cell = row.value(column)
         found = QUANTITY.fullmatch(cell.casefold())
         unit = (found and found["unit"]) or column.unit or "hz"
-        if unit == "hz" and THOUSANDS.fullmatch(cell):
-            return float(cell.replace(",", ""))
         if found and unit in UNITS_HZ:
             return float(found["number"].replace(",", ".")) * UNITS_HZ[unit]
         raise InputError(

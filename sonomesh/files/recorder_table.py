@@ -21,6 +21,7 @@ from sonomesh.files.microphone_table import named_rows, naming, surveyed_error_m
 from sonomesh.files.starts import Start, stated_start
 from sonomesh.files.table import (
     AXIS_WORDS,
+    MAYBE_THOUSANDS,
     UNITS_M,
     UNITS_S,
     Column,
@@ -34,7 +35,7 @@ from sonomesh.files.table import (
 
 log = logging.getLogger(__name__)
 
-EXAMPLE = "id,x,y,z or id,latitude,longitude"
+ITEM, EXAMPLE = "microphone", "id,x,y,z or id,latitude,longitude"
 NEEDED = "x and y, easting and northing, or latitude and longitude"
 POSITION_WORDS = AXIS_WORDS - {"height"} | {
     *("utm", "gps", "wgs", "84", "wgs84", "nad83", "asl", "masl", "amsl"),
@@ -100,8 +101,8 @@ class _Plane(NamedTuple):
 def read_recorders(path: Path, zone: tzinfo = UTC, *, indoors: bool = False) -> RecorderTable:
     """A start that names no time zone is in `zone`. `indoors`, x and y outrank other columns."""
     text = read_text(path, EXAMPLE)
-    table = parse_table(path, text, lambda cells: bool(_planes(cells)), NEEDED, EXAMPLE, "row")
-    header = table.filled("microphone").header.cells
+    table = parse_table(path, text, lambda cells: bool(_planes(cells)), NEEDED, EXAMPLE, ITEM)
+    header = table.filled(ITEM).header.cells
     plane = _planes(header)[-1 if indoors else 0]
     up = next(iter(axis_columns(header, "z")), None) or _column(
         header, "elevation", "elev", "ele", "altitude", "alt", "height", "depth"
@@ -194,6 +195,14 @@ def _from_metres(table: Table, plane: _Plane, *, indoors: bool) -> tuple[Floats,
         raise InputError(
             f"{table.path}: {plane.x.name} and {plane.y.name} look like degrees; "
             "head them longitude and latitude."
+        )
+    cells = [row.cell(axis.number) for row in table.rows for axis in plane[1:]]
+    commas = [cell for cell in cells if "," in cell]
+    is_wide = any("," not in c and abs(m) >= 100 for c, m in zip(cells, points.flat, strict=True))
+    if commas and is_wide and all(map(MAYBE_THOUSANDS.fullmatch, commas)):
+        raise InputError(
+            f"{table.path}: {commas[0]!r} may have decimals or thousands; "
+            "write decimals with a point, and thousands with no mark."
         )
     column = _column(table.header.cells, "zone")
     if not (column and any(row.value(column) for row in table.rows) and is_utm(*points[0])):

@@ -41,6 +41,7 @@ def read(deployment, stretch):
     [
         "id,latitude,longitude\na,-33.500000,151.250000\nb,-33.501000,151.251000",
         "Station;Long (deg);Lat (deg)\na;151,25;-33,5\nb;151,251;-33,501",
+        "id,lat,lon\na,-3.35e+01,1.5125e+02\nb,-3.3501E+01,1.51251E+02",
         "name,lat,lon\na,33.5 S,151.25 E\nb,S33.501,E151.251",
         "id\tLat\tLon\na\t33°30'00.0\"S\t151°15'00.0\"E\nb\t33°30′03.6″S\t151°15′03.6″E",
     ],
@@ -84,6 +85,7 @@ def test_a_site_across_two_zones_is_brought_into_one(tmp_path):
         ("id,x,y,start\na,0,0,2026-05-01", "a date and a time"),
         ("id,x,y,start\na,0,0,01/05/2026 06:00:00", "a date and a time"),
         ("id,x,y\na,0,0\nA,1,1", "2 microphones are called a"),
+        ('id,x,y\na,950,0\nb,"1,250",0', "decimals or thousands"),
         ("id,east,up\na,0,0", "no header with x and y"),
     ],
 )
@@ -189,8 +191,8 @@ def spans(rows):
 
 def test_locar_detections_count_from_the_time_in_their_name(detect):
     text = (
-        "Station1,Station2,Station3,Station4,From,To,F_Low,F_High,Species,Comments\n"
-        "c,d,a,NA,0.5,1,2000,6500,REVI,5 m² of willow\n,,,,,,,,,Ignoring a wren\n"
+        "Station3,Station2,Station1,Station4,From,To,F_Low,F_High,Species,Comments\n"
+        "a,d,c,NA,0.5,1,2000,6500,REVI,5 m² of willow\n,,,,,,,,,Ignoring a wren\n"
     )
     rows = detect(text, "Plot_Detections_20260501_060100.csv")
     assert spans(rows) == [(60.5, 61, (2000, 6500), (2, 0))]
@@ -221,6 +223,7 @@ def test_birdnet_rows_count_from_their_file(detect):
     ("text", "name", "cause"),
     [
         ("start,end\n2,1", "x.csv", "line 2: .* end after the start"),
+        ("start;end;low;high\n1;2;2.000;6.500", "x.csv", "ends at 6.5 Hz"),
         ("start,end\n2,", "x.csv", "line 2: end is empty"),
         ("start,end,recorder\n1,2,e", "x.csv", "recorder 'e'"),
         ("start,end,file\n1,2,other.wav", "x.csv", "not among the sound files"),
