@@ -6,7 +6,7 @@ from node.encoder import Encoder
 from node.inputs.blocks import Block
 from protocol.arrays import Floats
 from protocol.messages.control import Ping, Welcome
-from protocol.messages.packet import STAMP_BYTES, TIMELINE, Stamp
+from protocol.messages.packet import HOST_CLOCK, STAMP_BYTES, TIMELINE, Stamp
 from protocol.sample_clock import SampleClock
 
 
@@ -46,6 +46,8 @@ class Packetizer:
             self._clock, self._least_delayed = block.clock, None
         elif gap:
             packets = self._encoder.skip(gap)
+            if block.clock == HOST_CLOCK:  # it may have stepped since that ping
+                self._least_delayed = None
         return packets + self._encoder.push(samples)
 
     def stamped(self, packet: bytes, now_s: float) -> bytes:

@@ -16,6 +16,8 @@ BLOCK_LIMIT = 2**32  # 69 years
 SILENCE_DB = -200  # the level of a block of zeros
 TIMELINE = 0  # the id of the fusion center's own clock: a node that counts by it needs no stamp
 CLOCK_ID_BITS = 32
+HOST_CLOCK = 2**CLOCK_ID_BITS - 1  # the id of Unix time, which nodes with --host-clock count by
+HOST_SETTLING_S = 4  # such a node sends nothing for this long after its host's clock has stepped
 STAMP_BYTES = 11
 STAMP_WRAP = 2**24  # samples: 6 minutes, and the rest of a count follows from the packet
 AGE_STEP = 1024  # samples: in half of this, no crystal drifts by more than a microsecond or two
@@ -108,7 +110,7 @@ def _are_typed(fields: list[Any]) -> bool:
 
 
 def new_clock_id() -> int:
-    return 1 + secrets.randbelow(2**CLOCK_ID_BITS - 1)
+    return 1 + secrets.randbelow(HOST_CLOCK - 1)
 
 
 def _unwrapped(low: bytes, near: int) -> int:

@@ -52,6 +52,22 @@ def node(
             show_default="1, 2, ...",
         ),
     ] = None,
+    host_clock: Annotated[
+        bool,
+        typer.Option(
+            "--host-clock",
+            help="Time the sound by this machine's clock, which follows GPS or PTP. For outdoors.",
+        ),
+    ] = False,
+    capture_delay: Annotated[
+        float,
+        typer.Option(
+            min=0,
+            max=500,
+            metavar="MS",
+            help="With --host-clock: how late this card gives its sound, if the nodes' cards differ.",
+        ),
+    ] = 0,
     ceiling: Annotated[
         int,
         typer.Option(
@@ -72,14 +88,20 @@ def node(
 
     Example: sonomesh node --token-file site/tokens/mic1.token --device default
     """
+    from node.inputs.host_clock import HostClockInput
     from node.service import run_nodes
 
     stop = Stop(duration)
     stop.start_clock()
+    if host_clock and file:
+        raise InputError("A --file plays on the fusion center's clock; leave --host-clock out.")
+    if capture_delay and not (host_clock and capture_delay > 0):  # NaN passes the option's range
+        raise InputError("--capture-delay takes milliseconds, and counts only with --host-clock.")
     with _tokens(token_file or [], token_dir) as tokens:
+        hear = _input(tokens, device, simulator, file, channel or [])
         run_nodes(
             tokens,
-            _input(tokens, device, simulator, file, channel or []),
+            HostClockInput(hear, capture_delay / 1000) if host_clock else hear,
             should_stop=stop.is_due,
             on_packet=lambda: _touch(health_file),
             ceiling=ceiling,

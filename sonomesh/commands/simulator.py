@@ -11,6 +11,8 @@ from sonomesh.stopping import Stop
 
 log = logging.getLogger(__name__)
 
+ONE_MAKE_S = 0.0003  # between the capture delays of cards of one make, as an outdoor site has them
+
 
 def simulator(
     scene: options.Scene = "demo",
@@ -49,7 +51,7 @@ def simulator(
     if sound is not None:
         chosen = chosen.with_source(0, sound=sound)
     if free_clocks and chosen.clocks is None:
-        chosen = chosen.changed(clocks={})
+        chosen = chosen.changed(clocks={"delay_s": ONE_MAKE_S} if chosen.outdoors else {})
 
     from simulator.service import SimulatorService  # last: a fault in the scene is told at once
 

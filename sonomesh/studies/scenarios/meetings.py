@@ -18,7 +18,7 @@ from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE
 from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
 from simulator.scene import homes
-from simulator.signals.delay_line import FILTER_SAMPLES, DelayLine
+from protocol.delay_line import FILTER_SAMPLES, DelayLine
 from simulator.signals.noise import Noise
 from simulator.signals.sounds import load_sound
 from sonomesh.studies import scenes
