@@ -6,10 +6,10 @@ import numpy as np
 
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
+from protocol.delay_line import TAPS, DelayLine
 from protocol.messages.packet import CLOCK_ID_BITS
 from simulator.scene.clocks import ClockFault, Clocks
 from simulator.scene.config import Scene
-from protocol.delay_line import TAPS, DelayLine
 
 LATEST_START_S = 600  # of a card's count, when the room begins
 

@@ -15,6 +15,7 @@ from fusion_center.stages import FrequencySolver, Method, SpatialSolver
 from node.encoder import Encoder
 from protocol.codec.encoding import DEFAULT_ENCODING, PAPER_ENCODING, Encoding
 from protocol.errors import InputError
+from protocol.site.config import Site
 from protocol.toml_files import explain, read_toml
 
 
@@ -107,6 +108,16 @@ def resolve_preset(preset: PresetLike, budget: int | None = None) -> Preset:
     if not isinstance(preset, Preset):
         preset = _look_up(preset)
     return preset if budget is None else _with_budget(preset, budget)
+
+
+def site_preset(site: Site, budget: int | None = None) -> Preset:
+    """The site's preset, with its band and its budget, or else this budget."""
+    preset = resolve_preset(site.preset, site.budget if budget is None else budget).with_band(
+        site.band_hz
+    )
+    if site.outdoors and not preset.encoding.scheme.marks_onsets:
+        raise InputError("Whole frames locate nothing outdoors: use the default preset.")
+    return preset
 
 
 def _look_up(name: str | PathLike[str]) -> Preset:

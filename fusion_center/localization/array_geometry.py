@@ -51,7 +51,7 @@ def shape_fault(places: Floats, height: float | None) -> str | None:
 def wants_height(layout: Layout) -> bool:
     """Whether the source's height would make up for what the microphones lack."""
     places = layout.known_positions
-    if layout.height is not None or len(places) < layout.nodes_needed - 1:
+    if layout.outdoors or layout.height is not None or len(places) < layout.nodes_needed - 1:
         return False
     return len(places) <= layout.nodes_needed or shape_fault(places, None) == IN_ONE_PLANE
 
@@ -61,6 +61,8 @@ def appraise(layout: Layout) -> list[str]:
     if layout.names_rooms:
         rooms = (f"In {room.name}: {' '.join(appraise(room.layout))}" for room in layout.rooms)
         return [*rooms, unplaced_note(sorted(layout.unplaced))] if layout.unplaced else [*rooms]
+    if layout.outdoors:
+        return [_reach_outdoors(layout)]
     sentences = [_reach(layout)]
     places = layout.known_positions
     if len(places) >= layout.nodes_needed and (fault := shape_fault(places, layout.height)):
@@ -76,6 +78,14 @@ def unplaced_note(names: list[str]) -> str:
     return (
         f"No place yet for {', '.join(names)}: run `sonomesh survey`, or `invite NAME --at X,Y,Z`."
     )
+
+
+def _reach_outdoors(layout: Layout) -> str:
+    count, needed = len(layout.known_positions), layout.nodes_needed
+    if count < needed:
+        return f"Too few nodes for events: {count} of the {needed} needed."
+    reach = f"{count} nodes over {layout.width_m:.0f} m give events outdoors."
+    return reach if count > needed + 1 else f"{reach} With {needed + 2}, they check each other."
 
 
 def _reach(layout: Layout) -> str:

@@ -8,21 +8,27 @@ in NTP (Marzullo's algorithm), those that miss the point that most of them share
 import math
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fusion_center.events.event import Event
 from fusion_center.jitter_buffer import MOST_LAG_S
 from protocol.codec.encoding import SAMPLE_RATE
+from protocol.layout import Layout
 from protocol.messages.packet import HOST_CLOCK, HOST_SETTLING_S, Stamp
 from protocol.sample_clock import SLOWEST
 
 MEMORY_S = 8.0  # of messages, so a clock that is set right returns after this long
 MOST_KEPT = 64  # bounds of one node in each direction: more than it sends in that time
+CHECKED_ARRIVALS = 5  # with two to spare, a wrong clock shows in a sound's residuals
+UNPROVEN_CONFIDENCE = 0.5  # at most, where neither the network nor the sound would show one
 SLACK_S = 0.5e-3  # for whole samples, and each node's reading of its own clock
 
 INDOORS = "set aside: a host's clock is too coarse for a room; start it without --host-clock"
-OWN_CLOCK = "set aside: no other node shares its clock; start it with --host-clock"
+OWN_CLOCK = "set aside: it counts on a clock of its own; start it with --host-clock"
+NO_COMMON_CLOCK = "outdoors, three nodes or more need one clock, by GPS or PTP and --host-clock"
+UNPROVEN = "few nodes heard it, and their link is too slow to confirm their clocks"
 NO_MAJORITY = "set aside: the hosts' clocks disagree; check each one's GPS or PTP"
 UNCHECKED = "set aside until the network has confirmed its host's clock"
 
@@ -95,6 +101,15 @@ class HostClockCheck:
                 self.bounds_s[name] = max(high_s - common_s, common_s - low_s)
             else:
                 self.faults[name] = _wrong_by(common_s - (low_s + high_s) / 2)
+
+    def doubted(self, event: Event, layout: Layout) -> Event:
+        """The event, which is not sure if an error of the clocks could have gone unnoticed."""
+        bound_s = max((self.bounds_s.get(layout.names[c], 0) for c in event.arrivals_s), default=0)
+        is_proven = bound_s * layout.speed_of_sound <= event.radius_m
+        is_checked = len(event.arrivals_s) >= CHECKED_ARRIVALS
+        if is_proven or is_checked or event.confidence <= UNPROVEN_CONFIDENCE:
+            return event
+        return replace(event, confidence=UNPROVEN_CONFIDENCE, doubt=UNPROVEN)
 
 
 def _wrong_by(ahead_s: float) -> str:

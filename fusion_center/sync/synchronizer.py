@@ -1,6 +1,7 @@
 """Keeps the nodes' clocks synchronised, and decides which are good enough for a position."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -10,6 +11,7 @@ import numpy as np
 from fusion_center.stages import FoundPosition, FrequencySolver, Source, Spectra, Window
 from fusion_center.sync.areas import CLAP_NODES, around
 from fusion_center.sync.claps import ClapCalibration
+from fusion_center.sync.host_clocks import INDOORS, NO_COMMON_CLOCK, OWN_CLOCK, HostClockCheck
 from fusion_center.sync.integrity.placement import MOVED_M, Placement
 from fusion_center.sync.listener import Listener
 from fusion_center.sync.monitor import IntegrityMonitor
@@ -24,7 +26,7 @@ from fusion_center.tracking.detections import Detection
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
-from protocol.messages.packet import TIMELINE, Stamp
+from protocol.messages.packet import HOST_CLOCK, TIMELINE, Stamp
 
 LOCATED = 0.8  # the confidence from which the clocks learn from a source
 LEARN_INTERVAL_S = 0.75  # in one zone: sooner, a mouth's sway and the echoes are much the same
@@ -50,6 +52,8 @@ class Synchronizer:
         self._zones, self._transfer = Zones(self._delays), TimeTransfer()
         self._monitor = IntegrityMonitor(self._placement, self._zones)
         self._listener = Listener(stored.sync_state(), self._monitor, self._transfer)
+        self.host_clocks = HostClockCheck()
+        self._untimed: dict[str, str] = {}  # why a node that is up has no clock to go by
         self._clap_zone: Zone | None = None
         self._up: dict[str, None] = {}
         self._follow(
@@ -72,7 +76,8 @@ class Synchronizer:
     @property
     def faults(self) -> dict[str, str]:
         """Of the nodes that are up, and are set aside or not at a stated position."""
-        return {name: fault for name, fault in self._monitor.faults.items() if name in self._up}
+        faults = self._monitor.faults.items()
+        return {name: fault for name, fault in faults if name in self._up} | self._untimed
 
     @property
     def found(self) -> dict[str, FoundPosition]:
@@ -103,6 +108,7 @@ class Synchronizer:
             self._delays.pop(name, None)
         self._monitor.pardon(gone | moved)
         self._up = {name: None for name in self._up if name not in gone}
+        self._untimed = {name: why for name, why in self._untimed.items() if name not in gone}
         self._refresh()
         for zone in self._zones:
             zone.acquisition.start_over()
@@ -151,6 +157,7 @@ class Synchronizer:
                 if name in zone.layout.names:
                     self._delays |= known_delays(self.state.of(zone.layout.names), zone.layout)
         self._transfer.add(self.state, name, stamp, now_s)
+        self.host_clocks.add(name, stamp, now_s)
 
     def capture_times_s(self, readings: Mapping[str, tuple[int, float]]) -> list[float]:
         """When the synchronised nodes captured these samples, each given as its clock and count."""
@@ -169,8 +176,12 @@ class Synchronizer:
         """Learn from the window's sound, and decide which of the nodes that are up count in it."""
         model = self.state.model
         model.advance(window.frame_times_s[-1])
-        self._up = {name: None for name in up if name in model.clocks}
+        clocks = {name: model.clocks[name] for name in up if name in model.clocks}
+        self._untimed = self._without_clocks(clocks)
+        self._up = {name: None for name in clocks if name not in self._untimed}
         self._refresh()
+        if self.layout.outdoors:  # claps do not carry, and wind would pass for the clocks' errors
+            return
         if not (self._is_live or self.is_surveying) or not window.encoding.scheme.marks_onsets:
             return
         claps = self.clap_calibration if self.is_calibrating else None
@@ -185,6 +196,16 @@ class Synchronizer:
         if before != (self.state, self.layout):
             self._refresh()
         self._gather()
+
+    def _without_clocks(self, clocks: Mapping[str, int]) -> dict[str, str]:
+        """A room takes any clock but the host's, and open country only the one that most share."""
+        if not self.layout.outdoors:
+            return {name: INDOORS for name, clock in clocks.items() if clock == HOST_CLOCK}
+        self.host_clocks.judge(clocks)
+        sharing = Counter(clocks.values())
+        common = max([HOST_CLOCK, *(c for c in sharing if sharing[c] > 1)], key=sharing.__getitem__)
+        own = {name: OWN_CLOCK for name, clock in clocks.items() if clock != common}
+        return self.host_clocks.faults | own
 
     def learn(self, window: Window, sources: Sequence[Source]) -> None:
         """From the direct paths of the sources that were just located in the compensated window."""
@@ -221,6 +242,8 @@ class Synchronizer:
         """Why the clocks give no position at present, if they do so nowhere."""
         if any(map(self._is_ready, self._zones)):
             return None
+        if self.layout.outdoors:
+            return NO_COMMON_CLOCK
         zone = max(self._zones, key=lambda zone: zone.listened_s)
         if not self._listener.needs_acquisition(zone):
             return DRIFTED
@@ -233,6 +256,7 @@ class Synchronizer:
         for zone in self._zones:
             names = [n for n in zone.synchronized if n in model.clocks and n in self._synchronized]
             errors_us |= zip(names, (1e6 * model.offset_stds_s(names)).tolist(), strict=True)
+        errors_us |= {n: 1e6 * s for n, s in self.host_clocks.bounds_s.items() if n in errors_us}
         return {
             name: NodeClock(0 - 1e6 * model.drift(clock), errors_us.get(name))  # never −0.0
             for name, clock in model.clocks.items()
@@ -247,7 +271,7 @@ class Synchronizer:
         return enough and not self._listener.is_stale(zone)
 
     def _refresh(self) -> None:
-        self._zones.follow(self.layout, as_one=self.is_surveying)
+        self._zones.follow(self.layout, as_one=self.is_surveying or self.layout.outdoors)
         for zone in self._zones:
             self._listener.refresh(zone, self._up)
         self._gather()

@@ -53,7 +53,9 @@ class CardTimes:
 
     def count_at(self, host_s: float) -> float:
         latest = [*self._least][-OFFSET_SECONDS:]
-        counts_s = (at_s + (host_s - offset_s - at_s) / (1 + self.drift) for at_s, offset_s in latest)
+        counts_s = (
+            at_s + (host_s - offset_s - at_s) / (1 + self.drift) for at_s, offset_s in latest
+        )
         return max(counts_s) * SAMPLE_RATE
 
     def host_s(self, count: float) -> float:
@@ -85,7 +87,9 @@ class HostResampler:
         last, step_s = self._last, ahead_s - self._ahead_s
         self._last, self._ahead_s = block, ahead_s
         if last and abs(step_s) > STEP_S and self._times.is_settled:
-            log.warning("This machine's clock has stepped by %+.3f s: check its time source.", step_s)
+            log.warning(
+                "This machine's clock has stepped by %+.3f s: check its time source.", step_s
+            )
         follows = last and (last.clock, last.end_sample) == (block.clock, block.first_sample)
         if not follows or abs(step_s) > STEP_S:
             self._start_over(block)

@@ -59,18 +59,22 @@ class SiteNode(BaseModel):
 
 
 class Site(BaseModel):
-    """One room or several, and the nodes. A node's channel is its index in `nodes`."""
+    """One room, several or open country, and the nodes. A node's channel is its index in `nodes`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    version: Literal[1, 2, 3] = 1
+    version: Literal[1, 2, 3, 4] = 1
     host: Host = DEFAULT_HOST
     port: Port = DEFAULT_PORT
     preset: str = "default"
     budget: PositiveInt | None = None
+    band_hz: tuple[float, float] | None = None
     room: RoomSetting | None = None
+    outdoors: bool = False
     height: float | None = None
     temperature_c: float = 20.0
+    wind_m_s: tuple[float, float] | None = None
+    speed_m_s: float | None = None
     position_error_m: float = POSITION_ERROR_M
     fusion_key: Key
     nodes: tuple[SiteNode, ...] = ()
@@ -81,6 +85,11 @@ class Site(BaseModel):
         for node in self.nodes:
             if owners[node.key] > 1:
                 raise ValueError(f"{node.name} shares its key with another node; give each its own")
+        for node in self.nodes:
+            if self.outdoors and node.position is None:
+                raise ValueError(
+                    f"{node.name} has no position, which it needs outdoors; give it one"
+                )
         self.layout()  # which checks the names and positions
         return self
 
@@ -96,11 +105,16 @@ class Site(BaseModel):
             temperature_c=self.temperature_c,
             unplaced=frozenset(node.name for node in self.nodes if node.position is None),
             position_error_m=self.position_error_m,
+            outdoors=self.outdoors,
+            wind_m_s=self.wind_m_s,
+            speed_m_s=self.speed_m_s,
         )
 
 
 def version_for(settings: Mapping[str, object]) -> int:
     """The lowest version that holds a site file's settings, so an older release may open it."""
+    if settings.keys() & {"outdoors", "band_hz", "wind_m_s", "speed_m_s"}:
+        return 4
     room = settings.get("room")
     if isinstance(room, Mapping) and isinstance(checked_rooms(room), Building):
         return 3
@@ -171,6 +185,7 @@ def create_site(
     budget: int | None = None,
     *,
     replace: bool = False,
+    band_hz: tuple[float, float] | None = None,
 ) -> Site:
     """Write the site file, the fusion center's key and a token for each node.
 
@@ -199,6 +214,9 @@ def create_site(
         }
         if layout.position_error_m != POSITION_ERROR_M:
             settings["position_error_m"] = layout.position_error_m
+        newer = {"outdoors": layout.outdoors, "band_hz": band_hz}
+        medium = {"wind_m_s": layout.wind_m_s, "speed_m_s": layout.speed_m_s}
+        settings |= {key: value for key, value in (newer | medium).items() if value}
         site = Site.model_validate(settings | {"version": version_for(settings)})
         folder.mkdir(parents=True, exist_ok=True)
         if old:

@@ -107,11 +107,14 @@ def demo(
             )
             tokens = [_redirected(token, port) for token in tokens]
         audio = f"{LOOPBACK}:{audio_port}"
+        host_clock = free_clocks and layout.outdoors
         others = [
-            launcher.start("node", token_file=token, simulator=audio, ceiling=ceiling)
+            launcher.start(
+                "node", token_file=token, simulator=audio, ceiling=ceiling, host_clock=host_clock
+            )
             for token in tokens
         ]
-        if free_clocks:
+        if free_clocks and not host_clock:
             others.append(launcher.start("calibrate", site=site, simulator=audio, wait=True))
         if http != options.OFF and (json or not sys.stdout.isatty()):  # else its live view has it
             _repeat_link(fusion, site, stop.is_due)

@@ -8,7 +8,7 @@ from protocol.codec.ceiling import objection
 from protocol.simulation import Count, Point, Request, ask
 from sonomesh.live.center import LiveCenter
 from sonomesh.outputs.records import Record
-from sonomesh.presets import resolve_preset
+from sonomesh.presets import site_preset
 
 LONGEST_RT60_S = 1.0  # the echoes go by its cube, and a simulator must keep up with the clock
 TIMEOUT_S = 10.0  # a simulator that has just started is still computing its room
@@ -47,7 +47,7 @@ class Playground:
         """
         if change.budget is not None:
             service = self._live.service
-            encoding = resolve_preset(service.site.preset, change.budget).encoding
+            encoding = site_preset(service.site, change.budget).encoding
             if reason := objection(encoding, service.lowest_ceiling):
                 return f"A node would refuse that: {reason}."
         request = Request(command="change", **change.model_dump(exclude={"budget"}))

@@ -28,7 +28,7 @@ from sonomesh.live.calibration_file import CalibrationFile
 from sonomesh.live.recording import Entry, Recorder, TruthSeen, WallClock
 from sonomesh.live.requests import RequestHandler
 from sonomesh.live.scoring import TruthSubscriber
-from sonomesh.presets import resolve_preset
+from sonomesh.presets import site_preset
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class LiveCenter:
         finish_interrupted_edit(self._site.path)
         settings = load_site(self._site.path)
         self._file = CalibrationFile(self._site.path.with_name(CALIBRATION_FILE))
-        preset = resolve_preset(settings.preset, settings.budget)
+        preset = site_preset(settings)
         warm_up()
         self.center = FusionCenter(settings.layout(), preset, self._file.calibration)
         self.service = FusionService(settings, load_fusion_key(site), self.center, bind)
@@ -108,14 +108,14 @@ class LiveCenter:
         """Until the site file changes. The nodes rejoin by themselves."""
         site = self.service.site
         try:
-            self.service.change(site, resolve_preset(site.preset, budget))
+            self.service.change(site, site_preset(site, budget))
         except InputError as error:
             log.warning("%s Going on with the budget as it was.", error)
 
     def _follow_site(self) -> None:
         try:
             site = load_site(self._site.path)
-            preset = resolve_preset(site.preset, site.budget)
+            preset = site_preset(site)
         except InputError as error:
             log.warning("%s Going on with the site as it was.", error)
             return

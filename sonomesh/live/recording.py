@@ -8,6 +8,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from itertools import chain, groupby
+from operator import not_
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, NamedTuple, Self
 
@@ -30,8 +31,9 @@ from sonomesh.presets import PresetFile
 log = logging.getLogger(__name__)
 
 MAGIC = b"sonomesh recording\n"
-VERSION = 3
-ONE_ROOM_VERSION = 2  # of a file that names no rooms, so that an older sonomesh may read it
+VERSION = 4
+# A file gets the lowest version that holds its site, so that an older sonomesh may read it.
+ONE_ROOM_VERSION, BUILDING_VERSION = 2, 3
 
 # Far beyond any run, and yet their sum is a date. A value outside them is damage.
 Time = Annotated[float, Field(ge=0, le=1e9)]
@@ -63,13 +65,21 @@ class Setup(BaseModel):
     height: float | None
     temperature_c: float
     position_error_m: float = POSITION_ERROR_M  # version 1 lacks it
+    outdoors: bool = Field(False, exclude_if=not_)
+    wind_m_s: tuple[float, float] | None = Field(None, exclude_if=not_)
+    speed_m_s: float | None = Field(None, exclude_if=not_)
     preset: PresetFile
+
+    @property
+    def version(self) -> int:
+        if self.outdoors or self.speed_m_s or "band_hz" in self.preset.encoding:
+            return VERSION
+        return BUILDING_VERSION if isinstance(self.room, Building) else ONE_ROOM_VERSION
 
     @classmethod
     def of(cls, layout: Layout, method: Method) -> Self:
         lists = {"microphones": layout.microphones.tolist(), "unplaced": sorted(layout.unplaced)}
-        keys = ("names", "room", "height", "temperature_c", "position_error_m")
-        plain = {key: getattr(layout, key) for key in keys}
+        plain = {key: getattr(layout, key) for key in cls.model_fields.keys() - {"preset"}}
         return cls.model_validate({**plain, **lists, "preset": PresetFile.of(method)})
 
     def change(self, path: Path) -> Changed:
@@ -81,6 +91,9 @@ class Setup(BaseModel):
             temperature_c=self.temperature_c,
             unplaced=frozenset(self.unplaced),
             position_error_m=self.position_error_m,
+            outdoors=self.outdoors,
+            wind_m_s=self.wind_m_s,
+            speed_m_s=self.speed_m_s,
         )
         return Changed(layout, self.preset.preset(path))
 
@@ -132,9 +145,10 @@ class Recorder:
         self._run, self._part = (
             (self._run, self._part + 1) if is_unbroken else (secrets.token_hex(8), 0)
         )
+        setup = Setup.of(center.layout, center.method)
         header = Header(
-            version=VERSION if isinstance(center.layout.room, Building) else ONE_ROOM_VERSION,
-            setup=Setup.of(center.layout, center.method),
+            version=setup.version,
+            setup=setup,
             calibration=center.synchronizer.stored() if self._has_begun else center.calibration,
             epoch=center.epoch,
             run=self._run,

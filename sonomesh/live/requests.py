@@ -18,6 +18,10 @@ UNTIMEABLE = (
     "The preset {} sends whole frames, which cannot time a clap: give the site the default "
     "preset, or put all microphones on one sound card."
 )
+OUTDOORS = (
+    "The site is outdoors, where claps do not carry and need not: give each node its position, "
+    "and start it with --host-clock."
+)
 
 
 class Request(BaseModel):
@@ -96,6 +100,8 @@ class RequestHandler:
 
     def _error(self, request: Request, up: list[str]) -> str | None:
         center = self._center
+        if center.layout.outdoors:
+            return OUTDOORS
         needs_timing = request.survey or center.synchronizer.count_clocks(up) > 1
         if needs_timing and not center.method.encoding.scheme.marks_onsets:
             return UNTIMEABLE.format(self._service.site.preset)

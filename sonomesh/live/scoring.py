@@ -10,6 +10,7 @@ from itertools import accumulate
 import numpy as np
 import zmq
 
+from fusion_center.events.event import Event
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import ProtocolError
 from protocol.sample_clock import SampleClock
@@ -93,11 +94,8 @@ class Scorer:
 
     def score(self, time_s: float, found: Sequence[Point]) -> list[float | None]:
         """The errors of the positions found at a time; all `None` where its truth is unknown."""
-        sample = self._clock.count_at(time_s)
-        truth = min(self._truths, key=lambda truth: abs(truth.sample - sample), default=None)
-        if truth is None or abs(truth.sample - sample) > NEAR_S * SAMPLE_RATE:
+        if (true := self._sounding(time_s)) is None:
             return [None] * len(found)
-        true = [source.position for source in truth.sources if source.sounding]
         self.missed += max(0, len(true) - len(found))
         self.extra += max(0, len(found) - len(true))
         errors = pair_errors(found, true)
@@ -105,6 +103,23 @@ class Scorer:
             if error_m is not None:
                 self.errors.add(error_m)
         return errors
+
+    def score_event(self, event: Event, *, outdoors: bool) -> float | None:
+        """Its distance to the nearest true source. Outdoors that is across, and is counted."""
+        true, axes = self._sounding((event.start_s + event.end_s) / 2), 2 if outdoors else 3
+        error_m = min(
+            (math.dist(event.position[:axes], p[:axes]) for p in true or ()), default=None
+        )
+        if outdoors and error_m is not None:
+            self.errors.add(error_m)
+        return error_m
+
+    def _sounding(self, time_s: float) -> list[Point] | None:
+        sample = self._clock.count_at(time_s)
+        truth = min(self._truths, key=lambda truth: abs(truth.sample - sample), default=None)
+        if truth is None or abs(truth.sample - sample) > NEAR_S * SAMPLE_RATE:
+            return None
+        return [source.position for source in truth.sources if source.sounding]
 
 
 class TruthSubscriber:

@@ -15,10 +15,10 @@ from fusion_center.tdoa.least_squares import directions
 from node.selection.stft import FADE
 from protocol.arrays import Floats
 from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE
+from protocol.delay_line import FILTER_SAMPLES, DelayLine
 from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
 from simulator.scene import homes
-from protocol.delay_line import FILTER_SAMPLES, DelayLine
 from simulator.signals.noise import Noise
 from simulator.signals.sounds import load_sound
 from sonomesh.studies import scenes
