@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 
 from fusion_center.diagnostics import FaultTally, meter_faults
 from fusion_center.events.detection import Span
+from fusion_center.events.event import Event as SoundEvent
 from fusion_center.events.indoor import IndoorEvents
 from fusion_center.events.outdoor import OutdoorEvents
 from fusion_center.jitter_buffer import JitterBuffer
@@ -119,7 +120,7 @@ class FusionCenter:
         """Solve the newest window that is due, if there is one."""
         if self._reported_s is None:
             self._reported_s = now_s
-        block = self._buffer.due(now_s)
+        block = self._buffer.due(now_s, patient=self.layout.outdoors)
         if block is None and (now_s - self._reported_s < REMINDER_S or self._up(now_s)):
             return None
         self._reported_s = now_s
@@ -167,11 +168,18 @@ class FusionCenter:
         window = replace(self._buffer.close(block, 1), is_aligned=False)
         note = self._obstacle(window, up)
         spectra = self.synchronizer.compensate(window, self._recover(window))
-        events = tuple(finder.add(spectra, window.first_frame))
+        events = self._doubted(finder.add(spectra, window.first_frame))
         time_s = float(window.frame_times_s.mean())
         return Estimate(
             time_s, len(up), (), None, spectra.spectrum, note, finder.faults, events=events
         )
+
+    def last_events(self) -> tuple[SoundEvent, ...]:
+        """Those that are still open when a live run ends."""
+        return self._doubted(self.events.finish())
+
+    def _doubted(self, found: Sequence[SoundEvent]) -> tuple[SoundEvent, ...]:
+        return tuple(self.synchronizer.host_clocks.doubted(each, self.layout) for each in found)
 
     def solve_still(self, block: int, blocks: int, up: Sequence[str]) -> Estimate:
         """All that sounds in so many blocks up to this one, if nothing moves.

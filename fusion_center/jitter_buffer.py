@@ -11,6 +11,7 @@ from protocol.errors import ProtocolError
 from protocol.messages.packet import Packet
 
 PATIENCE_S = 0.25  # how long a block waits for its last node: Wi-Fi's delays, and no more
+RADIO_PATIENCE_S = 1.5  # the same for events, which are in no hurry and may come by slow radio
 EARLY_S = 0.5  # a packet that comes this long before its block has ended is not on the timeline
 LOOK_S = 1e-4  # for each node, between two looks at them all: else each packet would cause one
 MOST_LAG_S = 3.0  # of a slow link; older sound is of no use live
@@ -74,8 +75,11 @@ class JitterBuffer:
         tiles = unpack_tiles(packet.payload, self._encoding)
         self._blocks.setdefault(packet.block, {})[channel] = (packet, tiles)
 
-    def due(self, now_s: float) -> int | None:
-        """The newest block that is due and not yet closed. Older ones are dropped and counted."""
+    def due(self, now_s: float, *, patient: bool = False) -> int | None:
+        """The newest block that is due and not yet closed. Older ones are dropped and counted.
+
+        If `patient`, it waits longer, and gives each block in turn unless it is far behind.
+        """
         if 0 < now_s - self._asked_s < LOOK_S * len(self.links):
             return None
         away_s, self._asked_s = now_s - self._asked_s, now_s
@@ -84,7 +88,8 @@ class JitterBuffer:
             return None
         # By the median node, so that no single one can hurry the others or hold them up.
         lag_s = min(max(median_high(min(link.lags_s) for link in links), 0), MOST_LAG_S)
-        newest = int((now_s - lag_s - PATIENCE_S) // self._encoding.block_s) - 1
+        patience_s = RADIO_PATIENCE_S if patient else PATIENCE_S
+        newest = int((now_s - lag_s - patience_s) // self._encoding.block_s) - 1
         if self._closed is None:
             self._closed = min([newest + 1, *self._blocks]) - 1
         joined = sum(link.stream is not None for link in self.links)
@@ -92,6 +97,8 @@ class JitterBuffer:
             newest = max(newest, min(link.newest_block for link in links))
         if newest <= self._closed:
             return None
+        if patient and (newest - self._closed) * self._encoding.block_s < 2 * MOST_LAG_S:
+            return self._closed + 1
         if away_s > self._encoding.block_s:  # else it was the nodes that were away
             self.dropped_windows += newest - self._closed - 1
         return newest

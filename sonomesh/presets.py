@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from fusion_center.events.outdoor import require_onsets
 from fusion_center.localization.frequency_sbl import TileSbl
 from fusion_center.localization.localizer import SpatialSbl
 from fusion_center.paper import PaperFrequencySbl, PaperSpatialSbl
@@ -112,11 +113,14 @@ def resolve_preset(preset: PresetLike, budget: int | None = None) -> Preset:
 
 def site_preset(site: Site, budget: int | None = None) -> Preset:
     """The site's preset, with its band and its budget, or else this budget."""
-    preset = resolve_preset(site.preset, site.budget if budget is None else budget).with_band(
-        site.band_hz
-    )
-    if site.outdoors and not preset.encoding.scheme.marks_onsets:
-        raise InputError("Whole frames locate nothing outdoors: use the default preset.")
+    preset = resolve_preset(site.preset, site.budget if budget is None else budget)
+    return checked_for(preset.with_band(site.band_hz), outdoors=site.outdoors)
+
+
+def checked_for(preset: Preset, *, outdoors: bool) -> Preset:
+    """The preset, or an `InputError` if such a site cannot use it."""
+    if outdoors:
+        require_onsets(preset.encoding)
     return preset
 
 

@@ -24,6 +24,11 @@ ECHOES_S = 0.25  # after a sound, what rises in its bands is its echoes
 REAL = 0.5  # an event that is less likely than this to be one source is not reported
 
 
+def require_onsets(encoding: Encoding) -> None:
+    if not encoding.scheme.marks_onsets:
+        raise InputError("Whole frames locate nothing outdoors: use the default preset.")
+
+
 class OutdoorEvents:
     """Takes the strongest burst that is not yet explained, locates it, and removes its tiles.
 
@@ -33,8 +38,7 @@ class OutdoorEvents:
     def __init__(
         self, layout: Layout, encoding: Encoding, spans: Sequence[Span] | None = None
     ) -> None:
-        if not encoding.scheme.marks_onsets:
-            raise InputError("Whole frames locate nothing outdoors: use the default preset.")
+        require_onsets(encoding)
         self._encoding, self._locator = encoding, Locator(layout, encoding)
         self._nothing = Recovered.of(np.zeros((0, 1, encoding.tile_bins), np.complex64), 0)
         self._sent = [self._nothing for _ in layout.names]

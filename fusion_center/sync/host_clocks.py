@@ -30,7 +30,8 @@ OWN_CLOCK = "set aside: it counts on a clock of its own; start it with --host-cl
 NO_COMMON_CLOCK = "outdoors, three nodes or more need one clock, by GPS or PTP and --host-clock"
 UNPROVEN = "few nodes heard it, and their link is too slow to confirm their clocks"
 NO_MAJORITY = "set aside: the hosts' clocks disagree; check each one's GPS or PTP"
-UNCHECKED = "set aside until the network has confirmed its host's clock"
+UNCHECKED = "set aside until a ping confirms its host's clock"
+CHECKING = "checking the hosts' clocks"
 
 
 @dataclass

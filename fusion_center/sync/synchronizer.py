@@ -11,7 +11,14 @@ import numpy as np
 from fusion_center.stages import FoundPosition, FrequencySolver, Source, Spectra, Window
 from fusion_center.sync.areas import CLAP_NODES, around
 from fusion_center.sync.claps import ClapCalibration
-from fusion_center.sync.host_clocks import INDOORS, NO_COMMON_CLOCK, OWN_CLOCK, HostClockCheck
+from fusion_center.sync.host_clocks import (
+    CHECKING,
+    INDOORS,
+    NO_COMMON_CLOCK,
+    OWN_CLOCK,
+    UNCHECKED,
+    HostClockCheck,
+)
 from fusion_center.sync.integrity.placement import MOVED_M, Placement
 from fusion_center.sync.listener import Listener
 from fusion_center.sync.monitor import IntegrityMonitor
@@ -243,7 +250,7 @@ class Synchronizer:
         if any(map(self._is_ready, self._zones)):
             return None
         if self.layout.outdoors:
-            return NO_COMMON_CLOCK
+            return CHECKING if UNCHECKED in self._untimed.values() else NO_COMMON_CLOCK
         zone = max(self._zones, key=lambda zone: zone.listened_s)
         if not self._listener.needs_acquisition(zone):
             return DRIFTED

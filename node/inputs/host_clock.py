@@ -87,9 +87,7 @@ class HostResampler:
         last, step_s = self._last, ahead_s - self._ahead_s
         self._last, self._ahead_s = block, ahead_s
         if last and abs(step_s) > STEP_S and self._times.is_settled:
-            log.warning(
-                "This machine's clock has stepped by %+.3f s: check its time source.", step_s
-            )
+            log.warning("This machine's clock stepped by %+.3f s: check its GPS or PTP.", step_s)
         follows = last and (last.clock, last.end_sample) == (block.clock, block.first_sample)
         if not follows or abs(step_s) > STEP_S:
             self._start_over(block)

@@ -59,7 +59,7 @@ class SiteNode(BaseModel):
 
 
 class Site(BaseModel):
-    """One room, several or open country, and the nodes. A node's channel is its index in `nodes`."""
+    """Rooms or open country, and the nodes. A node's channel is its index in `nodes`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -87,9 +87,7 @@ class Site(BaseModel):
                 raise ValueError(f"{node.name} shares its key with another node; give each its own")
         for node in self.nodes:
             if self.outdoors and node.position is None:
-                raise ValueError(
-                    f"{node.name} has no position, which it needs outdoors; give it one"
-                )
+                raise ValueError(f"{node.name} needs a position, as the site is outdoors")
         self.layout()  # which checks the names and positions
         return self
 

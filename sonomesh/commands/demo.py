@@ -61,17 +61,17 @@ def demo(
     from simulator.network_emulator import Impairment
     from sonomesh.dashboard.address import listen
     from sonomesh.files.new import refuse_existing
-    from sonomesh.presets import PRESETS, resolve_preset
+    from sonomesh.presets import PRESETS, checked_for, resolve_preset
 
     refuse_existing(record, csv)
     if http not in (options.HTTP, options.OFF):
         listen(http).close()  # a taken port is told before anything starts
-    encoding = resolve_preset(preset, budget).encoding
+    layout = _checked_layout(scene, nodes, sound)
+    encoding = checked_for(resolve_preset(preset, budget), outdoors=layout.outdoors).encoding
     ceiling = max(ceiling_needed(encoding), PLAYGROUND_CEILING)
     # Whole frames hold too few frequencies to time a sound by.
     free_clocks = encoding.scheme.marks_onsets and not shared_clock
     preset = preset if preset in PRESETS else str(Path(preset).resolve())
-    layout = _checked_layout(scene, nodes, sound)
     free_clocks &= len(layout.rooms) == 1  # the claps come from one position, so reach one room
     relayed = Impairment(delay, jitter, loss) != Impairment()
 

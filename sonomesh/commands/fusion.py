@@ -67,7 +67,8 @@ def fusion(
         def print_record(update: Update) -> None:
             # Only the terminal's live view may show the token.
             shown = link and (link if sys.stdout.isatty() and not json else without_token(link))
-            output.write(update.record if update.estimate else update.record | {"dashboard": shown})
+            is_status = update.record["type"] in ("status", "summary")
+            output.write(update.record | {"dashboard": shown} if is_status else update.record)
 
         watchers: list[Watcher] = [print_record]
         if http != options.OFF:

@@ -32,6 +32,12 @@ def invite(
     host: Annotated[
         str | None, typer.Option(help="Also set the address at which all nodes reach this machine.")
     ] = None,
+    band: options.Band = None,
+    temperature: Annotated[
+        float | None, typer.Option(metavar="C", help="Also set the air's temperature, in °C.")
+    ] = None,
+    wind: options.Wind = None,
+    speed_of_sound: options.SpeedOfSound = None,
     position_error: options.PositionError = None,
     site: options.SiteFolder = options.SITE,
 ) -> None:
@@ -44,13 +50,25 @@ def invite(
     from protocol.site.config import held_token, load_site, site_file
     from protocol.site.edits import editing
     from sonomesh.commands.advice import advise
+    from sonomesh.presets import resolve_preset
 
-    if name is None and (at is not None or {height, host, position_error} == {None}):
+    settings = {
+        "height": height,
+        "host": host,
+        "position_error_m": position_error,
+        "temperature_c": temperature,
+        "band_hz": (band_hz := options.band_hz(band)),
+        "wind_m_s": options.wind_m_s(wind),
+        "speed_m_s": speed_of_sound,
+    }
+    if name is None and (at is not None or set(settings.values()) == {None}):
         raise InputError("Name the node: for example, `sonomesh invite door --at 0.2,3,1.9`.")
     position = None if at is None else options.point(at, "--at")
     before = load_site(site)
+    if band_hz:
+        resolve_preset(before.preset).with_band(band_hz)  # refuses now what the center would
     with editing(site) as draft:
-        draft.set(height=height, host=host, position_error_m=position_error)
+        draft.set(**settings)
         if name is not None:
             draft.invite(name, position)
     if draft.secrets:
@@ -65,7 +83,8 @@ def invite(
         return
     if token := held_token(site_file(site).parent, after, name):
         log.info("Run this on the machine of %s, and show it to nobody else:", name)
-        print(f"{TOKEN_VARIABLE}={token.to_line()} sonomesh node --device default")
+        clock = " --host-clock" if after.outdoors else ""
+        print(f"{TOKEN_VARIABLE}={token.to_line()} sonomesh node --device default{clock}")
     else:
         log.warning("The token of %s is no longer here; for a new one, revoke and invite it.", name)
 

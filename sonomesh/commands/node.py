@@ -65,7 +65,7 @@ def node(
             min=0,
             max=500,
             metavar="MS",
-            help="With --host-clock: how late this card gives its sound, if the nodes' cards differ.",
+            help="With --host-clock: how late this card gives its sound, if cards differ.",
         ),
     ] = 0,
     ceiling: Annotated[

@@ -155,7 +155,7 @@ def wind_m_s(wind: str | None) -> tuple[float, float] | None:
         from_deg = float(match[2] or 0)
         if 0 <= from_deg <= 360:
             angle = math.radians(from_deg)
-            return -speed * math.sin(angle), -speed * math.cos(angle)
+            return round(-speed * math.sin(angle), 6), round(-speed * math.cos(angle), 6)
     raise InputError(
         f"--wind is {wind!r}: give its speed in m/s, and where it blows from in degrees "
         "clockwise from north, like 3:270."

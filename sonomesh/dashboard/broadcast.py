@@ -30,6 +30,10 @@ class Item:
     def is_estimate(self) -> bool:
         return bool(self.update.record["type"] == "estimate")
 
+    @property
+    def is_event(self) -> bool:
+        return bool(self.update.record["type"] == "event")
+
     @cached_property
     def record_line(self) -> bytes:
         return _line(self.update.record)
@@ -55,21 +59,23 @@ class Broadcaster:
     def publish(self, update: Update) -> None:
         settings = self._playground.settings if self._playground else None
         item = Item(next(self._numbers), update, settings)
+        if item.is_event and not update.layout.outdoors:  # the page has its sources already
+            return
         self._items.append(item)
         if item.is_estimate:
             self.estimate = update.record
-        else:
+        elif not item.is_event:
             self.status = update.record
         if self.readers and self._loop:
             with suppress(RuntimeError):  # the server has just ended
                 self._loop.call_soon_threadsafe(self._wake_readers)
 
     def frames(self) -> AsyncIterator[bytes]:
-        """For a page: the newest status and estimate, whenever it is ready for more."""
+        """For a page: each event and the newest status and estimate, when it is ready for more."""
 
         def newest(items: list[Item]) -> bytes:
-            kept = {item.is_estimate: item for item in items}.values()
-            return b"".join(item.frame_line for item in items if item in kept)
+            kept = {item.is_estimate: item for item in items if not item.is_event}.values()
+            return b"".join(item.frame_line for item in items if item.is_event or item in kept)
 
         return self._follow(newest, seen=0, heartbeat=b"\n")
 

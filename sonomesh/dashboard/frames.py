@@ -13,6 +13,7 @@ from sonomesh.outputs.records import Record, Update
 SPECTRUM_POINTS = 256  # at most, evenly spaced in pitch: about one to two pixels each
 QUIETEST = 1e-6  # of the spectrum's peak, and below what the page shows
 HEADROOM_M = 0.5  # round the microphones and the source's height, where no room is given
+OUTDOOR_HEIGHTS_M = (-5.0, 30.0)  # that are drawn, from the lowest microphone: up to the treetops
 
 
 def frame_of(update: Update) -> Record:
@@ -31,6 +32,8 @@ def _room(layout: Layout) -> Record:
     low, high = layout.bounds
     if layout.floor_plan:
         low[2], high[2] = 0, layout.floor_plan.ceiling_m
+    elif layout.outdoors and layout.names:
+        low[2], high[2] = layout.known_positions[:, 2].min() + np.array(OUTDOOR_HEIGHTS_M)
     elif layout.height is not None:
         heights = [layout.height, *layout.known_positions[:, 2]]
         low[2], high[2] = min(heights) - HEADROOM_M, max(heights) + HEADROOM_M

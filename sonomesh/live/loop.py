@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from fusion_center.events.event import Event
 from fusion_center.stages import Estimate
 from sonomesh.live.center import LiveCenter
 from sonomesh.live.replay import Replay
@@ -29,6 +30,10 @@ def follow(
         for watcher in watchers:
             watcher(update)
 
+    def publish_events(events: Sequence[Event]) -> None:
+        for event in events:
+            publish(report.event(event, run.center.layout, run.origin_unix_s, run.now_s()))
+
     def status() -> Record:
         return report.status(run.status(), run.origin_unix_s, dropped_output())
 
@@ -40,9 +45,12 @@ def follow(
         now_s = run.now_s()
         if estimate:
             scorer.score_clocks(run.center.synchronizer.capture_times_s)
-            names = run.center.layout.names
-            publish(report.estimate(estimate, names, run.origin_unix_s, now_s), estimate)
+            names, outdoors = run.center.layout.names, run.center.layout.outdoors
+            record = report.estimate(estimate, names, run.origin_unix_s, now_s, outdoors=outdoors)
+            publish(record, estimate)
+            publish_events(estimate.events)
         if now_s >= status_due_s:
             status_due_s = now_s + STATUS_INTERVAL_S
             publish(status())
+    publish_events(run.center.last_events())
     publish(status() | {"type": "summary"})

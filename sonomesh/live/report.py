@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
+from fusion_center.events.event import Event
 from fusion_center.network.status import NodeStatus, Status
 from fusion_center.network.traffic import Traffic
 from fusion_center.stages import Estimate
+from protocol.layout import Layout
 from sonomesh.live.scoring import Scorer
+from sonomesh.outputs.events_record import event_record
 from sonomesh.outputs.records import Record, estimate_record
 
 
@@ -21,19 +24,36 @@ class Reporter:
         self._positions = 0
 
     def estimate(
-        self, estimate: Estimate, names: Sequence[str], origin_unix_s: float, now_s: float
+        self,
+        estimate: Estimate,
+        names: Sequence[str],
+        origin_unix_s: float,
+        now_s: float,
+        *,
+        outdoors: bool = False,
     ) -> Record:
         """The timeline began at `origin_unix_s` on the wall's clock."""
+        record = estimate_record(estimate, names, time=_utc(origin_unix_s + estimate.time_s))
+        if outdoors:
+            return record | {"outdoors": True}
         found = [source.position for source in estimate.sources]
-        self._positions += len(found)
-        if found and self._first_position_s is None:
-            self._first_position_s = round(now_s - self._started_s, 2)
+        self._count(len(found), now_s)
         errors = self._scorer.score(estimate.time_s, found) if estimate.nodes else []
-        time = _utc(origin_unix_s + estimate.time_s)
-        record = estimate_record(estimate, names, time=time)
         for source, error_m in zip(record["sources"], errors, strict=True):
             source["error_m"] = error_m and round(error_m, 4)
         return record
+
+    def event(self, event: Event, layout: Layout, origin_unix_s: float, now_s: float) -> Record:
+        """Outdoors, events are the only positions, so they count as such."""
+        self._count(int(layout.outdoors), now_s)
+        error_m = self._scorer.score_event(event, outdoors=layout.outdoors)
+        record = event_record(event, layout.names, _moment(origin_unix_s))
+        return record | {"error_m": error_m and round(error_m, 4)}
+
+    def _count(self, positions: int, now_s: float) -> None:
+        self._positions += positions
+        if positions and self._first_position_s is None:
+            self._first_position_s = round(now_s - self._started_s, 2)
 
     def status(self, status: Status, origin_unix_s: float, dropped_output: int) -> Record:
         return {
@@ -67,7 +87,9 @@ def _rounded(traffic: Traffic) -> Record:
 
 
 def _utc(unix_s: float) -> str:
+    return _moment(unix_s).isoformat(timespec="milliseconds")
+
+
+def _moment(unix_s: float) -> datetime:
     # Not `fromtimestamp`, whose range depends on the system.
-    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=unix_s)).isoformat(
-        timespec="milliseconds"
-    )
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=unix_s)

@@ -42,7 +42,15 @@ def streams(
 def _csv_output(path: Path, most_bytes: int | None, last: tuple[str, ...]) -> Iterator[Watcher]:
     def write(update: Update) -> None:
         record = update.record
-        if record["type"] == "estimate":
+        if record["type"] == "event" and update.layout.outdoors:
+            cells = [
+                record["time"],
+                *map(record.get, SOURCE_COLUMNS),
+                len(record["arrivals_s"]),
+                "",
+            ]
+            file.write(csv_line([*cells, *map(record.get, last)]).encode())
+        elif record["type"] == "estimate":
             faults = "; ".join(f"{name}: {fault}" for name, fault in record["faults"].items())
             for source in record["sources"]:
                 cells = [record["time"], *map(source.get, SOURCE_COLUMNS), record["nodes"], faults]

@@ -1,7 +1,7 @@
 """Three ways to show a live run's records: JSON Lines, plain lines and a live terminal view."""
 
 import json
-from collections import Counter
+from collections import Counter, deque
 from typing import TextIO
 
 from rich import box
@@ -14,6 +14,7 @@ from protocol.wire import RAW_BYTES_PER_S
 from sonomesh.outputs.records import Record
 
 STATE_STYLES = {"waiting": "yellow", "live": "green", "silent": "dim", "dead": "bold red"}
+EVENTS_SHOWN = 6  # outdoors, in the live view
 LINE_WIDTH = 100  # of the summary where there is no terminal to ask
 
 
@@ -39,8 +40,10 @@ class PlainView:
             self._file.write("".join(segment.text for segment in segments))
         elif record["type"] == "status":
             self._write(record, [_states(record), _traffic(record), *_warnings(record)])
-        else:
-            self._write(record, _findings(record))
+        elif record["type"] == "event":
+            self._write(record, [_event(record)])
+        elif findings := _findings(record):
+            self._write(record, findings)
 
     def _write(self, record: Record, sentences: list[str]) -> None:
         self._file.write(f"{record['time']}  {' '.join(sentences)}\n")
@@ -60,6 +63,7 @@ class LiveView:
         )
         self._findings = ["Waiting for the nodes."]
         self._status: Record | None = None
+        self._events: deque[str] = deque(maxlen=0)  # indoors, the sources say as much
 
     def show(self, record: Record) -> None:
         if record["type"] == "summary":
@@ -68,8 +72,11 @@ class LiveView:
             return
         if record["type"] == "status":
             self._status = record
+        elif record["type"] == "event":
+            self._events.append(f"{record['time'][11:21]} {_event(record)}")
         else:
-            self._findings = _findings(record)
+            self._events = deque(self._events, EVENTS_SHOWN if record.get("outdoors") else 0)
+            self._findings = _findings(record) or ["Listening for events."]
         if self._status:
             self._live.start()
             self._live.update(self._frame(self._status), refresh=True)
@@ -81,6 +88,7 @@ class LiveView:
         return Group(
             Text.assemble((title, "dim"), link, "\n"),
             *(Text(sentence, "bold") for sentence in self._findings),
+            *map(Text, self._events),
             Text(_accuracy(status)),
             Text(f"{_states(status)} {_traffic(status)}"),
             *(Text(sentence, "yellow") for sentence in _warnings(status)),
@@ -98,7 +106,20 @@ def _findings(estimate: Record) -> list[str]:
     sources = [_source(source) for source in estimate["sources"]]
     faults = [f"{name}: {fault}." for name, fault in estimate["faults"].items()]
     rooms = [f"Room {room}: {note}." for room, note in estimate.get("room_notes", {}).items()]
-    return (sources or [estimate["note"] or "No source heard."]) + rooms + faults
+    note = estimate["note"] or (None if estimate.get("outdoors") else "No source heard.")
+    return (sources or [*filter(None, [note])]) + rooms + faults
+
+
+def _event(event: Record) -> str:
+    text = "Event of {length_s:.1f} s at x {x:.1f}, y {y:.1f} m, "
+    text += "confidence {confidence:.2f} within {radius_m:.1f} m"
+    if not event["has_range"]:
+        text = "Event of {length_s:.1f} s at a bearing of {bearing_deg:.0f}°, range unknown"
+    if event["error_m"] is not None:
+        text += ", error {error_m:.2f} m"
+    if event["doubt"] and event["has_range"]:
+        text += " ({doubt})"
+    return text.format_map(event | {"length_s": event["end_s"] - event["start_s"]}) + "."
 
 
 def _source(source: Record) -> str:

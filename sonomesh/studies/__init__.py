@@ -10,6 +10,7 @@ STUDIES = {
     "clocks": "sonomesh.studies.clocks",
     "day": "sonomesh.studies.day",
     "survey": "sonomesh.studies.survey",
+    "outdoors": "sonomesh.studies.outdoors",
     "robot": "sonomesh.studies.robot",
     "privacy": "sonomesh.studies.privacy",
 }

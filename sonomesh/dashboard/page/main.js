@@ -33,7 +33,7 @@ function onFrame(frame) {
   learn(scene, frame);
   if (frame.record.type === "estimate") {
     showEstimate(scene);
-  } else {
+  } else if (frame.record.type !== "event") {
     showTraffic(scene);
     showNodes(scene);
   }

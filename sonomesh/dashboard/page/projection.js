@@ -1,7 +1,7 @@
 // Metres to pixels and back, at one scale on both axes. x runs right, and the axis `up` runs up.
 
 const MARGIN = { left: 36, right: 6, top: 6, bottom: 34 }; // pixels, for the axes
-const TICK_STEPS_M = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50];
+const TICK_STEPS_M = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000];
 const LEAST_TICK_GAP = 36; // pixels
 
 export class Projection {
@@ -29,7 +29,7 @@ export class Projection {
   }
 
   ticks(axis) {
-    const step = TICK_STEPS_M.find((m) => m * this.scale >= LEAST_TICK_GAP) ?? 100;
+    const step = TICK_STEPS_M.find((m) => m * this.scale >= LEAST_TICK_GAP) ?? 2000;
     const first = Math.ceil(this.low[axis] / step);
     const length = Math.floor(this.high[axis] / step + 1e-9) - first + 1;
     return Array.from({ length }, (_, n) => Number(((first + n) * step).toFixed(1)));

@@ -13,7 +13,8 @@ export function showEstimate({ estimate, sources, steps, truth, status }) {
   find(".key-truth").hidden = !truth.length;
 
   const [first] = sources;
-  const heard = sources.length > 1 ? `strongest of ${sources.length}` : "x, y, z";
+  const which = estimate.outdoors ? "newest" : "strongest";
+  const heard = sources.length > 1 ? `${which} of ${sources.length}` : "x, y, z";
   if (first) fill("#position", coordinates(first.position), `${heard}, from ${estimate.nodes} nodes`);
   else fill("#position", "–", "No source heard");
 
@@ -22,7 +23,7 @@ export function showEstimate({ estimate, sources, steps, truth, status }) {
     const shown = (error) => (error == null ? "–" : distance(error));
     fill("#quality", shown(first?.error_m), `median ${shown(status?.median_error_m)}`);
   } else {
-    const within = first ? `of a source within ${Math.round(100 * first.radius_m)} cm` : "";
+    const within = first ? `of a source within ${radius(first.radius_m)}` : "";
     fill("#quality", first ? percent(first.confidence) : "–", within);
   }
   const values = steps.map((step) => (truth.length ? step.error_m : step.confidence));
@@ -41,6 +42,8 @@ export function showTraffic({ status, raw_bytes_per_s }) {
   const against = `${bytes(total)}/s instead of ${bytes(raw_bytes_per_s * sending.length)}/s`;
   fill("#share", percent(rate / raw_bytes_per_s, 2), against);
 }
+
+const radius = (metres) => (metres < 1 ? `${Math.round(100 * metres)} cm` : `${metres.toFixed(1)} m`);
 
 function describe({ id, room, position, confidence, doubt }) {
   const where = room ? `in ${room} at` : "at";

@@ -30,14 +30,16 @@ def accuracy_figure(rows: Sequence[Row]) -> Figure:
     return _with_legend(figure, axes)
 
 
-def bandwidth_figure(curves: Mapping[str, Sequence[tuple[float, float]]], target: float) -> Figure:
+def bandwidth_figure(
+    curves: Mapping[str, Sequence[tuple[float, float]]], target: float, hits: str = HITS
+) -> Figure:
     """Each curve is `(points, 2)`: bytes a second, and hit rate."""
     figure = Figure(figsize=(8, 4.8), dpi=110, layout="constrained")
     axes = figure.subplots()
     for (name, curve), marker in zip(curves.items(), cycle(MARKERS)):
         axes.semilogx(*np.transpose(curve), marker=marker, fillstyle="none", label=name)
     axes.axhline(target, color="grey", linestyle=":")
-    axes.set(xlabel="bytes a second that a node sends", ylabel=HITS, ylim=(-0.02, 1.02))
+    axes.set(xlabel="bytes a second that a node sends", ylabel=hits, ylim=(-0.02, 1.02))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(visible=True, which="both", alpha=0.25)

@@ -91,7 +91,7 @@ def test_names_may_be_in_any_script(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "sentence"),
     [
-        ("version = 1", "version = 4", "upgrade sonomesh"),
+        ("version = 1", "version = 5", "upgrade sonomesh"),
         ("height", "hieght", "`hieght` is not a known setting"),
         ('"mic2"', '"MIC1"', "own name"),
         ("3.7", "37", "mic2 .* outside the room"),
