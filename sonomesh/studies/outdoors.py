@@ -24,7 +24,8 @@ from sonomesh.studies.runner import Plan
 
 RUNS = 24
 DURATION_S = 16.0
-LAST_S = 0.5  # a song that ends later than this before the end is cut off at far recorders
+EDGE_S = 0.5  # a song nearer than this to either end of the sound is cut off, and not scored
+SLACK_S = 0.5  # between an event's times and its song's
 HIT_M = 2.0
 FALSE_M = 10.0  # an event further than this from each bird that sings then is of no song
 TARGET = 0.95
@@ -102,7 +103,8 @@ def birds(seed: int, run: int = 0, case: Case = CASES["songs"]) -> Scene:
     recorders, sources = scene.true_microphones()[:, :2], []
     for bird in range(case.birds):
         at = *random.dirichlet(np.full(len(recorders), 0.5)) @ recorders, random.uniform(1, 12)
-        sources.append({"sound": case.sounds[(run + bird) % len(case.sounds)], "at": at})
+        sound, offset_s = case.sounds[(run + bird) % len(case.sounds)], bird * random.uniform(0, 6)
+        sources.append({"sound": sound, "at": at, "offset_s": offset_s})
     return scene.changed(sources=sources)
 
 
@@ -137,7 +139,7 @@ def score(events: Sequence[Event], calls: Sequence[Call], bytes_per_s: float) ->
         gaps_m = {
             call: math.dist(call.position[:2], event.position[:2])
             for call in calls
-            if event.start_s < call.end_s + LAST_S and call.start_s - LAST_S < event.end_s
+            if event.start_s < call.end_s + SLACK_S and call.start_s - SLACK_S < event.end_s
         }
         error_m = min(gaps_m.values(), default=math.inf)
         if gaps_m:
@@ -145,9 +147,13 @@ def score(events: Sequence[Event], calls: Sequence[Call], bytes_per_s: float) ->
         are_false.append(error_m > FALSE_M)
         if event.confidence > SURE:
             are_within.append(error_m <= event.radius_m)
-    whole = (found for call, found in of_call.items() if call.end_s < DURATION_S - LAST_S)
+    whole = (found for call, found in of_call.items() if _is_whole(call))
     errors_m = [max(found, default=(0, math.inf))[1] for found in whole]
     return Outcome(errors_m, are_false, are_within, bytes_per_s)
+
+
+def _is_whole(call: Call) -> bool:
+    return call.start_s > EDGE_S and call.end_s < DURATION_S - EDGE_S
 
 
 def _summary(outcomes: Sequence[Outcome]) -> Row:
