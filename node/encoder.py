@@ -1,11 +1,14 @@
 """From one channel's samples to packed packets. No I/O."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from node.rate_limit import Budget
 from node.selection.analysis import ANALYSES, Analysis
+from node.selection.cues import Cue
+from node.selection.onsets import Onsets
 from protocol.arrays import Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 from protocol.codec.matrix import matrix_numbers, sensing_matrices
@@ -52,6 +55,10 @@ class Encoder:
     def analysis(encoding: Encoding, stream: int) -> Analysis:
         """Override this to choose and weight the tiles in another way."""
         return ANALYSES[encoding.tiling](encoding, stream)
+
+    def listen_for(self, cues: Sequence[Cue]) -> None:
+        """Send only what sounds in these stretches and bands, however faint it is."""
+        self._analyse = Onsets(self._encoding, self._stream, cues)
 
     def restart(self, first_sample: int, cut: int) -> None:
         """Go on with another count of samples."""

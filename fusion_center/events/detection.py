@@ -14,8 +14,8 @@ class Span:
         start_s: Its start, as heard at one of the microphones.
         end_s: Its end there.
         band_hz: The sound's lowest and highest frequency, if they are known.
-        channels: The microphones to use, counted from 0, or None for all. The times are taken to
-            be those at the first.
+        channels: The microphones to use, counted from 0, or None for all. One or two only say
+            where it was heard, and their neighbours are used too.
     """
 
     start_s: float

@@ -63,6 +63,13 @@ class Recovered:
     def in_bands(self, lowest: int, highest: int) -> Self:
         return self[(self.bands >= lowest) & (self.bands <= highest)]
 
+    def strongest(self, frames: int) -> Self:
+        """The run of so many frames that has the most power."""
+        sums = np.concatenate([[0], self.powers.cumsum()])
+        ends = self.frames.searchsorted(self.frames + frames)
+        first = int(self.frames[np.argmax(sums[ends] - sums[:-1])])
+        return self.between(first, first + frames - 1)
+
     @cached_property
     def box(self) -> tuple[int, int, int, int]:
         """The first and last frame, and the lowest and highest band."""
@@ -93,7 +100,7 @@ class Recovered:
     @property
     def is_seed(self) -> Flags:
         """Which tiles rose, and have been part of no search."""
-        return (self.states == NEW) & (self.powers > RISEN_POWER)
+        return np.asarray((self.states == NEW) & (self.powers > RISEN_POWER))
 
     def bursts(self) -> list[Integers]:
         """The `NEW` tiles that rose, as the indices of each group that hangs together."""

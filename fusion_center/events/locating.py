@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from fusion_center.events.arrival_model import ArrivalModel
 from fusion_center.events.event import Event
 from fusion_center.events.history import Recovered
 from fusion_center.events.matching import Candidate, Template
-from fusion_center.events.posterior import Posterior, posterior
+from fusion_center.events.posterior import posterior
 from fusion_center.localization.confidence import SURE
 from protocol.arrays import Flags, Floats
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
@@ -23,8 +24,13 @@ LEAST_REACH_S = 0.02  # so that a compact array's onsets still show their peak
 # spacing, so it stops at 18 m, and goes on only where a fortieth is more.
 RADIUS_SHARE, WIDE_RADIUS_SHARE, RADII_M = 1 / 15, 1 / 40, (0.5, 18.0)
 LOCAL_ODDS = 1.0  # that a burst which no phase ties to other nodes is rain or a twig at this one
-RANGE_ERROR = 0.25  # of the range: with more, only the bearing is told
-BEARING_ERROR = 0.2  # radians: a posterior that lies within this has a bearing
+SHARED = 0.5  # of the nodes that heard a sound send each of its tiles
+LEAST_SECOND = 0.3  # the nodes expected to have heard it, beside the template's and the next best
+DEAF, AS_NEAR = 0.3, 1.2  # the odds that a node misses what one about as far away has heard
+BEARING_POWER = 3  # on the mass along a bearing, which chance gives more easily than a position
+ROUGHLY = 3.0  # radii, within which a source is the one that was meant
+FURTHEST = 3.0  # times the usual range: the prior's own variance is infinite
+FEW_NODES = 4  # leave at most one arrival to check the others by
 NO_RANGE = "it is too far from the microphones to tell its range; only the bearing holds"
 FEW = "only {} microphones heard it, so little checks the position"
 AMBIGUOUS = "its arrivals fit other positions too"
@@ -71,76 +77,78 @@ class Locator:
         nearest = np.lexsort((self.layout.ranks, self._apart_m[channel]))[1:NEIGHBOURS]
         return [other for other in nearest.tolist() if self._apart_m[channel, other] < np.inf]
 
+    def reach_among(self, channels: Sequence[int]) -> float:
+        """The longest lag between these channels in seconds, or any that are asked if too few."""
+        if len(channels) < self.layout.nodes_needed:
+            return self.reach_s
+        return self._reach_s(self._apart_m[np.ix_(channels, channels)].max())
+
     def locate(
         self, burst: Recovered, channel: int, others: Sequence[int], sent: Sequence[Recovered]
     ) -> Located | None:
         """The source of a burst at a channel, if at least two others may have heard it."""
+        if len(others) + 1 < self.layout.nodes_needed:
+            return None
         reaches_s = {other: self._reach_s(self._apart_m[channel, other]) for other in others}
-        if len(reaches_s) < 2:
-            return None
         template = Template(burst, sent[channel], self._encoding, max(reaches_s.values()))
-        found = {c: template.candidates(sent[c], reach_s) for c, reach_s in reaches_s.items()}
-        found = {c: candidates for c, candidates in found.items() if candidates}
+        found = {c: own for c, s in reaches_s.items() if (own := template.candidates(sent[c], s))}
         shares = sorted(sum(each.probability for each in own) for own in found.values())
-        if len(shares) < 2 or sum(shares[:-1]) < 0.3:
+        if sum(shares[:-1]) < LEAST_SECOND:
             return None
-        chance = LOCAL_ODDS * math.prod(1 - sum(c.coherent for c in own) for own in found.values())
+        local = LOCAL_ODDS * math.prod(1 - sum(c.coherent for c in own) for own in found.values())
         found = {channel: [Candidate(0, 0, 1, 1)], **found}
         model = ArrivalModel(self.layout, [*found], [*found.values()], self.spacing_m)
         belief = posterior(model)
-        real = belief.evidence / (belief.evidence + max(chance, 0))
-        best, mass = belief.about(self.radius_m)
-        far, along = _far_away(belief, model, mass)
-        if far is not None:
-            best, mass = far, belief.mass_about(far, self.radius_m)
+        best, near = belief.about(self.radius_m)
+        roughly = belief.mass_about(best, ROUGHLY * self.radius_m)
+        if far := belief.along_bearing(model.radius_m, near):
+            best, roughly = far[0], far[1] ** BEARING_POWER
+            near = belief.mass_about(best, self.radius_m)
         lags_s, residuals_s = self._heard(model, best, found)
-        if len(lags_s) < self.layout.nodes_needed:
+        shared = burst[self._shared(template, {c: lags_s[c] for c in [*lags_s][1:]}, sent)]
+        if len(lags_s) < self.layout.nodes_needed or not len(shared):
             return None
 
         position, speed = model.middle + best[:3], self.layout.speed_of_sound
         travel_s = np.linalg.norm(self.layout.microphones - position, axis=1) / speed
-        left_s = best[3] / speed - travel_s[channel]
-        expected_s = {c: float(left_s + travel_s[c]) for c in others}
-        shared = burst[self._shared(template, {c: lags_s[c] for c in [*lags_s][1:]}, sent)]
-        if not len(shared):
-            return None
-        onset_s = template.onset_of(shared)
-        offsets = belief.draws[:, :3] - best[:3]
-        # The prior's own variance is infinite, so the furthest draws count as less far.
-        offsets /= np.maximum(np.hypot(*offsets[:, :2].T) / (3 * model.near_m), 1)[:, None]
+        onset_s, left_s = template.onset_of(shared), float(best[3] / speed - travel_s[channel])
         east, north, _ = position - self.layout.known_positions.mean(axis=0)
-        confidence, doubt = float(real * mass), None
-        if confidence < SURE:
-            doubt = FEW.format(len(lags_s)) if len(lags_s) <= 4 else AMBIGUOUS
         x, y, z = position.tolist()
+        furthest_s = travel_s[[*lags_s]].max()
+        deaf = sum(c not in lags_s and travel_s[c] < furthest_s * AS_NEAR for c in others)
+        evidence = belief.evidence * DEAF**deaf
+        is_one_source = evidence / (evidence + max(local, 0) + 1e-300)
+        confidence = float(is_one_source * near)
         event = Event(
             onset_s + left_s,
             max((shared.box[1] + 0.5) * self.hop_s, onset_s + self.hop_s) + left_s,
             (x, y, z if self.layout.height is None else self.layout.height),
-            (offsets.T * belief.weights) @ offsets,
+            belief.covariance(best, FURTHEST * model.near_m),
             confidence,
             self.radius_m,
             self._encoding.band_of(*shared.box[2:]),
             {c: onset_s + lags_s[c] for c in sorted(lags_s)},
             dict(sorted(residuals_s.items())),
             math.degrees(math.atan2(east, north)) % 360,
-            has_range=far is None,
-            doubt=doubt if far is None else NO_RANGE,
+            has_range=not far,
+            doubt=NO_RANGE if far else _doubt(confidence, len(lags_s)),
         )
-        wide = belief.about(3 * self.radius_m)[1]
-        return Located(event, float(real * max(wide, along)), expected_s | lags_s, template, shared)
+        due_s = {c: float(left_s + travel_s[c]) for c in others}
+        return Located(event, is_one_source * roughly, due_s | lags_s, template, shared)
 
     def _heard(
         self, model: ArrivalModel, best: Floats, found: Mapping[int, Sequence[Candidate]]
     ) -> tuple[dict[int, float], dict[int, float]]:
         """By channel, the lag of the candidate that fits, if one does, and its residual."""
         speed, lags_s, residuals_s = self.layout.speed_of_sound, {}, {}
+        error_s = model.errors_m[-1] / speed
         [expected_m] = model.lags_m(best[None])
         ratios = model.likelihoods(expected_m[None], model.errors_m[-1])[0, 0]
         for row, (channel, own) in enumerate(found.items()):
+            # The fit must be likelier than a miss, and than a candidate that lies anywhere.
             if not row or ratios[row] > 2 * model.misses[row] + 1:
                 expected_s = float(expected_m[row]) / speed
-                lags_s[channel] = min((c.lag_s for c in own), key=lambda s: abs(s - expected_s))
+                lags_s[channel] = max(own, key=partial(_density, expected_s, error_s)).lag_s
                 residuals_s[channel] = lags_s[channel] - expected_s
         return lags_s, residuals_s
 
@@ -148,32 +156,25 @@ class Locator:
     def _shared(
         template: Template, lags_s: Mapping[int, float], sent: Sequence[Recovered]
     ) -> Flags:
-        """The burst's tiles that two more nodes sent too. The rest may be another source's."""
+        """The burst's tiles that most nodes sent too. The rest may be another source's."""
         burst, votes = template.burst, np.zeros(len(template.burst), int)
         for channel, lag_s in lags_s.items():
             least, most = template.frames_of(lag_s)
             if len(own := sent[channel].between(burst.box[0] + least, burst.box[1] + most)):
                 votes += own.covers(burst, (-most, -least))
-        return votes >= max(min(votes.max(), 2), 1)
+        return votes >= max(min(votes.max(), max(2, SHARED * len(lags_s))), 1)
 
     def _reach_s(self, apart_m: float) -> float:
         return float(SLOWEST * apart_m / self.layout.speed_of_sound + LEAST_REACH_S)
 
 
-def _far_away(belief: Posterior, model: ArrivalModel, mass: float) -> tuple[Floats | None, float]:
-    """A hypothesis at the median range, and the mass along its bearing, if only that is known."""
-    across = belief.draws[:, 0] + 1j * belief.draws[:, 1]
-    heading = belief.weights @ (across / np.abs(across))
-    along = belief.weights * (np.abs(np.angle(across * heading.conj())) < BEARING_ERROR)
-    if along.sum() <= max(mass, 0.5):
-        return None, 0.0
-    ranges_m = np.abs(across)
-    low, middle, high = np.quantile(
-        ranges_m, [0.16, 0.5, 0.84], weights=along, method="inverted_cdf"
-    )
-    if middle < model.radius_m or high - low < 2 * RANGE_ERROR * middle:
-        return None, 0.0
-    along *= np.abs(ranges_m - middle) < RANGE_ERROR * middle
-    return along @ belief.draws / along.sum(), float(
-        belief.weights @ (np.abs(np.angle(across * heading.conj())) < BEARING_ERROR)
-    )
+def _density(expected_s: float, error_s: float, candidate: Candidate) -> float:
+    """Cauchy's, so that the nearest wins where all are far."""
+    error_s = math.hypot(error_s, candidate.deviation_s)
+    return candidate.probability * error_s / (error_s**2 + (candidate.lag_s - expected_s) ** 2)
+
+
+def _doubt(confidence: float, heard: int) -> str | None:
+    if confidence >= SURE:
+        return None
+    return FEW.format(heard) if heard <= FEW_NODES else AMBIGUOUS

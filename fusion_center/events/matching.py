@@ -7,25 +7,29 @@ import numpy as np
 from scipy import fft
 
 from fusion_center.events.history import EXPLAINED, RISEN_POWER, Recovered
-from protocol.arrays import Complexes, Floats, Integers
+from protocol.arrays import Complexes, Floats
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 
 CONTEXT_S = 1.5  # about a burst, in which the rhythm tells one round or syllable from the next
 CONTEXT_WEIGHT = 0.5  # of its onsets against the burst's own: they may be another source's
 POOLED_BANDS = 2  # whose envelopes are added: one alone is mostly speckle
-PAST_STEPS = 10  # of an envelope, 40 ms, over which it must rise
-PAST_FACTOR = 1.0
+COMPRESSION = 0.75  # of the power: with 0.5 faint echoes count too much, and with 1 speckle does
+PAST_STEPS = 10  # of an envelope, 40 ms: what does not rise above these is mostly reverberation
+PAST_SHARE = 0.8  # of their mean is taken off, so that a slow swell still counts
 PATTERN_POWER = 6.0  # a match with 0.9 of the best one's score is half as likely
-PHASE_POWER = 4.0
-CHANCE_Z2 = 10.0  # the squared z-score that a GCC's highest peak has by chance
-PROVEN_Z2 = 25.0  # and one at which the phase is as likely coherent as not
+LEAST_PATTERN = 0.01  # where the onsets do not match, as of a steady sound, the phase still may
+PHASE_POWER = 6.0  # steep, as a likelihood ratio is, but no one peak outweighs all others
+EVEN_Z2 = 3.5  # the GCC's squared z-score at which it weighs as much as the pattern
+PROVEN_Z2 = 14.0  # and at which it is as likely coherent as not: chance peaks at 5 to 8
 LEAST_VARIANCE = 0.05  # of the greatest: where few tiles overlap, a z-score has long tails
 HALF_MATCH = 30.0  # the power of matching tiles that is as likely chance as not: two clear ones
 MOST_PATTERN = 0.9  # the probability that a pattern alone can give: other sounds have it too
-MOST_CANDIDATES = 5
+ECHO_S = (0.02, 0.45)  # that an echo comes after its sound; a second round comes later
+ECHO_ODDS = 10.0  # that of two equal matches so far apart, the later is the echo
+MOST_PEAKS = 5  # of either kind, and the least probability of one that is kept:
 LEAST_SHARE = 0.01
-PATTERN_ERROR_S = 0.003
-PHASE_ERROR_S = 1e-4
+PATTERN_ERROR_S = 0.003  # a tile's 125 Hz give an envelope no sharper
+PHASE_ERROR_S = 1e-4  # the ground's echo shifts a GCC's peak by about this
 
 
 class Candidate(NamedTuple):
@@ -48,7 +52,7 @@ class Template:
         self._hop_s = encoding.hop_samples / SAMPLE_RATE
         self._step_s = self._hop_s / self._bins
         first, last, self._lowest, self._highest = burst.box
-        self._turns = encoding.bins.start + self._lowest * self._bins
+        self._lowest_bin = encoding.bins.start + self._lowest * self._bins
         context = round(CONTEXT_S / self._hop_s)
         self._reach = math.ceil(reach_s / self._hop_s) + 1
         self._first = first - context - self._reach
@@ -60,7 +64,8 @@ class Template:
         others *= CONTEXT_WEIGHT * min(1, math.sqrt(np.sum(onsets**2) / (np.sum(others**2) + 1)))
         self._onsets = fft.rfft(onsets + others).conj()
         self._envelope = fft.rfft(own).conj()
-        self._samples = fft.next_fast_len(self._bins * (self._highest + 1 - self._lowest))  # a hop
+        # The waveform's samples in a hop: twice what its band needs, so that peaks are smooth.
+        self._samples = fft.next_fast_len(self._bins * (self._highest + 1 - self._lowest))
         self._short = fft.next_fast_len(last + 3 - first + 2 * self._reach)
         self._spectrum = self._transform(burst).conj()
 
@@ -71,54 +76,51 @@ class Template:
         near = about.between(first - self._reach, last + self._reach)
         if not (near.states != EXPLAINED).any():
             return []
-        envelopes = self._envelopes(about)
-        pattern = _correlation(self._onsets, _onsets(envelopes))
-        if not pattern.max() > 0:
-            return []
-        pattern = (np.maximum(pattern, 0) / pattern.max()).astype(float) ** PATTERN_POWER
-        steps = math.ceil(reach_s / self._step_s)
-        inside = np.arange(-steps, steps + 1)
-        # A match that no position could give shows how often the pattern recurs by chance.
-        total = pattern.sum() - pattern[inside].sum()
-
+        envelopes, steps = self._envelopes(about), math.ceil(reach_s / self._step_s)
+        pattern, inside = self._pattern(envelopes), np.arange(-steps, steps + 1)
         per_step = self._samples / self._bins
         fine = np.arange(-int(steps * per_step), int(steps * per_step) + 1)
+        at = fine / per_step
+
         variance = _correlation(self._envelope, envelopes)[inside]
         variance = np.maximum(variance, LEAST_VARIANCE * variance.max() + 1e-3)
-        variance *= 2 * per_step**2 * self._bins / 2
+        variance *= 2 * per_step**2  # a step's samples, times those in which a band decorrelates
         gcc = fft.ifft(self._spectrum * self._transform(near))[fine]
-        z2 = np.abs(gcc) ** 2 / np.interp(fine / per_step, inside, variance)
-        coarse = np.interp(fine / per_step, inside, pattern[inside])
-        weights = (coarse + 1e-4) * (1 + (z2 / CHANCE_Z2) ** PHASE_POWER) / per_step
-        total += weights.sum()
+        z2 = np.abs(gcc) ** 2 / np.interp(at, inside, variance)
+        phase = np.interp(at, inside, pattern[inside]) + LEAST_PATTERN
+        phase *= (z2 / EVEN_Z2) ** PHASE_POWER / per_step
+        # Matches that no position could give count too: they show how often chance gives one.
+        total = pattern.sum() + phase.sum()
 
         found = []
-        by_step = np.convolve(
-            np.bincount((fine / per_step + steps + 0.5).astype(int), weights), [1, 1, 1], "same"
-        )
-        for _ in range(MOST_CANDIDATES):
-            peak = int(by_step.argmax())
-            low, high = _lobe(by_step, peak)
-            part = slice(max(round((low - 0.5) * per_step), 0), round((high + 0.5) * per_step))
-            own, lags_s = weights[part], fine[part] * (self._step_s / per_step)
-            if (share := own.sum() / total) < LEAST_SHARE:
-                break
-            lag_s = float(own @ lags_s / own.sum())
-            proof = 1 - 1 / (1 + (z2[part].max() / PROVEN_Z2) ** 4)
-            least_s = proof * PHASE_ERROR_S + (1 - proof) * PATTERN_ERROR_S
-            deviation_s = math.sqrt(own @ (lags_s - lag_s) ** 2 / own.sum() + least_s**2)
-            matching = near[self.burst.covers(near, self.frames_of(lag_s))]
-            risen = matching.powers * (matching.powers > RISEN_POWER)
-            unexplained = matching.states != EXPLAINED
-            fresh = (matching.powers @ unexplained / (matching.powers.sum() + 1e-9)) ** 2
-            alike = MOST_PATTERN * (1 - 1 / (1 + (risen @ unexplained / HALF_MATCH) ** 2))
-            probability = (
-                share * max(fresh, proof) * (proof + (1 - proof) * alike) * (unexplained.any())
-            )
-            if probability > LEAST_SHARE:
-                found.append(Candidate(lag_s, deviation_s, probability, probability * proof))
-            weights[part], by_step[low : high + 1] = 0, 0
-        return found
+        for weights, lags_s, least_s in (
+            (pattern[inside], inside * self._step_s, PATTERN_ERROR_S),
+            (phase, at * self._step_s, PHASE_ERROR_S),
+        ):
+            for peak in _peaks(weights, LEAST_SHARE * total):
+                own = weights[peak] / weights[peak].sum()
+                lag_s = float(own @ lags_s[peak])
+                deviation_s = math.sqrt(own @ (lags_s[peak] - lag_s) ** 2 + least_s**2)
+                proof = _saturating((z2[peak].max() / PROVEN_Z2) ** 2) if weights is phase else 0.0
+                share = float(weights[peak].sum() / total)
+                probability = share * self._plausibility(near, lag_s, proof)
+                if probability > LEAST_SHARE:
+                    found.append(Candidate(lag_s, deviation_s, probability, probability * proof))
+        return _first_preferred(found)
+
+    def _pattern(self, envelopes: Floats) -> Floats:
+        """The weight of each lag by the onsets alone, in steps and circular. The best has 1."""
+        scores = _correlation(self._onsets, _onsets(envelopes)).astype(float)
+        return np.asarray((np.maximum(scores, 0) / (scores.max() + 1e-9)) ** PATTERN_POWER)
+
+    def _plausibility(self, near: Recovered, lag_s: float, proof: float) -> float:
+        """That the tiles at a lag are this sound, by their phase or by their rise, and no other."""
+        matching = near[self.burst.covers(near, self.frames_of(lag_s))]
+        free = matching.powers[matching.states != EXPLAINED]
+        if not len(free):
+            return 0.0
+        alike = MOST_PATTERN * _saturating(free[free > RISEN_POWER].sum() / HALF_MATCH)
+        return float(proof + (1 - proof) * alike * (free.sum() / matching.powers.sum()) ** 2)
 
     def onset_of(self, tiles: Recovered) -> float:
         """When these tiles of the burst first rise, in seconds."""
@@ -148,7 +150,7 @@ class Template:
             tiles.values
         )
         # The shift turns each frame by half a cycle for each bin that lies below the lowest.
-        spectra[frames * self._turns % 2 == 1] *= -1
+        spectra[frames * self._lowest_bin % 2 == 1] *= -1
         halves = (fft.ifft(spectra, norm="forward") * _window(2 * hop)).reshape(-1, 2, hop)
         waveform = np.zeros((self._short, hop), np.complex64)
         at = frames - (self.burst.box[0] - self._reach)
@@ -158,15 +160,15 @@ class Template:
 
 
 def _window(size: int) -> Floats:
-    return np.sin(np.arange(size, dtype=np.float32) * (np.pi / size))
+    return np.sin(np.linspace(0, np.pi, size, endpoint=False, dtype=np.float32))
 
 
 def _onsets(envelopes: Floats) -> Floats:
     """How far each band's amplitude stands above its recent past. Echoes mostly stay below it."""
-    amplitudes = np.sqrt(envelopes)
+    amplitudes = envelopes**COMPRESSION
     sums = np.cumsum(amplitudes, axis=1)
     past = sums[:, PAST_STEPS:-1] - sums[:, : -PAST_STEPS - 1]
-    amplitudes[:, PAST_STEPS + 1 :] -= past * np.float32(PAST_FACTOR / PAST_STEPS)
+    amplitudes[:, PAST_STEPS + 1 :] -= past * np.float32(PAST_SHARE / PAST_STEPS)
     return np.asarray(np.maximum(amplitudes, 0))
 
 
@@ -180,11 +182,29 @@ def _correlation(conjugate: Complexes, rows: Floats) -> Floats:
     return np.asarray(fft.irfft(np.einsum("ij,ij->j", conjugate, fft.rfft(rows)), rows.shape[1]))
 
 
-def _lobe(values: Floats | Integers, peak: int) -> tuple[int, int]:
-    """The ends of the slopes that fall away from a peak."""
-    low = high = peak
-    while low > 0 and 0 < values[low - 1] <= values[low]:
-        low -= 1
-    while high < len(values) - 1 and 0 < values[high + 1] <= values[high]:
-        high += 1
-    return low, high
+def _first_preferred(candidates: list[Candidate]) -> list[Candidate]:
+    """A match that closely follows as good a one is most likely its echo, unless by its phase."""
+    if len(candidates) < 2:
+        return candidates
+    lags_s, _, shares, coherent = np.transpose(candidates)
+    gaps_s, (soonest_s, latest_s) = lags_s[:, None] - lags_s, ECHO_S
+    before = ((soonest_s < gaps_s) & (gaps_s < latest_s)) @ shares
+    kept = 1 / (1 + ECHO_ODDS * before / shares * (1 - coherent / shares))
+    kept *= shares.sum() / (kept @ shares)
+    return [
+        Candidate(c.lag_s, c.deviation_s, c.probability * k, c.coherent * k)
+        for c, k in zip(candidates, kept.tolist(), strict=True)
+    ]
+
+
+def _saturating(ratio: float) -> float:
+    return float(ratio**2 / (1 + ratio**2))
+
+
+def _peaks(weights: Floats, least: float) -> list[slice]:
+    """The heaviest stretches from one minimum to the next, if they weigh so much."""
+    falls = weights[1:] < weights[:-1]
+    starts = np.concatenate([[0], np.flatnonzero(falls[:-1] > falls[1:]) + 1, [len(weights)]])
+    sums = np.add.reduceat(weights, starts[:-1])
+    [heavy] = (sums > least).nonzero()
+    return [slice(*starts[i : i + 2]) for i in heavy[np.argsort(-sums[heavy])[:MOST_PEAKS]]]

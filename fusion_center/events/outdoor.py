@@ -1,6 +1,7 @@
 """Finds the events in the open, block by block, in bounded memory. No I/O."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from fusion_center.events.event import LONGEST_EVENT_S, PAUSE_S, Event, joined
 from fusion_center.events.history import EXPLAINED, GAP_FRAMES, TRIED, Recovered
 from fusion_center.events.locating import Located, Locator
 from fusion_center.events.matching import CONTEXT_S
-from fusion_center.localization.confidence import SURE
+from fusion_center.localization.confidence import LIKELY, SURE
 from fusion_center.stages import Spectra
 from protocol.codec.encoding import Encoding
 from protocol.errors import InputError
@@ -20,8 +21,15 @@ from protocol.layout import Layout
 
 LEAST_POWER = 100.0  # of a burst's tiles: four clear ones, or more than noise sends together
 LONGEST_BURST_S = 2.5  # a longer sound is located in parts
+PART_S = 0.4  # of a burst, that is tried alone if the whole gives no likely position
+MOST_PART = 0.8  # of the burst's power: with more, the part would give the same answer
+NEAR_BANDS = 2  # to either side of a sound's tiles, into which it leaks
+TEMPLATES = 2  # microphones that are tried for a detection
+BRIEFER = 3.0  # times: detections of one sound differ less in length
+SAME_SIGMAS = 3.0  # between an unsure position and another of the same source
+CUT_FRAMES = 3  # at a recording's start: a sound that was on seems to begin there at all nodes
 ECHOES_S = 0.25  # after a sound, what rises in its bands is its echoes
-REAL = 0.5  # an event that is less likely than this to be one source is not reported
+REAL = 0.35  # an event that is less likely than this to be one source is not reported
 
 
 def require_onsets(encoding: Encoding) -> None:
@@ -46,6 +54,7 @@ class OutdoorEvents:
         self._open: list[Event] = []
         self._searched = self._newest = -(2**62)  # frames
         self._waiting = self._frames(self._locator.reach_s + CONTEXT_S)
+        self._answers: deque[tuple[float, Located]] = deque(maxlen=16)
         self._has_spans = spans is not None
         self._spans = sorted(enumerate(spans or ()), key=lambda item: -_end_s(item[1]))
 
@@ -59,10 +68,11 @@ class OutdoorEvents:
         frames, hop_s = spectra.values.shape[1], self._locator.hop_s
         oldest_s = (first_frame - 2 * self._waiting) * hop_s - LONGEST_BURST_S - 2 * LONGEST_SLIP_S
         oldest = math.floor(oldest_s / hop_s)
+        cut = max(CUT_FRAMES - first_frame, 0)
         for channel, values in zip(spectra.channels, spectra.values, strict=True):
             tiles = values.reshape(frames, -1, self._encoding.tile_bins)
             kept = self._sent[channel].between(oldest, first_frame - 1)
-            self._sent[channel] = kept + Recovered.of(tiles, first_frame)
+            self._sent[channel] = kept + Recovered.of(tiles[cut:], first_frame + cut)
         self._newest = first_frame + frames - 1
         self._slips.check(self._sent, self._newest * hop_s)
         ready = self._newest - self._waiting
@@ -87,8 +97,8 @@ class OutdoorEvents:
         return events
 
     def _completed(self, ready: int) -> list[Event]:
-        for located in self._search(ready):
-            self._keep(located.event)
+        for event in self._search(ready):
+            self._keep(event)
         self._searched = ready - GAP_FRAMES - self._frames(LONGEST_BURST_S)
         untried = (s.between(self._searched, self._newest) for s in self._sent)
         firsts = [int(s.frames[new.argmax()]) for s in untried if (new := s.is_seed).any()]
@@ -106,35 +116,60 @@ class OutdoorEvents:
         bands = self._encoding.bands_in(span.band_hz)
         channels = span.channels or range(len(self._sent))
         boxes = {c: self._sent[c].between(*frames).in_bands(*bands) for c in channels}
+        boxes = {c: self._without_briefer(box, c, span) for c, box in boxes.items()}
         # The times may be those at any microphone. The clearest makes the best template.
-        for channel in sorted(boxes, key=lambda c: -boxes[c].powers.sum())[:2]:
-            others = [c for c in channels if c != channel]
-            if len(others) < 2 or not span.channels:
+        clearest = sorted(boxes, key=lambda c: -(boxes[c].powers - 1).sum())
+        for channel in [c for c in clearest if len(boxes[c])][:TEMPLATES]:
+            others = [c for c in span.channels or () if c != channel]
+            if len(others) + 1 < locator.layout.nodes_needed:
                 others = locator.neighbours(channel)
-            if not len(boxes[channel]):
-                break
-            located = locator.locate(boxes[channel], channel, others, self._sent)
-            if located and located.reality >= REAL:
-                self._slips.add(located, channel, self._sent)
+            if located := self._located(boxes[channel], channel, others)[1]:
+                self._answers.append((span.end_s - span.start_s, located))
                 return located.event
         return None
 
-    def _search(self, ready: int) -> Iterator[Located]:
+    def _without_briefer(self, tiles: Recovered, channel: int, span: Span) -> Recovered:
+        """A detection that is much briefer than this one, and within it, is another source."""
+        for length_s, other in self._answers:
+            if BRIEFER * length_s < span.end_s - span.start_s and channel in other.lags_s:
+                tiles = tiles[~other.shared.covers(tiles, self._wake(other, channel), NEAR_BANDS)]
+        return tiles
+
+    def _search(self, ready: int) -> Iterator[Event]:
         bursts = {c: self._strongest(c, ready) for c in range(len(self._sent))}
-        while True:
-            channel = max(bursts, key=lambda c: bursts[c].powers.sum(), default=None)
-            if channel is None or not len(burst := bursts[channel]):
-                return
+        while any(bursts.values()):
+            channel = max(bursts, key=lambda c: bursts[c].powers.sum())
             others = self._locator.neighbours(channel)
-            located = self._locator.locate(burst, channel, others, self._sent)
-            self._mark(burst, channel, (0, 0), TRIED)
-            changed = [channel]
+            tried, located = self._located(bursts[channel], channel, others)
+            if located:
+                for c in located.lags_s:
+                    self._mark(located.shared, c, EXPLAINED, self._wake(located, c), NEAR_BANDS)
+                yield located.event
+            else:
+                self._mark(tried, channel, TRIED)
+            bursts |= {
+                c: self._strongest(c, ready) for c in (located.lags_s if located else [channel])
+            }
+
+    def _located(
+        self, burst: Recovered, channel: int, others: Sequence[int]
+    ) -> tuple[Recovered, Located | None]:
+        """The tiles that were tried, and their source if it is real.
+
+        A long burst may be several sources, of which its strongest part is more likely one.
+        """
+        best, part = None, burst.strongest(self._frames(PART_S))
+        for tiles in (
+            (burst, part) if part.powers.sum() < MOST_PART * burst.powers.sum() else (burst,)
+        ):
+            located = self._locator.locate(tiles, channel, others, self._sent)
             if located and located.reality >= REAL:
-                self._slips.add(located, channel, self._sent)
-                self._explain(located)
-                changed += others
-                yield located
-            bursts |= {c: self._strongest(c, ready) for c in changed}
+                best = max(best or located, located, key=lambda each: each.event.confidence)
+                if best.event.confidence >= LIKELY:
+                    break
+        if best:
+            self._slips.add(best, channel, self._sent)
+        return tiles, best
 
     def _strongest(self, channel: int, ready: int) -> Recovered:
         """Of the bursts that have ended by this frame, or are long. Faint ones are dropped."""
@@ -154,14 +189,18 @@ class OutdoorEvents:
                 best, most = sent[tiles], power
         return best
 
-    def _explain(self, located: Located) -> None:
-        echoes = self._frames(ECHOES_S)
-        for channel, lag_s in located.lags_s.items():
-            least, most = located.template.frames_of(lag_s)
-            self._mark(located.shared, channel, (least - 1, most + echoes), EXPLAINED, bands=2)
+    def _wake(self, located: Located, channel: int) -> tuple[int, int]:
+        """The frames after each of its tiles in which a channel has that sound or its echoes."""
+        least, most = located.template.frames_of(located.lags_s[channel])
+        return least - 1, most + self._frames(ECHOES_S)
 
     def _mark(
-        self, tiles: Recovered, channel: int, frames: tuple[int, int], state: int, bands: int = 0
+        self,
+        tiles: Recovered,
+        channel: int,
+        state: int,
+        frames: tuple[int, int] = (0, 0),
+        bands: int = 0,
     ) -> None:
         sent = self._sent[channel].between(tiles.box[0] + frames[0], tiles.box[1] + frames[1])
         sent.states[tiles.covers(sent, frames, bands) & (sent.states < state)] = state
@@ -191,4 +230,4 @@ def _are_one(a: Event, b: Event) -> bool:
         return True
     covariance = (a.covariance + b.covariance)[:2, :2]
     is_unsure = min(a.confidence, b.confidence) < SURE
-    return is_unsure and bool(offset @ np.linalg.solve(covariance, offset) < 3**2)
+    return is_unsure and bool(offset @ np.linalg.solve(covariance, offset) < SAME_SIGMAS**2)

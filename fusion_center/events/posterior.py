@@ -17,6 +17,9 @@ ROUNDS = 3  # of EM at each error
 DRAWS = 96  # about each fit at each error
 PRIOR_DRAWS = 256  # which find the mass that lies far from every fit
 FREEDOM = 4  # of Student's t about a fit: detours give the posterior long tails
+RANGE_ERROR = 0.25  # of the range: with more, only the bearing is told
+BEARING_ERROR = 0.25  # radians: a posterior that lies mostly within this has a bearing
+ONE_SIGMA = (0.16, 0.5, 0.84)  # the quantiles
 WIDER = 1.3  # than the fit's own deviations
 
 
@@ -39,6 +42,29 @@ class Posterior(NamedTuple):
 
     def mass_about(self, hypothesis: Floats, radius_m: float) -> float:
         return float(self._near(hypothesis[None], radius_m).sum())
+
+    def along_bearing(self, inside_m: float, least: float) -> tuple[Floats, float] | None:
+        """A hypothesis at the median range and the mass along its bearing, if only that is known.
+
+        That mass must be over `least`, and the range beyond `inside_m`.
+        """
+        across = self.draws[:, 0] + 1j * self.draws[:, 1]
+        ranges_m = np.abs(across)
+        heading = self.weights @ (across / ranges_m)
+        along = self.weights * (np.abs(np.angle(across * heading.conj())) < BEARING_ERROR)
+        if (mass := float(along.sum())) <= max(least, 0.5):
+            return None
+        low, middle, high = np.quantile(ranges_m, ONE_SIGMA, weights=along, method="inverted_cdf")
+        if middle < inside_m or high - low < 2 * RANGE_ERROR * middle:
+            return None
+        along *= np.abs(ranges_m - middle) < RANGE_ERROR * middle
+        return along @ self.draws / along.sum(), mass
+
+    def covariance(self, hypothesis: Floats, furthest_m: float) -> Floats:
+        """Of the position about this one. Draws that lie further count as lying so far."""
+        offsets = self.draws[:, :3] - hypothesis[:3]
+        offsets /= np.maximum(np.hypot(*offsets[:, :2].T) / furthest_m, 1)[:, None]
+        return np.asarray((offsets.T * self.weights) @ offsets)
 
     def _near(self, centres: Floats, radius_m: float) -> Floats:
         offsets = self.draws[:, :2] - centres[:, None, :2]
@@ -78,8 +104,8 @@ def _best_cells(model: ArrivalModel, error_m: float) -> Floats:
     cells, areas = _grid()
     points = np.tile(model.means, (len(cells), 1))
     points[:, :2] = model.radius_m * cells
-    points[:, 2] += model.deviations[2] / 2 * (model.radius_m > model.deviations[2])
-    points[:, 2] *= min(model.radius_m / model.deviations[2], 1)
+    # Off the microphones' plane, in which a fit could tell neither up nor down.
+    points[:, 2] += min(model.deviations[2], model.radius_m) / 2
     ratios = model.likelihoods(model.lags_m(points), error_m)[0].prod(axis=1)
     scores = ratios * areas * np.exp(model.log_prior(points))
     best = np.argsort(-scores)[: 8 * STARTS]

@@ -1,12 +1,14 @@
 """Picks and weights the tiles in which the sound just rose, for those hold the direct path."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from node.rate_limit import SAVINGS_S
 from node.selection.beeps import tone_arrival
+from node.selection.cues import Cue, Cues
 from node.selection.edges import find_edges, frames_holding, gated_frames, heard_about
 from node.selection.steady import (
     LEAST_FRAMES,
@@ -64,11 +66,13 @@ class _Block:
 class Onsets:
     """The default analysis. Nodes choose alone; they agree because they hear the same rises.
 
-    Where nothing rises, they agree because they take the frames in the same order.
+    Where nothing rises, they agree because they take the frames in the same order. With
+    `cues`, only the tiles in those are sent.
     """
 
-    def __init__(self, encoding: Encoding, stream: int) -> None:
+    def __init__(self, encoding: Encoding, stream: int, cues: Sequence[Cue] | None = None) -> None:
         self._encoding = encoding
+        self._cues = None if cues is None else Cues(cues, encoding)
         self._signs = bin_signs(encoding, stream)
         self._bins = encoding.tile_bins
         # Low bands bear errors of position better, and hold more of most sounds.
@@ -79,10 +83,14 @@ class Onsets:
         self._most_tiles = int(min(most_bits / tile_bits(encoding), MOST_TILES))
         self._last: tuple[int, Floats] | None = None
         self._is_first = True
+        self._nothing = Tiles(np.empty(0, int), np.empty(0), np.empty((0, 2 * self._bins), "f4"))
         self._probe_blocks = round(PROBE_EVERY_S / encoding.block_s)
 
     def __call__(self, samples: Floats, block: int) -> Tiles:
         hop, bins = self._encoding.hop_samples, self._bins
+        cued = self._cues.merits(block) if self._cues else None
+        if cued is not None and not cued.any():
+            return self._nothing
         heard = np.isfinite(samples)
         has_gap = np.count_nonzero(heard) < len(heard)
         whole = heard[hop::hop]
@@ -109,9 +117,13 @@ class Onsets:
             wanted, count = None, scores.size
         else:
             wanted, count = self._wanted(scores, is_first or block % self._probe_blocks == 0)
-        if not count or power.item(power.argmax()) < 2 * SILENT_POWER:
-            return Tiles(np.empty(0, int), np.empty(0), np.empty((0, 2 * bins), np.float32))
+        if (not count and cued is None) or power.item(power.argmax()) < 2 * SILENT_POWER:
+            return self._nothing
         merits = _merits(scores, sound.snr, pulsed)
+        if cued is not None:
+            cued *= whole[:, None]
+            ranked = (-np.maximum(merits, cued)).argsort(axis=None)
+            return self._tiles(sound, ranked[cued.take(ranked) > 0][: self._most_tiles], merits)
         order = frame_merits(block * len(whole), len(whole)) * sound.usable
         shared = order[:, None] * (SHARED_MERIT * shares**MERIT_POWER)
         own = (merits if penalties is None else merits - penalties) * self._worth

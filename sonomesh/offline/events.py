@@ -6,7 +6,10 @@ from fusion_center.center import FusionCenter
 from fusion_center.diagnostics import FaultHistory
 from fusion_center.events.detection import Span
 from fusion_center.events.event import Event
+from fusion_center.events.locating import Locator
+from node.selection.cues import Cue
 from protocol.arrays import Floats
+from protocol.errors import InputError
 from protocol.layout import Layout
 from sonomesh.offline.nodes import OfflineNodes, SentBytes
 from sonomesh.presets import Preset
@@ -27,8 +30,13 @@ class EventRun:
         preset: Preset,
         spans: Sequence[Span] | None = None,
     ) -> None:
+        for channel in {c for span in spans or () for c in span.channels or ()}:
+            if not 0 <= channel < (count := len(layout.names)):
+                raise InputError(f"A detection names channel {channel}: give 0 to {count - 1}.")
         self._center = FusionCenter(layout.sufficient(), preset, spans=spans)
         self._nodes = OfflineNodes(layout, preset)
+        if spans is not None and layout.outdoors:
+            self._nodes.listen_for(_cues(spans, layout, preset))
         self._blocks = self._nodes.with_gaps(chunks, sample_rate)
         self._faults, self._spans = FaultHistory(), spans
 
@@ -60,6 +68,18 @@ class EventRun:
                 self._faults.add(estimate.faults, end_s - block_s, end_s)
             yield from estimate.events
         yield from center.events.finish()
+
+
+def _cues(spans: Sequence[Span], layout: Layout, preset: Preset) -> list[list[Cue]]:
+    """For each channel, when it may hear each of the detections that it is to locate."""
+    locator = Locator(layout, preset.encoding)
+    cues: list[list[Cue]] = [[] for _ in layout.names]
+    for span in spans:
+        channels = span.channels or ()
+        reach_s = locator.reach_among(channels)
+        for channel in channels if len(channels) >= layout.nodes_needed else range(len(cues)):
+            cues[channel].append(Cue(span.start_s - reach_s, span.end_s + reach_s, span.band_hz))
+    return cues
 
 
 def find_events(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from protocol.arrays import Flags, Floats
+from protocol.arrays import Flags, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
 from sonomesh.offline.resampling import resampled
 
@@ -26,9 +26,9 @@ def resampled_with_gaps(audio: Iterator[Floats], sample_rate: float) -> Iterator
     def filled() -> Iterator[Floats]:
         for start, piece, missing in _pieces(audio, step):
             for channel in np.flatnonzero(missing.any(axis=1)).tolist():
-                edges = np.flatnonzero(np.diff(missing[channel], prepend=False, append=False))
+                edges = _runs(missing[channel])
                 samples = np.round((start + edges * step) * (SAMPLE_RATE / sample_rate)).astype(int)
-                gaps.extend((channel, a, b) for a, b in samples.reshape(-1, 2).tolist())
+                gaps.extend((channel, a, b) for a, b in samples.tolist())
             yield np.nan_to_num(piece, posinf=0, neginf=0) if missing.any() else piece
 
     at = 0
@@ -61,25 +61,25 @@ def _missing(samples: Floats, step: int) -> Flags:
     rest = samples[:, steps.shape[1] * step :]
     powers = np.column_stack([np.vecdot(steps, steps), np.vecdot(rest, rest) + 1e-30])
     missing, silent = ~np.isfinite(powers), powers == 0
-    for channel, edge in zip(*np.diff(silent).nonzero(), strict=True):
-        # Seen from the silence. The first step of sound may be part silence.
-        way = slice(edge + 1, None) if silent[channel, edge] else slice(edge, None, -1)
-        if len(sound := powers[channel, way][1 : STEADY_STEPS + 1]) == STEADY_STEPS and sound.all():
-            usual, at_cut = np.median(sound), sound[:3].mean()
-            if usual / STEADY_RATIO < at_cut < usual * STEADY_RATIO:
-                is_quiet = (
-                    silent[channel, edge::-1]
-                    if silent[channel, edge]
-                    else silent[channel, edge + 1 :]
-                )
-                count = int(np.append(is_quiet, False).argmin())
-                run = (
-                    slice(edge + 1 - count, edge + 1)
-                    if silent[channel, edge]
-                    else slice(edge + 1, edge + 1 + count)
-                )
-                missing[channel, run] = True
+    for channel in np.flatnonzero(silent.any(axis=1)):
+        for first, stop in _runs(silent[channel]):
+            sides = powers[channel, :first][::-1], powers[channel, stop:]
+            missing[channel, first:stop] = any(map(_is_cut, sides))
     wider = missing.copy()
     wider[:, 1:] |= missing[:, :-1]
     wider[:, :-1] |= missing[:, 1:]
     return np.asarray(wider)
+
+
+def _is_cut(powers: Floats) -> bool:
+    """Whether the steps that lead away from a silence are a noise floor from the first."""
+    sound = powers[1 : STEADY_STEPS + 1]  # the first is part silence
+    if len(sound) < STEADY_STEPS or not sound.all():
+        return False
+    usual = np.median(sound)
+    return bool(usual / STEADY_RATIO < sound[:3].mean() < usual * STEADY_RATIO)
+
+
+def _runs(flags: Flags) -> Integers:
+    """The start and the stop of each run of True, `(runs, 2)`."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

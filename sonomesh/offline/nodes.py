@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from node.selection.cues import Cue
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
@@ -76,6 +77,11 @@ class OfflineNodes:
         for encoder in self._encoders if start_s else ():
             encoder.restart(start_s * SAMPLE_RATE, 0)
             encoder.number = self.first_block  # as long in a header as if it had sent all along
+
+    def listen_for(self, cues: Iterable[Sequence[Cue]]) -> None:
+        """Have each channel send only what sounds in its own cues."""
+        for encoder, own in zip(self._encoders, cues, strict=True):
+            encoder.listen_for(own)
 
     def on_one_clock(self, audio: Iterable[Floats], sample_rate: float) -> Iterator[SentBlock]:
         """From chunks `(channels, samples)`, of which it reads no more than it needs."""
