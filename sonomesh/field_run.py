@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from fusion_center.events.clock_slips import LONGEST_SLIP_S
 from fusion_center.events.detection import Span
 from fusion_center.events.event import Event
@@ -44,7 +46,7 @@ class FieldRun:
         self._detections = detections
         self._preset = _listening(preset, deployment, detections or ())
         self._counts, self._bytes = Counter[str](), Counter[str]()
-        self._done_s = self._counted_s = 0.0
+        self._done_s = self._sounding_s = 0.0  # the latter summed over the microphones
         takes = deployment.takes
         if not (enough := recorded(takes, layout.nodes_needed)):
             raise InputError(
@@ -86,7 +88,9 @@ class FieldRun:
 
     def summary(self) -> Record:
         names = self._layout.names
-        rate = self._bytes.total() / len(names) / self._counted_s if self._counted_s else 0.0
+        rate = self._bytes.total() / max(
+            self._sounding_s, len(names) * self._preset.encoding.block_s
+        )
         return {
             "type": "summary",
             "events": int(self._counts["events"]),
@@ -128,7 +132,6 @@ class FieldRun:
         run = find_events(audio, SAMPLE_RATE, self._layout, self._preset, own)
         yield from (self._record(event, start_s) for event in run)
         self._bytes.update(dict(zip(names, run.traffic.wire_bytes, strict=True)))
-        self._counted_s += run.traffic.counted_s
         when = f" (first in the sound from {start_s:,.0f} s on)" * (len(self._stretches) > 1)
         for channel, fault in run.faults.items():
             if self._faults.get(names[channel], ALONE) == ALONE:
@@ -142,6 +145,7 @@ class FieldRun:
 
     def _shown(self, audio: Iterator[Floats], show: Progress) -> Iterator[Floats]:
         for chunk in audio:
+            self._sounding_s += int(np.isfinite(chunk).sum()) / SAMPLE_RATE
             yield chunk
             self._done_s += chunk.shape[1] / SAMPLE_RATE
             show(self._done_s)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 from pyproj import Geod
+from support.network import LAYOUT, TALKER, write_recording
 
 MICROPHONES = {"n1": (0, 0), "n2": (90, 5), "n3": (85, 80), "n4": (-5, 75), "n5": (40, 120)}
 RATES = (16_000, 22_050, 16_000, 24_000, 16_000)
@@ -107,6 +108,29 @@ def test_each_detection_comes_back_in_order_with_its_own_cells(field):
     assert [float(first["x"]), float(first["y"])] == pytest.approx([7060, -275], abs=1)
     assert [float(last["x"]), float(last["y"])] == pytest.approx([7030, -250], abs=1)
     assert (late["x"], late["doubt"]) == ("", "too few microphones were recording then")
+
+
+def test_a_recorder_in_the_wrong_time_zone_is_named(field):
+    rows = (field / "local.csv").read_text().splitlines()
+    rows[0] += ",start"
+    rows[5] += ",2026-05-01T06:00:00+02:00"
+    (field / "zone.csv").write_text("\n".join(rows))
+    files = sorted(field.glob("cards/*/20260501*"))
+    run = sonomesh(field, "events", *files, "--mics", "zone.csv", "--outdoors", "--json")
+    event, summary = records_of(run)
+    assert (event["x"], event["y"]) == pytest.approx((7030, -250), abs=1)
+    assert [*summary["faults"]] == ["n5"]
+    assert "time zone" in summary["faults"]["n5"]
+
+
+def test_indoors_from_one_multichannel_file(tmp_path):
+    write_recording(tmp_path / "room.wav", seconds=1)
+    rows = [",".join(map(str, position)) for position in LAYOUT.microphones]
+    (tmp_path / "mics.csv").write_text("\n".join(["x,y,z", *rows]))
+    options = "--mics", "mics.csv", "--room", "4x3x2.5", "--height", 1.2, "--json"
+    event, *_ = records_of(sonomesh(tmp_path, "events", "room.wav", *options))
+    assert [event[axis] for axis in "xyz"] == pytest.approx(TALKER, abs=0.2)
+    assert "time" not in event
 
 
 @pytest.mark.parametrize(
