@@ -22,13 +22,16 @@ from protocol.sample_clock import SLOWEST
 MEMORY_S = 8.0  # of messages, so a clock that is set right returns after this long
 MOST_KEPT = 64  # bounds of one node in each direction: more than it sends in that time
 CHECKED_ARRIVALS = 5  # with two to spare, a wrong clock shows in a sound's residuals
+CHECKED_SHARE = (
+    0.2  # of the radius, within which they must fit: a position absorbs most of an error
+)
 UNPROVEN_CONFIDENCE = 0.5  # at most, where neither the network nor the sound would show one
 SLACK_S = 0.5e-3  # for whole samples, and each node's reading of its own clock
 
 INDOORS = "set aside: a host's clock is too coarse for a room; start it without --host-clock"
 OWN_CLOCK = "set aside: it counts on a clock of its own; start it with --host-clock"
 NO_COMMON_CLOCK = "outdoors, three nodes or more need one clock, by GPS or PTP and --host-clock"
-UNPROVEN = "few nodes heard it, and their link is too slow to confirm their clocks"
+UNPROVEN = "neither its arrivals nor the slow link confirm the nodes' clocks"
 NO_MAJORITY = "set aside: the hosts' clocks disagree; check each one's GPS or PTP"
 UNCHECKED = "set aside until a ping confirms its host's clock"
 CHECKING = "checking the hosts' clocks"
@@ -107,7 +110,8 @@ class HostClockCheck:
         """The event, which is not sure if an error of the clocks could have gone unnoticed."""
         bound_s = max((self.bounds_s.get(layout.names[c], 0) for c in event.arrivals_s), default=0)
         is_proven = bound_s * layout.speed_of_sound <= event.radius_m
-        is_checked = len(event.arrivals_s) >= CHECKED_ARRIVALS
+        residuals_m = np.abs([*event.residuals_s.values()]) * layout.speed_of_sound
+        is_checked = np.sum(residuals_m < CHECKED_SHARE * event.radius_m) >= CHECKED_ARRIVALS
         if is_proven or is_checked or event.confidence <= UNPROVEN_CONFIDENCE:
             return event
         return replace(event, confidence=UNPROVEN_CONFIDENCE, doubt=UNPROVEN)

@@ -1,9 +1,8 @@
 // The shapes in a view of the room. `to` is that view's projection.
 
 import { gridLine, svg, tick } from "./elements.js";
-import { TRAIL_MS } from "./scene.js";
+import { DEVIATIONS_95, TRAIL_MS } from "./scene.js";
 
-const DEVIATIONS_95 = 2.448; // the ellipse that holds 95% of a Gaussian in a plane
 const LIKELY = 0.5;
 const LONGEST_LABEL = 14; // characters; the table has the whole name
 const LETTER_WIDTH = 7; // pixels

@@ -59,10 +59,13 @@ def test_free_clocks_outdoors_and_hosts_clocks_indoors_are_told_what_to_do():
 
 
 @pytest.mark.parametrize(
-    ("one_way_s", "heard", "confidence"), [(0.001, 4, 0.99), (0.05, 4, 0.5), (0.05, 5, 0.99)]
+    ("one_way_s", "heard", "residual_s", "confidence"),
+    [(0.001, 4, 0, 0.99), (0.05, 4, 0, 0.5), (0.05, 5, 0, 0.99), (0.05, 6, 0.004, 0.5)],
 )
-def test_an_event_is_unsure_if_nothing_could_show_a_wrong_clock(one_way_s, heard, confidence):
+def test_an_event_is_unsure_if_nothing_could_show_a_wrong_clock(
+    one_way_s, heard, residual_s, confidence
+):
     center, _ = center_after(lambda _: [0] * 6, one_way_s)
-    times_s = dict.fromkeys(range(heard), 0.0)
+    times_s = dict.fromkeys(range(heard), residual_s)
     event = Event(0, 1, (50, 20, 3), np.eye(3), 0.99, 3.0, (2000, 4000), times_s, times_s)
     assert center.synchronizer.host_clocks.doubted(event, LAYOUT).confidence == confidence
