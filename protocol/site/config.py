@@ -11,7 +11,7 @@ from typing import Literal, Self
 import numpy as np
 import tomlkit
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 from tomlkit.items import InlineTable
 
 from protocol.building import Building, RoomSetting, as_setting, checked_rooms, floor_plan_of
@@ -76,6 +76,7 @@ class Site(BaseModel):
     wind_m_s: tuple[float, float] | None = None
     speed_m_s: float | None = None
     position_error_m: float = POSITION_ERROR_M
+    keep_days: float = Field(7, ge=0, le=3660, strict=True)  # of events; 0 keeps none
     fusion_key: Key
     nodes: tuple[SiteNode, ...] = ()
 
@@ -111,7 +112,7 @@ class Site(BaseModel):
 
 def version_for(settings: Mapping[str, object]) -> int:
     """The lowest version that holds a site file's settings, so an older release may open it."""
-    if settings.keys() & {"outdoors", "band_hz", "wind_m_s", "speed_m_s"}:
+    if settings.keys() & {"outdoors", "band_hz", "wind_m_s", "speed_m_s", "keep_days"}:
         return 4
     room = settings.get("room")
     if isinstance(room, Mapping) and isinstance(checked_rooms(room), Building):
@@ -212,6 +213,8 @@ def create_site(
         }
         if layout.position_error_m != POSITION_ERROR_M:
             settings["position_error_m"] = layout.position_error_m
+        if old and "keep_days" in old.model_fields_set:  # else events are lost, or kept unasked
+            settings["keep_days"] = old.keep_days
         newer = {"outdoors": layout.outdoors, "band_hz": band_hz}
         medium = {"wind_m_s": layout.wind_m_s, "speed_m_s": layout.speed_m_s}
         settings |= {key: value for key, value in (newer | medium).items() if value}

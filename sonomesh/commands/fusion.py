@@ -37,15 +37,18 @@ def fusion(
 ) -> None:
     """Receive the nodes' packets, and report positions and bytes until Ctrl-C.
 
+    Events are kept in the site's folder for a week: `keep_days` in site.toml, or 0 for none.
+
     Example: sonomesh fusion --site site --truth 127.0.0.1:5561
     """
     started_s = time.monotonic() if started is None else started
     stop = Stop(duration)  # before the slow imports, so that an early Ctrl-C gives a summary too
 
     from protocol.simulation import TRUTH_PORT_OFFSET
-    from protocol.site.config import load_fusion_key
+    from protocol.site.config import load_fusion_key, site_file
     from sonomesh.dashboard import Dashboard
     from sonomesh.dashboard.playground import Playground
+    from sonomesh.history.store import EventStore
     from sonomesh.live import loop
     from sonomesh.live.center import LiveCenter
     from sonomesh.live.recording import Recorder
@@ -70,9 +73,10 @@ def fusion(
             is_status = update.record["type"] in ("status", "summary")
             output.write(update.record | {"dashboard": shown} if is_status else update.record)
 
-        watchers: list[Watcher] = [print_record]
+        store = EventStore(site_file(site).parent, lambda: live.service.site.keep_days)
+        watchers: list[Watcher] = [stack.enter_context(store).add, print_record]
         if http != options.OFF:
-            dashboard = Dashboard(http, playground, secret=load_fusion_key(site))
+            dashboard = Dashboard(http, playground, history=store, secret=load_fusion_key(site))
             link = stack.enter_context(dashboard).url
             watchers.append(dashboard.show)
         rooms = live.center.layout.names_rooms

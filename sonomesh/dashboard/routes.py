@@ -22,8 +22,10 @@ from protocol.toml_files import explain
 from sonomesh.dashboard.address import Access
 from sonomesh.dashboard.broadcast import Broadcaster
 from sonomesh.dashboard.guard import PAGE_FILES, AccessMiddleware
+from sonomesh.dashboard.history import history_routes
 from sonomesh.dashboard.metrics import StatusCollector
 from sonomesh.dashboard.playground import Change, Playground
+from sonomesh.history.table import History
 from sonomesh.outputs.records import Record
 
 PAGE_FOLDER = Path(__file__).with_name("page")
@@ -31,7 +33,9 @@ MOST_STREAMS = 32
 LONGEST_CHANGE_BYTES = 2048  # half of what the simulator takes, so that any fits once packed
 
 
-def application(broadcaster: Broadcaster, access: Access, playground: Playground | None) -> ASGIApp:
+def application(
+    broadcaster: Broadcaster, access: Access, playground: Playground | None, history: History | None
+) -> ASGIApp:
     most_streams = min(MOST_STREAMS, spare_connections() // 2)
 
     def latest_status() -> Record:
@@ -66,6 +70,8 @@ def application(broadcaster: Broadcaster, access: Access, playground: Playground
         stream("/api/frames", broadcaster.frames),
         Mount(PAGE_FILES, StaticFiles(directory=PAGE_FOLDER)),
     ]
+    if history:
+        routes += history_routes(history)
     if playground:
         routes.append(_playground_route(playground))
     return AccessMiddleware(Starlette(routes=routes), access)

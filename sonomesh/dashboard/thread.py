@@ -7,6 +7,7 @@ from typing import Self
 from sonomesh.dashboard.address import Access, listen
 from sonomesh.dashboard.broadcast import Broadcaster
 from sonomesh.dashboard.playground import Playground
+from sonomesh.history.table import History
 from sonomesh.outputs.records import Update
 
 SEND_BUFFER_BYTES = 2**15  # a few frames: a slow reader should skip, and not fall behind
@@ -21,8 +22,14 @@ class Dashboard:
     """
 
     def __init__(
-        self, address: str, playground: Playground | None = None, *, secret: str | None = None
+        self,
+        address: str,
+        playground: Playground | None = None,
+        *,
+        history: History | None = None,
+        secret: str | None = None,
     ) -> None:
+        self._history = history
         self._address, self._playground, self._secret = address, playground, secret
         self._broadcaster = Broadcaster(playground)
         self._stopping = threading.Event()
@@ -54,5 +61,5 @@ class Dashboard:
         from sonomesh.dashboard.server import serve
 
         with listener:
-            app = application(self._broadcaster, access, self._playground)
+            app = application(self._broadcaster, access, self._playground, self._history)
             serve(app, listener, self._stopping, self._broadcaster.close)

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import numpy as np
 from support.network import PATIENCE_S
 
+from fusion_center.events.event import Event
 from fusion_center.network.status import NodeStatus, Status
 from fusion_center.network.traffic import Traffic
 from fusion_center.stages import Estimate, PowerMap, Source, Spectrum
@@ -37,6 +38,13 @@ def estimate_update(time_s=1):
     return Update(
         Reporter(Scorer(), 0).estimate(estimate, LAYOUT.names, 0, time_s), LAYOUT, estimate
     )
+
+
+def event_update(unix_s, position=PLACE, duration_s=0.5, confidence=0.9, layout=LAYOUT, **more):
+    arrivals_s = dict.fromkeys(range(len(layout.names)), 0.012345)
+    known = position, RISING, confidence, 0.2, (200, 4000), arrivals_s, arrivals_s
+    event = Event(0, duration_s, *known, **more)
+    return Update(Reporter(Scorer(), 0).event(event, layout, unix_s, 0), layout)
 
 
 @contextmanager
