@@ -47,6 +47,7 @@ def _room(layout: Layout) -> Record:
             for room in layout.rooms
         ],
         "height": layout.height,
+        "outdoors": layout.outdoors,
         "microphones": [
             {"name": name, "position": place}
             for name, place in places

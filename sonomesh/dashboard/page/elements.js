@@ -14,6 +14,17 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 export const find = (selector) => document.querySelector(selector);
 
+export const fromTemplate = (selector) => find(selector).content.cloneNode(true);
+
+/** Leaves alone the children that stay, so that they keep the focus and the pointer. */
+export function setChildren(parent, children) {
+  const kept = new Set(children);
+  for (const child of [...parent.children]) if (!kept.has(child)) child.remove();
+  children.forEach((child, index) => {
+    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
+  });
+}
+
 /** Leaves the same text alone, so that a screen reader does not say it again. */
 export function write(element, text) {
   if (element.textContent !== text) element.textContent = text;

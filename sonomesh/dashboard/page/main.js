@@ -1,44 +1,23 @@
-// Joins the server's frames to the parts of the page.
+// Loads the page's features, and feeds them the server's frames.
+
+import "./live/live.js";
 
 import { find, write } from "./elements.js";
-import { showNodes } from "./nodes.js";
-import { Playground } from "./playground.js";
-import { RoomView } from "./room.js";
-import { emptyScene, learn } from "./scene.js";
+import { forget, learn, scene } from "./scene.js";
 import { follow } from "./server.js";
-import { drawSpectrum } from "./spectrum.js";
-import { showEstimate, showTraffic } from "./tiles.js";
-
-const scene = emptyScene();
-const views = [new RoomView(find("#plan"), 1), new RoomView(find("#side"), 2)];
-const playground = new Playground(scene, views);
-
-function draw() {
-  if (!scene.room) return;
-  for (const view of views) view.draw(scene);
-  drawSpectrum(find("#spectrum svg"), scene.spectrum);
-}
 
 function showLink(state, text) {
   document.body.dataset.link = state;
   write(find("#link"), text);
+  for (const panel of document.querySelectorAll("[role=tabpanel], .below")) {
+    panel.disabled = state === "lost";
+  }
 }
 
 function onFrame(frame) {
-  if (document.body.dataset.link === "lost") {
-    // It may be another run, of another room.
-    Object.assign(scene, emptyScene(), { map: null, spectrum: null });
-  }
+  if (document.body.dataset.link === "lost") forget(); // it may be another run, of another site
   showLink("live", frame.record.type === "summary" ? "The run has ended" : "Connected");
-  learn(scene, frame);
-  if (frame.record.type === "estimate") {
-    showEstimate(scene);
-  } else if (frame.record.type !== "event") {
-    showTraffic(scene);
-    showNodes(scene);
-  }
-  playground.show();
-  draw();
+  learn(frame);
 }
 
 function onLoss(refused) {
@@ -47,5 +26,4 @@ function onLoss(refused) {
   showLink("lost", refused ? "The token has changed: open the newly printed link." : cause);
 }
 
-addEventListener("resize", draw);
 follow(onFrame, onLoss);

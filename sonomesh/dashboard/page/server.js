@@ -18,11 +18,11 @@ export async function follow(onFrame, onLoss) {
 }
 
 async function readFrames(onFrame) {
-  const request = new AbortController();
-  const giveUp = () => request.abort();
+  const stream = new AbortController();
+  const giveUp = () => stream.abort();
   let watchdog = setTimeout(giveUp, SILENCE_MS);
   try {
-    const response = await fetch("api/frames", { headers, signal: request.signal });
+    const response = await fetch("api/frames", { headers, signal: stream.signal });
     if (!response.ok) return response.status === 401;
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let rest = "";
@@ -46,16 +46,21 @@ async function readFrames(onFrame) {
   return false;
 }
 
-/** Gives the playground's settings after a change, or throws the server's objection. */
-export async function change(parts) {
-  const response = await fetch("api/playground", {
-    method: "POST",
+/** The response to a GET, or to a POST of `body` as JSON. Throws a sentence for the user. */
+export async function request(path, body, method = body ? "POST" : "GET") {
+  const response = await fetch(path, {
+    method,
     headers: { ...headers, "content-type": "application/json" },
-    body: JSON.stringify(parts),
+    body: JSON.stringify(body),
+  }).catch(() => {
+    throw new Error("The server does not answer: check that sonomesh runs.");
   });
   if (!response.ok) throw new Error(await response.text());
-  return response.json();
+  return response;
 }
+
+/** As `request`, but gives the answer's JSON. */
+export const ask = async (...parts) => (await request(...parts)).json();
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const once = (target, type) =>

@@ -1,23 +1,18 @@
 """The page in Chromium. Any error in its console fails a test."""
 
 import json
-import os
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from support.browsers import centre, until
 from support.dashboards import LAYOUT, MARKUP, PLACE, estimate_update, fetch, status_update
-from support.network import PATIENCE_S
 from support.processes import running
 
 from protocol.room import Room
 from sonomesh.dashboard import Dashboard
 from sonomesh.dashboard.address import TOKEN_VARIABLE
-from sonomesh.launcher import LOOPBACK, free_ports
-
-expect.set_options(timeout=PATIENCE_S * 1000)
 
 SCENE = """
 room = [5, 4, 2.5]
@@ -37,55 +32,10 @@ BRIGHTEST = """canvas => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def errors():
-    errors = []
-    yield errors
-    assert not errors
-
-
-@pytest.fixture
-def page(browser, errors):
-    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
-        page = context.new_page()
-        page.set_default_timeout(PATIENCE_S * 1000)
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        yield page
-
-
-@pytest.fixture
-def address():
-    with free_ports() as ports:
-        yield f"{LOOPBACK}:{ports[0]}"
-
-
 def pixel_of(page, view, shares):
     """The pixel that lies these shares of the room from its lower left corner."""
-    floor = page.locator(f"{view} .floor").bounding_box()
+    floor = page.locator(f"{view} .floor").evaluate("floor => floor.getBoundingClientRect()")
     return floor["x"] + shares[0] * floor["width"], floor["y"] + (1 - shares[1]) * floor["height"]
-
-
-def centre(page, selector):
-    """In one step, as each frame replaces the marks."""
-    box = page.evaluate("s => document.querySelector(s)?.getBoundingClientRect()", selector)
-    return (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) if box else (0, 0)
-
-
-def until(page, condition):
-    for _ in range(10 * PATIENCE_S):
-        if condition():
-            return
-        page.wait_for_timeout(100)
-    pytest.fail("it never came true")
 
 
 @pytest.mark.parametrize("width", [1400, 360])
@@ -95,7 +45,7 @@ def test_a_source_is_drawn_to_scale_where_it_is_and_names_stay_text(page, addres
         dashboard.show(status_update())
         dashboard.show(estimate_update())
         page.goto(dashboard.url)
-        expect(page.locator("#position .value")).to_have_text("6.00, 1.00, 2.25 m")
+        expect(page.locator("#sources .position")).to_have_text("6.00, 1.00, 2.25 m")
         for view, plane in (("#plan", [0, 1]), ("#side", [0, 2])):
             sides = np.array(LAYOUT.room)[plane]
             floor = page.locator(f"{view} .floor").bounding_box()
@@ -105,10 +55,10 @@ def test_a_source_is_drawn_to_scale_where_it_is_and_names_stay_text(page, addres
             assert page.locator(f"{view} canvas").evaluate(BRIGHTEST) == there
         assert page.locator("#plan ellipse").get_attribute("transform") == "rotate(-45)"
 
-        expect(page.locator("tbody th").first).to_have_text(MARKUP)
-        expect(page.locator("#notes")).to_have_text(f"{MARKUP}: it is silent.")
-        expect(page.locator("tbody tr").first).to_contain_text("10.0%")
-        assert page.locator("body script, input, select").count() == 0
+        expect(page.locator("#nodes th").first).to_have_text(MARKUP)
+        expect(page.locator("#nodes .reason").first).to_have_text("it is silent")
+        expect(page.locator("#nodes tr").first).to_contain_text("10.0%")
+        assert page.locator("body script, #playground, #nodes input").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == width
         page.close()
 
@@ -139,7 +89,7 @@ def test_each_room_is_drawn_with_its_name_as_text(page, address):
         page.goto(dashboard.url)
         expect(page.locator("#plan .room")).to_have_text([*rooms])
         expect(page.locator("#plan .walls")).to_have_count(2)
-        expect(page.locator("#sources")).to_contain_text("in <b>lounge</b> at")
+        expect(page.locator("#sources")).to_contain_text("in <b>lounge</b>")
         expect(page.locator("#notes")).to_contain_text("Room store: too few nodes.")
         page.close()
 
@@ -189,9 +139,9 @@ def test_the_playground_moves_the_estimate_and_the_bytes(page, address, tmp_path
         page.get_by_label("Sound").select_option("voice")
         for label, value in (("RT60", "0.3"), ("Signal to noise", "20"), ("Byte budget", "600")):
             page.get_by_label(label).fill(value)
-        expect(page.locator("tbody tr").last).to_contain_text("dead")
+        expect(page.locator("#nodes tr").last).to_contain_text("offline")
         page.get_by_role("switch", name="mic5").check()
-        expect(page.locator("tbody tr").last).to_contain_text("live")
+        expect(page.locator("#nodes tr").last).to_contain_text("live")
         until(page, lambda: run.records("status")[-1]["nodes"][0]["recent_bytes_per_s"] < 650)
         until(page, lambda: is_found_at(3.8, 2.7))
 

@@ -1,6 +1,6 @@
 // The recovered spectrum, in decibels below its peak against a logarithmic frequency.
 
-import { curve, gridLine, tick } from "./elements.js";
+import { curve, gridLine, tick } from "../elements.js";
 
 const RANGE_DB = 30;
 const TICKS_DB = [0, -10, -20, -30];
@@ -8,6 +8,7 @@ const TICKS_HZ = [50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000];
 
 export function drawSpectrum(picture, spectrum) {
   const { width, height } = picture.getBoundingClientRect();
+  if (!width) return; // another tab shows
   const [left, right, top, bottom] = [46, width - 6, 6, height - 22];
   const { hz, db } = spectrum ?? { hz: [190, 8000] };
   const x = (f) => left + ((right - left) * Math.log(f / hz[0])) / Math.log(hz.at(-1) / hz[0]);

@@ -1,0 +1,18 @@
+// The bytes that the nodes send.
+
+import { find, write } from "../elements.js";
+import { bytes, percent, whole } from "../format.js";
+
+export function showTraffic({ status, raw_bytes_per_s }) {
+  const sending = status.nodes.map((node) => node.recent_bytes_per_s).filter(Boolean);
+  const total = sending.reduce((sum, rate) => sum + rate, 0);
+  const rate = total / (sending.length || 1);
+  fill("#rate", `${whole(rate)} B/s`, `mean of ${sending.length} over 10 s`);
+  const against = `${bytes(total)}/s, not ${bytes(raw_bytes_per_s * sending.length)}/s`;
+  fill("#share", percent(rate / raw_bytes_per_s, 2), against);
+}
+
+function fill(tile, value, detail) {
+  write(find(`${tile} .value`), value);
+  write(find(`${tile} .detail`), detail);
+}
