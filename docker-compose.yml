@@ -44,7 +44,7 @@ services:
 
   fusion:
     <<: *role
-    command: fusion --site /site --bind 0.0.0.0 --truth simulator:5561 --http 0.0.0.0:5558
+    command: fusion --site /site --bind 0.0.0.0 --truth simulator:5561 --no-setup --http 0.0.0.0:5558
     ports: ["127.0.0.1:5558:5558"] # the dashboard; for its link: docker compose exec fusion sonomesh link --site /site
     environment: &site-settings # unread, but a change makes compose start the container anew
       SITE_MADE_FROM: ${SCENE:-demo} ${NODES:-8}

@@ -22,6 +22,7 @@ class LinkStats:
     repeated: int = 0
     rejected: int = 0
     payload_bytes: int = 0
+    level_db: int | None = None  # of the latest packet's block, against full scale
     stream: int | None = None
     newest_block: int = -1
     # How long after its block's end each of the latest packets came.
@@ -60,7 +61,7 @@ class LinkStats:
         self._numbers.append(packet.number)
         self.packets += 1
         self.payload_bytes += len(packet.payload)
-        self._heard_s = now_s
+        self._heard_s, self.level_db = now_s, packet.level_db
         if packet.payload:
             self._sounded_s = now_s
         return True

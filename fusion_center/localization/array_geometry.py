@@ -56,22 +56,23 @@ def wants_height(layout: Layout) -> bool:
     return len(places) <= layout.nodes_needed or shape_fault(places, None) == IN_ONE_PLANE
 
 
-def appraise(layout: Layout) -> list[str]:
-    """Sentences on what a site's nodes can tell when all are up."""
+def appraise(layout: Layout, *, with_commands: bool = True) -> list[str]:
+    """Sentences on what a site's nodes can tell when all are up, and the commands that help."""
+    unplaced = [unplaced_note(sorted(layout.unplaced))] if layout.unplaced and with_commands else []
     if layout.names_rooms:
-        rooms = (f"In {room.name}: {' '.join(appraise(room.layout))}" for room in layout.rooms)
-        return [*rooms, unplaced_note(sorted(layout.unplaced))] if layout.unplaced else [*rooms]
+        return [
+            f"In {room.name}: {' '.join(appraise(room.layout, with_commands=with_commands))}"
+            for room in layout.rooms
+        ] + unplaced
     if layout.outdoors:
         return [_reach_outdoors(layout)]
     sentences = [_reach(layout)]
     places = layout.known_positions
     if len(places) >= layout.nodes_needed and (fault := shape_fault(places, layout.height)):
         sentences.append(f"But {fault}.")
-    if wants_height(layout):
+    if wants_height(layout) and with_commands:
         sentences.append("To give the height of a seated talker: sonomesh invite --height 1.2")
-    if layout.unplaced:
-        sentences.append(unplaced_note(sorted(layout.unplaced)))
-    return sentences
+    return sentences + unplaced
 
 
 def unplaced_note(names: list[str]) -> str:

@@ -20,6 +20,7 @@ DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 5550
 TOKEN_PREFIX = "sonomesh1."  # the digit is the version of the token's format
 TOKEN_SUFFIX = ".token"
+TOKEN_VARIABLE = "SONOMESH_TOKEN"  # not an option: other users can read a command line
 HOST_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,252}"  # a name or an IPv4 address
 KEY_BYTES = 32
 MAX_NAME_BYTES = 64

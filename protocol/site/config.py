@@ -12,9 +12,9 @@ import numpy as np
 import tomlkit
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
-from tomlkit.items import InlineTable
+from tomlkit.items import Item
 
-from protocol.building import Building, RoomSetting, as_setting, checked_rooms, floor_plan_of
+from protocol.building import Building, Rooms, RoomSetting, as_setting, checked_rooms, floor_plan_of
 from protocol.errors import InputError
 from protocol.files import rename, replace_text, sync_folder
 from protocol.layout import POSITION_ERROR_M, Layout
@@ -334,21 +334,28 @@ def _belongs(draft: Path, site: Site, *, is_token: bool) -> bool:
 
 def _text_of(site: Site) -> str:
     table = site.model_dump(exclude_none=True, exclude_unset=True)
-    if isinstance(site.room, Room):  # on one line: under [room], a key typed later would fall in it
-        table["room"] = _one_line(site.room)
-    elif isinstance(site.room, Building):
+    if isinstance(site.room, Building):
         del table["room"]  # a table comes after the plain keys
-        table["room"] = {name: _one_line(room) for name, room in site.room.items()}
+        table["room"] = room_item(site.room)
         table["nodes"] = table.pop("nodes", ())
+    elif site.room:
+        table["room"] = room_item(site.room)
     document = tomlkit.document()
     document.update({key: value for key, value in table.items() if value != ()})
     return _HEADER + document.as_string()
 
 
-def _one_line(room: Room) -> InlineTable:
-    table = tomlkit.inline_table()
-    table.update(asdict(room))
-    return table
+def room_item(room: Rooms) -> Item:
+    """The setting `room`. One room is on one line: under [room], a later key would fall in it."""
+    if isinstance(room, Building):
+        rooms = tomlkit.table()
+        rooms.update({name: room_item(each) for name, each in room.items()})
+        return rooms
+    if isinstance(room, Room):
+        table = tomlkit.inline_table()
+        table.update(asdict(room))
+        return table
+    return tomlkit.item(list(room))
 
 
 def _site_to_replace(folder: Path, replace: bool) -> Site | None:

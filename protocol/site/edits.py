@@ -5,11 +5,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import tomlkit
-from tomlkit.items import AoT, Comment
+from tomlkit.items import AoT, Comment, InlineTable, Item, Table
 
+from protocol.building import Rooms, checked_rooms, floor_plan_of
 from protocol.errors import InputError
 from protocol.messages import keys
-from protocol.site.config import Site, load_site, save_site, site_file, version_for, writing
+from protocol.site.config import (
+    Site,
+    load_site,
+    room_item,
+    save_site,
+    site_file,
+    version_for,
+    writing,
+)
 
 
 class Draft:
@@ -28,6 +37,22 @@ class Draft:
         self.document.update({key: value for key, value in settings.items() if value is not None})
         self.document["version"] = version_for(self.document.unwrap())
 
+    def unset(self, key: str) -> None:
+        """Back to its default."""
+        self.document.pop(key, None)
+
+    def set_room(self, room: Rooms) -> None:
+        """A `[room]` table is edited where it stands, as the comments up to the next are in it."""
+        old = self.document.get("room")
+        if isinstance(old, Table):
+            _update(old, room_item(floor_plan_of(room)))
+        elif old is None or checked_rooms(old.unwrap()) != room:
+            new = room_item(room)
+            if isinstance(old, Item) and old.trivia.comment:
+                new.comment(old.trivia.comment)
+            self.document["room"] = new
+        self.set()
+
     def invite(self, name: str, position: tuple[float, float, float] | None) -> None:
         """Add a node with a new key. One that is there keeps its key, and moves if told where."""
         fields = {} if position is None else {"position": list(position)}
@@ -40,10 +65,13 @@ class Draft:
             if isinstance(nodes, AoT):
                 nodes[-1].trivia.indent = "\n"
 
-    def revoke(self, name: str) -> None:
+    def require(self, name: str) -> None:
         if name not in self.names:
             known = f"give one of {', '.join(self.names)}" if self.names else "it has none at all"
             raise InputError(f"The site has no node called {name!r}: {known}.")
+
+    def revoke(self, name: str) -> None:
+        self.require(name)
         nodes, index = self.document["nodes"], self.names.index(name)
         assert isinstance(nodes, list)
         gone = nodes[index]
@@ -55,6 +83,16 @@ class Draft:
                 nodes[index].trivia.indent = note.as_string() + nodes[index].trivia.indent
             for note in notes if index == len(nodes) else ():
                 self.document.add(note)
+
+
+def _update(table: Table, new: Item) -> None:
+    """Entries that stay the same are left as they were typed."""
+    assert isinstance(new, Table | InlineTable)
+    for key in table.keys() - new.keys():
+        del table[key]
+    for key in new:
+        if table.unwrap().get(key) != new.unwrap()[key]:
+            table[key] = new[key]
 
 
 @contextmanager

@@ -93,6 +93,7 @@ def demo(
             truth=f"{LOOPBACK}:{audio_port + TRUTH_PORT_OFFSET}",
             duration=duration,
             http=http,
+            no_setup=True,
             record=record,
             csv=csv,
             publish=publish,

@@ -26,6 +26,9 @@ def fusion(
         ),
     ] = None,
     http: options.Http = options.HTTP,
+    no_setup: Annotated[
+        bool, typer.Option("--no-setup", help="Let nobody change the site from the dashboard.")
+    ] = False,
     record: options.Record = None,
     csv: options.Csv = None,
     keep_mb: options.KeepMb = options.KEEP_MB,
@@ -48,6 +51,8 @@ def fusion(
     from protocol.site.config import load_fusion_key, site_file
     from sonomesh.dashboard import Dashboard
     from sonomesh.dashboard.playground import Playground
+    from sonomesh.dashboard.setup.site import Setup
+    from sonomesh.dashboard.warning_log import WarningLog
     from sonomesh.history.store import EventStore
     from sonomesh.live import loop
     from sonomesh.live.center import LiveCenter
@@ -76,7 +81,15 @@ def fusion(
         store = EventStore(site_file(site).parent, lambda: live.service.site.keep_days)
         watchers: list[Watcher] = [stack.enter_context(store).add, print_record]
         if http != options.OFF:
-            dashboard = Dashboard(http, playground, history=store, secret=load_fusion_key(site))
+            audio = simulator and f"{simulator[0]}:{simulator[1] - TRUTH_PORT_OFFSET}"
+            dashboard = Dashboard(
+                http,
+                playground,
+                history=store,
+                secret=load_fusion_key(site),
+                setup=None if no_setup else Setup(site, live, audio),
+                warnings=stack.enter_context(WarningLog(live)).current,
+            )
             link = stack.enter_context(dashboard).url
             watchers.append(dashboard.show)
         rooms = live.center.layout.names_rooms
@@ -86,7 +99,7 @@ def fusion(
         host, settings = live.service.host, live.service.site
         log.info("Listening on %s:%d for %d nodes.", host, settings.port, len(settings.nodes))
         if link:
-            log.info("%s", logged_link(link, site))
+            log.info("%s", logged_link(link, site, is_open=dashboard.is_open))
         stop.start_clock()
         loop.follow(
             live,

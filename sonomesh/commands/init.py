@@ -60,7 +60,7 @@ def init(
         ),
     ] = False,
 ) -> None:
-    """Write a site file and the fusion center's key. Then add nodes with `sonomesh invite`.
+    """Write a site file and the fusion center's key. Then set it up on the dashboard of `fusion`.
 
     Example: sonomesh init --room 7x6x3 --host 192.168.1.20
     """
@@ -98,6 +98,8 @@ def init(
     else:
         log.info("Add each microphone: sonomesh invite NAME --at X,Y,Z%s", where)
     log.info("Then run: sonomesh fusion%s", where)
+    if not layout.names:
+        log.info("Or run that now, open its link, and do the rest in the page's Set up tab.")
 
 
 def _layout(

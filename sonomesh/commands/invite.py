@@ -1,21 +1,17 @@
 """`sonomesh invite`: adds a node to a site, or moves one."""
 
 import logging
-import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from protocol.errors import InputError
 from sonomesh.commands import options
-from sonomesh.commands.node import TOKEN_VARIABLE
 
 if TYPE_CHECKING:
     from protocol.site.config import Site
 
 log = logging.getLogger(__name__)
-
-LOOPBACK_PATTERN = r"localhost|127(\.\d+){3}"
 
 
 def invite(
@@ -47,9 +43,10 @@ def invite(
 
     Example: sonomesh invite door --at 0.2,3,1.9
     """
-    from protocol.site.config import held_token, load_site, site_file
+    from protocol.site.config import load_site, site_file
     from protocol.site.edits import editing
     from sonomesh.commands.advice import advise
+    from sonomesh.live.invitation import TOKEN_GONE, ceiling_note, node_line
     from sonomesh.presets import resolve_preset
 
     settings = {
@@ -81,22 +78,25 @@ def invite(
     _tell_of_host(before, after)
     if name is None:
         return
-    if token := held_token(site_file(site).parent, after, name):
+    if line := node_line(site_file(site).parent, after, name):
+        if note := ceiling_note(after):
+            log.warning("%s", note)
         log.info("Run this on the machine of %s, and show it to nobody else:", name)
-        clock = " --host-clock" if after.outdoors else ""
-        print(f"{TOKEN_VARIABLE}={token.to_line()} sonomesh node --device default{clock}")
+        print(line)
     else:
-        log.warning("The token of %s is no longer here; for a new one, revoke and invite it.", name)
+        log.warning("%s", TOKEN_GONE.format(name))
 
 
 def _tell_of_host(before: "Site", after: "Site") -> None:
+    from sonomesh.live.invitation import is_local
+
     if after.host != before.host:
         log.warning(
             "The site is now on %s: restart the fusion center, and give any earlier node the new "
             "line from `sonomesh invite NAME`.",
             after.host,
         )
-    if re.fullmatch(LOOPBACK_PATTERN, after.host):
+    if is_local(after):
         log.warning(
             "The site is on %s, which no other machine reaches; for nodes elsewhere, run this "
             "again with --host and this machine's address on their network.",

@@ -35,8 +35,11 @@ def without_token(url: str) -> str:
     return url.partition("?")[0]
 
 
-def logged_link(url: str, site: Path | None = None) -> str:
-    """The log's line for a dashboard. Only a terminal, which keeps nothing, gets the token."""
+def logged_link(url: str, site: Path | None = None, *, is_open: bool = False) -> str:
+    """The log's line for a dashboard. Only a terminal, which keeps nothing, gets the token.
+
+    One that `is_open` needs its token only for setting up.
+    """
     from sonomesh.dashboard.address import TOKEN_VARIABLE
 
     address = without_token(url)
@@ -46,4 +49,6 @@ def logged_link(url: str, site: Path | None = None) -> str:
     if site:
         words = "sonomesh", "link", "--site", str(site), "--http", address.split("/")[2]
         cure = f"`{shlex.join(words)}` prints it"
+    if is_open:
+        return f"{options.LINK_LABEL}{address}\nIts Set up tab needs a token: {cure}."
     return f"{options.LINK_LABEL}{address} (needs a token: {cure})"

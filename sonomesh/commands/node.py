@@ -10,14 +10,12 @@ import typer
 
 from protocol.codec.ceiling import DEFAULT_CEILING
 from protocol.errors import InputError
-from protocol.messages.keys import Token, read_token
+from protocol.messages.keys import TOKEN_VARIABLE, Token, read_token
 from sonomesh.commands import options
 from sonomesh.stopping import Stop
 
 if TYPE_CHECKING:
     from node.inputs.blocks import Input
-
-TOKEN_VARIABLE = "SONOMESH_TOKEN"  # not an option: other users can read a command line
 
 
 def node(

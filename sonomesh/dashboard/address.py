@@ -37,23 +37,31 @@ def listen(address: str) -> socket.socket:
 
 @dataclass(frozen=True)
 class Access:
-    """The names by which the server may be called, and its token. Loopback needs none."""
+    """The names by which the server may be called, and its token.
+
+    To look, loopback needs no `token`. To change the site, everyone needs the `setup_token`, which
+    is the same where there are both.
+    """
 
     host: str
     port: int
     token: str | None
+    setup_token: str | None = None
 
     @classmethod
-    def of(cls, address: str, listener: socket.socket, secret: str | None) -> Self:
+    def of(
+        cls, address: str, listener: socket.socket, secret: str | None, *, setup: bool = False
+    ) -> Self:
         bound, port = listener.getsockname()
         named = address != AUTO and bound != EVERY_INTERFACE
         host = address.rpartition(":")[0].lower() if named else LOOPBACK
         token = _chosen_token() if ip_address(bound).is_loopback else token_for(secret)
-        return cls(host, port, token)
+        return cls(host, port, token, (token or token_for(secret)) if setup else None)
 
     @property
     def url(self) -> str:
-        return f"http://{self.host}:{self.port}/" + (f"?token={self.token}" if self.token else "")
+        token = self.token or self.setup_token
+        return f"http://{self.host}:{self.port}/" + (f"?token={token}" if token else "")
 
     def answers_to(self, host_header: str) -> bool:
         """Another site can point its own name at this machine, but not an address or our names.
@@ -70,13 +78,20 @@ class Access:
         return self.token is not None or name in ("localhost", self.host)
 
     def admits(self, token: str) -> bool:
-        return self.token is None or hmac.compare_digest(token.encode(), self.token.encode())
+        return self.token is None or _matches(token, self.token)
+
+    def admits_to_setup(self, token: str) -> bool:
+        return self.setup_token is not None and _matches(token, self.setup_token)
 
 
 def token_for(secret: str | None) -> str:
     """The user's own token, or else one that follows from the secret and tells nothing of it."""
     key = secret.encode() if secret else secrets.token_bytes()
     return _chosen_token() or hmac.digest(key, b"sonomesh dashboard", "sha256")[:16].hex()
+
+
+def _matches(given: str, token: str) -> bool:
+    return hmac.compare_digest(given.encode(), token.encode())
 
 
 def _chosen_token() -> str | None:

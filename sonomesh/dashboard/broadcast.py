@@ -24,7 +24,7 @@ class Item:
 
     number: int
     update: Update
-    playground: Record | None
+    additions: Record  # to its frame
 
     @property
     def is_estimate(self) -> bool:
@@ -40,16 +40,18 @@ class Item:
 
     @cached_property
     def frame_line(self) -> bytes:
-        return _line(frame_of(self.update) | {"playground": self.playground})
+        return _line(frame_of(self.update) | self.additions)
 
 
 class Broadcaster:
     """`publish` is for the fusion center's thread, and all else for the server's."""
 
-    def __init__(self, playground: Playground | None) -> None:
+    def __init__(
+        self, playground: Playground | None, additions: Callable[[], Record] = dict
+    ) -> None:
         self.status: Record | None = None
         self.estimate: Record | None = None
-        self._playground = playground
+        self._playground, self._additions = playground, additions
         self._items: deque[Item] = deque(maxlen=ITEMS_KEPT)
         self._numbers = count(1)
         self.readers: set[asyncio.Event] = set()  # each one's wake-up
@@ -58,7 +60,7 @@ class Broadcaster:
 
     def publish(self, update: Update) -> None:
         settings = self._playground.settings if self._playground else None
-        item = Item(next(self._numbers), update, settings)
+        item = Item(next(self._numbers), update, {"playground": settings} | self._additions())
         if item.is_event and not update.layout.outdoors:  # the page has its sources already
             return
         self._items.append(item)

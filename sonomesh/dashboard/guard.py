@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sonomesh.dashboard.address import Access
 
 PAGE_FILES = "/page"  # the same for every site, so they need no token
+SETUP_CHANGES = "/api/setup/"  # below it, routes change the site or give a secret
 
 HEADERS = {
     "content-security-policy": (
@@ -47,7 +48,11 @@ class AccessMiddleware:
             return PlainTextResponse("Another site's page may not use the dashboard.\n", 403)
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         token = bearer if scheme.lower() == "bearer" else request.query_params.get("token", "")
-        if path.startswith(f"{PAGE_FILES}/") or self._access.admits(token):
+        request.state.has_token = self._access.admits_to_setup(token)
+        if self._access.setup_token and path.startswith(SETUP_CHANGES):
+            if request.state.has_token:
+                return None
+        elif path.startswith(f"{PAGE_FILES}/") or self._access.admits(token):
             return None
         return PlainTextResponse(
             "The token is missing or wrong: open the link that sonomesh printed.\n",

@@ -2,15 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing
 from pathlib import Path
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -18,13 +16,15 @@ from starlette.types import ASGIApp
 
 from protocol.descriptors import spare_connections
 from protocol.errors import InputError, ProtocolError
-from protocol.toml_files import explain
 from sonomesh.dashboard.address import Access
+from sonomesh.dashboard.bodies import read_body
 from sonomesh.dashboard.broadcast import Broadcaster
 from sonomesh.dashboard.guard import PAGE_FILES, AccessMiddleware
 from sonomesh.dashboard.history import history_routes
 from sonomesh.dashboard.metrics import StatusCollector
 from sonomesh.dashboard.playground import Change, Playground
+from sonomesh.dashboard.setup.routes import setup_routes
+from sonomesh.dashboard.setup.site import Setup
 from sonomesh.history.table import History
 from sonomesh.outputs.records import Record
 
@@ -34,7 +34,11 @@ LONGEST_CHANGE_BYTES = 2048  # half of what the simulator takes, so that any fit
 
 
 def application(
-    broadcaster: Broadcaster, access: Access, playground: Playground | None, history: History | None
+    broadcaster: Broadcaster,
+    access: Access,
+    playground: Playground | None,
+    history: History | None,
+    setup: Setup | None,
 ) -> ASGIApp:
     most_streams = min(MOST_STREAMS, spare_connections() // 2)
 
@@ -74,6 +78,8 @@ def application(
         routes += history_routes(history)
     if playground:
         routes.append(_playground_route(playground))
+    if setup:
+        routes += setup_routes(setup)
     return AccessMiddleware(Starlette(routes=routes), access)
 
 
@@ -81,7 +87,9 @@ def _playground_route(playground: Playground) -> Route:
     one_at_a_time = asyncio.Lock()
 
     async def endpoint(request: Request) -> Response:
-        change = await _read_change(request) if request.method == "POST" else Change()
+        change = Change()
+        if request.method == "POST":
+            change = await read_body(request, Change, LONGEST_CHANGE_BYTES)
         try:
             async with one_at_a_time:
                 refusal = await run_in_threadpool(playground.change, change)
@@ -96,21 +104,3 @@ def _playground_route(playground: Playground) -> Route:
         )
 
     return Route("/api/playground", endpoint, methods=["GET", "POST"])
-
-
-async def _read_change(request: Request) -> Change:
-    # No form can send this type, and no other site's script without asking first.
-    if request.headers.get("content-type", "").partition(";")[0] != "application/json":
-        raise HTTPException(415, "Send the change as application/json.")
-    body = b""
-    try:
-        async with aclosing(request.stream()) as chunks:
-            async for chunk in chunks:
-                body += chunk
-                if len(body) > LONGEST_CHANGE_BYTES:
-                    raise HTTPException(413, f"Keep a change to {LONGEST_CHANGE_BYTES} bytes.")
-        return Change.model_validate_json(body)
-    except ClientDisconnect:
-        raise HTTPException(400) from None
-    except ValidationError as error:
-        raise HTTPException(422, f"The change is not valid: {explain(error)}") from None

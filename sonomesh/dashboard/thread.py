@@ -2,11 +2,13 @@
 
 import socket
 import threading
+from collections.abc import Callable
 from typing import Self
 
 from sonomesh.dashboard.address import Access, listen
 from sonomesh.dashboard.broadcast import Broadcaster
 from sonomesh.dashboard.playground import Playground
+from sonomesh.dashboard.setup.site import Setup
 from sonomesh.history.table import History
 from sonomesh.outputs.records import Update
 
@@ -18,7 +20,8 @@ STOP_WAIT_S = 3.0
 class Dashboard:
     """Serves at `address` while it is entered; `url` is then the link. `show` is a `Watcher`.
 
-    Where a token is needed, the same `secret` gives the same one.
+    Where a token is needed, the same `secret` gives the same one. If it `is_open`, only
+    `setup` needs one.
     """
 
     def __init__(
@@ -28,31 +31,40 @@ class Dashboard:
         *,
         history: History | None = None,
         secret: str | None = None,
+        setup: Setup | None = None,
+        warnings: Callable[[], list[str]] = list,
     ) -> None:
         self._history = history
         self._address, self._playground, self._secret = address, playground, secret
-        self._broadcaster = Broadcaster(playground)
+        self._broadcaster = Broadcaster(
+            playground, lambda: {"setup": bool(setup), "warnings": warnings()}
+        )
+        self._setup = setup
         self._stopping = threading.Event()
 
     def __enter__(self) -> Self:
         with listen(self._address) as listener:
             listener.listen(BACKLOG)
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
-            access = Access.of(self._address, listener, self._secret)
+            access = Access.of(self._address, listener, self._secret, setup=bool(self._setup))
             self._thread = threading.Thread(
                 target=self._serve, args=(listener.dup(), access), name="dashboard", daemon=True
             )
-        self.url = access.url
+        self.url, self.is_open = access.url, access.token is None
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._thread.join(STOP_WAIT_S)
+        if self._setup:
+            self._setup.close()
 
     def show(self, update: Update) -> None:
         if self._playground:
             self._playground.apply_budget()
+        if self._setup:
+            self._setup.watch(update)
         self._broadcaster.publish(update)
 
     def _serve(self, listener: socket.socket, access: Access) -> None:
@@ -61,5 +73,7 @@ class Dashboard:
         from sonomesh.dashboard.server import serve
 
         with listener:
-            app = application(self._broadcaster, access, self._playground, self._history)
+            app = application(
+                self._broadcaster, access, self._playground, self._history, self._setup
+            )
             serve(app, listener, self._stopping, self._broadcaster.close)

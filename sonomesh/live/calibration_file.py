@@ -12,11 +12,14 @@ from protocol.files import replace_text
 
 log = logging.getLogger(__name__)
 
+STANDING = {"standing": True}  # marks the warning of a fault that is also kept until it is cured
+
 
 class CalibrationFile:
     def __init__(self, path: Path) -> None:
         self.calibration = load_calibration(path)  # as last stored
-        self._path, self._writable = path, True
+        self.fault: str | None = None  # why the last attempt to store it failed
+        self._path = path
 
     def store(self, calibration: Calibration) -> None:
         if calibration == self.calibration:
@@ -24,12 +27,14 @@ class CalibrationFile:
         self.calibration = calibration
         try:
             replace_text(self._path, calibration.model_dump_json())
-            self._writable = True
+            self.fault = None
         except OSError as error:
-            if self._writable:
-                message = "Cannot write in %s (%s), so the calibration will not outlast this run."
-                log.warning(message, self._path.parent, error.strerror)
-            self._writable = False
+            if not self.fault:
+                self.fault = (
+                    f"Cannot write in {self._path.parent} ({error.strerror}), so the calibration "
+                    "will not outlast this run."
+                )
+                log.warning("%s", self.fault, extra=STANDING)
 
 
 def load_calibration(path: Path) -> Calibration:

@@ -24,7 +24,7 @@ from protocol.site.config import (
     load_site,
     site_file,
 )
-from sonomesh.live.calibration_file import CalibrationFile
+from sonomesh.live.calibration_file import STANDING, CalibrationFile
 from sonomesh.live.recording import Entry, Recorder, TruthSeen, WallClock
 from sonomesh.live.requests import RequestHandler
 from sonomesh.live.scoring import TruthSubscriber
@@ -49,7 +49,8 @@ class LiveCenter:
         self._journal: Callable[[Entry], object] = lambda _: None
         self._site = Watch(site_file(site))
         finish_interrupted_edit(self._site.path)
-        settings = load_site(self._site.path)
+        settings = self._first_site = load_site(self._site.path)
+        self._site_faults: list[str] = []
         self._file = CalibrationFile(self._site.path.with_name(CALIBRATION_FILE))
         preset = site_preset(settings)
         warm_up()
@@ -112,23 +113,33 @@ class LiveCenter:
         except InputError as error:
             log.warning("%s Going on with the budget as it was.", error)
 
+    @property
+    def faults(self) -> list[str]:
+        """What is wrong with the site's folder now, and stays so until someone puts it right."""
+        return [fault for fault in (*self._site_faults, self._file.fault) if fault]
+
     def _follow_site(self) -> None:
+        self._site_faults = []
         try:
             site = load_site(self._site.path)
             preset = site_preset(site)
         except InputError as error:
-            log.warning("%s Going on with the site as it was.", error)
+            self._note_fault(f"{error} Going on with the site as it was.")
             return
-        old = self.service.site
-        if (site.host, site.port, site.fusion_key) != (old.host, old.port, old.fusion_key):
-            log.warning("A new host, port or fusion key counts only after a restart.")
+        first = self._first_site
+        if (site.host, site.port, site.fusion_key) != (first.host, first.port, first.fusion_key):
+            self._note_fault("A new host, port or fusion key counts only after a restart.")
         self.service.change(site, preset)
         try:
             self.service.require_descriptors()
         except InputError as error:
-            log.warning("%s", error)
+            self._note_fault(str(error))
         log.info("The site has changed: %d nodes.", len(site.nodes))
         self._log_geometry()
+
+    def _note_fault(self, fault: str) -> None:
+        self._site_faults.append(fault)
+        log.warning("%s", fault, extra=STANDING)
 
     def _log_geometry(self) -> None:
         for sentence in appraise(self.center.layout):

@@ -27,11 +27,14 @@ REPEAT_S = 0.2
 TIMEOUT_MS = 2000  # a running fusion center replies well within this
 LATE_NODES_S = 10.0  # once enough nodes are up, the rest get this long
 
+Tell = Callable[[str], None]  # gives the user a sentence on the progress
+
 
 class Client:
     """Asks the fusion center of this site file; or `local`, one that this process runs."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, tell: Tell = log.info) -> None:
+        self.tell = tell
         self.local: LiveCenter | None = None
         self._folder, self._site, self._id = path.parent, load_site(path), secrets.randbits(32)
         key, self._context = load_fusion_key(path), zmq.Context()
@@ -80,7 +83,7 @@ class Client:
         for progress in self.follow(should_stop, survey=survey):
             if len(progress.up) != up:
                 up = len(progress.up)
-                log.info("%d of %d nodes are up.", up, total)
+                self.tell(f"{up} of {total} nodes are up.")
                 deadline_s = time.monotonic() + LATE_NODES_S if up >= needed else math.inf
             if up == total or time.monotonic() > deadline_s:
                 return progress
@@ -92,9 +95,9 @@ class Client:
 
 
 @contextmanager
-def connect(path: Path, *, wait: bool, bind: str | None) -> Iterator[Client]:
+def connect(path: Path, *, wait: bool, bind: str | None, tell: Tell = log.info) -> Iterator[Client]:
     """A client of the site's fusion center. If none answers, run one here, unless told to wait."""
-    with closing(Client(path)) as client, ExitStack() as stack:
+    with closing(Client(path, tell)) as client, ExitStack() as stack:
         if not (wait or client.send()):
             client.local = stack.enter_context(LiveCenter(path, bind))
         yield client

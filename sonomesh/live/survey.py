@@ -15,7 +15,7 @@ from protocol.errors import InputError
 from protocol.site.config import Site, load_site, site_file
 from protocol.site.edits import Draft, editing
 from sonomesh.files.new import refuse_existing, write_new
-from sonomesh.live.client import Client, connect
+from sonomesh.live.client import Client, Tell, connect
 from sonomesh.offline.surveying import Rough, Survey, check_survey
 
 log = logging.getLogger(__name__)
@@ -32,35 +32,40 @@ def survey_site(
     should_stop: Callable[[], bool],
     *,
     apply: bool,
-    bind: str | None,
+    bind: str | None = None,
+    wait: bool = False,
+    tell: Tell = log.info,
 ) -> None:
     """Write the surveyed site as `name`.toml; or `apply` it, and keep the old as before-`name`.
 
     `save` gets the survey, the rough positions and the room, and gives the survey in their frame.
+    `bind`, `wait` and `tell` are as for `connect`.
     """
     path, site = site_file(folder), load_site(folder)
     other = path.with_name(f"before-{name}.toml" if apply else f"{name}.toml")
     refuse_existing(other, cure="move it away, or give another name with --out")
     rough = {node.name: np.array(node.position) for node in site.nodes if node.position} | {**given}
     check_survey([node.name for node in site.nodes], rough, site.room, site.height)
-    with connect(path, wait=False, bind=bind) as client:
+    with connect(path, wait=wait, bind=bind, tell=tell) as client:
         found = save(_listen(client, site, rough, should_stop), rough, site.layout().floor_plan)
         draft = Draft(path.read_text(encoding="utf-8-sig"))
         if not apply:
             _move_nodes(draft, found)
         write_new(other, draft.document.as_string())
         if not apply:
-            log.info("To use these positions: %s", shlex.join(["mv", str(other), str(path)]))
+            tell(f"To use these positions: {shlex.join(['mv', str(other), str(path)])}")
         elif _apply(client, path, found):
-            log.info("The site has these positions, and is synchronised. It was: %s.", other)
+            tell(f"The site has these positions, and is synchronised. It was: {other}.")
         else:
-            log.info("The site has these positions; now speak or clap. It was: %s.", other)
+            tell(f"The site has these positions; now speak or clap. It was: {other}.")
 
 
 def _listen(client: Client, site: Site, rough: Rough, should_stop: Callable[[], bool]) -> Survey:
     """Solve until two successive answers agree: one of many tries might pass by chance."""
     client.wait_for_nodes(should_stop, survey=True)
-    log.info("Walk all round the room, and clap once a second: near each microphone, high and low.")
+    client.tell(
+        "Walk all round the room, and clap once a second: near each microphone, high and low."
+    )
     layout, last, need = site.layout(), None, "no clap was heard"
     heard: set[float] = set()
     solved = 0
@@ -71,18 +76,18 @@ def _listen(client: Client, site: Site, rough: Rough, should_stop: Callable[[], 
         heard |= set(arrivals.times_s)
         if len(heard) < solved + NEW_POSITIONS:
             continue
-        solved = len(heard)
+        solved, count = len(heard), len(arrivals.times_s)
         try:
             found = Survey.of(arrivals, layout.speed_of_sound, rough)
         except NotEnoughError as error:
             last, need = None, str(error)
-            log.info("%d positions: %s.", len(arrivals.times_s), need)
+            client.tell(f"{count} positions: {need}.")
             continue
         if last and largest_move_m(last.microphones, found.microphones) < DIFFERENT_M / 2:
-            log.info("%d positions: that is enough.", len(arrivals.times_s))
+            client.tell(f"{count} positions: that is enough.")
             return found
         last, need = found, "a few more positions would have confirmed it"
-        log.info("%d positions: nearly there; a few more will confirm it.", len(arrivals.times_s))
+        client.tell(f"{count} positions: nearly there; a few more will confirm it.")
     raise InputError(f"The survey ended with no answer, and nothing has changed: {need}.")
 
 
