@@ -36,7 +36,7 @@ DETOUR_Z = 2.5  # the same for a late arrival that may have bent round furniture
 NEAR_OUTLIER_S = 0.3e-3  # an outlier this near is no echo: it counts, but for less
 SAME_POSITION_M = 0.3  # further off, the last position is not worth trying
 OTHER_PEAK_M = 0.06  # a later peak this near to the expected arrival is the direct sound
-SOURCE = ("source x", "source y", "source z")  # the kinds of state of a zone's source
+SOURCE = ("source x", "source y", "source z")  # the kinds of state of a subarray's source
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,13 +142,13 @@ def candidate_ranges_m(model: ClockModel, sound: Observation, layout: Layout) ->
 
 
 def _source(sound: Observation) -> list[Key]:
-    return [(kind, sound.zone) for kind in SOURCE]
+    return [(kind, sound.subarray) for kind in SOURCE]
 
 
 def _geometry_stds(sound: Observation, layout: Layout) -> dict[Key, float]:
     microphones = [(axis, name) for name in sound.names for axis in "xyz"]
     error_m = max(layout.position_error_m, MICROPHONE_M)
-    return {("slowness", sound.zone): SLOWNESS, **dict.fromkeys(microphones, error_m)}
+    return {("slowness", sound.subarray): SLOWNESS, **dict.fromkeys(microphones, error_m)}
 
 
 def _best_candidates_m(residuals_m: Floats, anchored: Flags) -> Floats:
@@ -167,7 +167,7 @@ def _jacobian(
         {key: -weight for key, weight in model.offset_weights(clock, sound.time_s).items()}
         | dict(zip(_source(sound), slopes[row], strict=True))
         | {(axis, name): -slope for axis, slope in zip("xyz", slopes[row], strict=True)}
-        | {("bias", name): 1.0, ("slowness", sound.zone): flights_s[row]}
+        | {("bias", name): 1.0, ("slowness", sound.subarray): flights_s[row]}
         for row, (name, clock) in enumerate(zip(sound.names, sound.clocks, strict=True))
     ]
 

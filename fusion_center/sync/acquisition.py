@@ -1,4 +1,4 @@
-"""First synchronises a zone's nodes with no claps, in one of two ways.
+"""First synchronises a subarray's nodes with no claps, in one of two ways.
 
 From the stored capture delays, or from sounds at several positions. Each gives a new sync state
 once it has enough, and None until then.
@@ -34,8 +34,8 @@ CHECKING = "the stored calibration is not confirmed yet"
 class Acquisition:
     """`delays` are the site's, and may change."""
 
-    def __init__(self, zone: str, delays: Mapping[str, KnownDelay]) -> None:
-        self.clusters, self._zone, self._delays = ObservationClusters(), zone, delays
+    def __init__(self, subarray: str, delays: Mapping[str, KnownDelay]) -> None:
+        self.clusters, self._subarray, self._delays = ObservationClusters(), subarray, delays
         self._sounds: deque[Observation] = deque(maxlen=SOUNDS_KEPT)
         self._stale, self._need = False, FIRST_NEED
         self._most_heard, self._most_heard_s = 0.0, 0.0  # source positions, and when
@@ -73,7 +73,7 @@ class Acquisition:
     def _try_delays(
         self, state: SyncState, layout: Layout, delays: Mapping[str, KnownDelay]
     ) -> SyncState | None:
-        state = state.unconfirmed({*layout.names, self._zone})
+        state = state.unconfirmed({*layout.names, self._subarray})
         _assume(state, delays)
         positions: list[Floats] = []
         redundancy = fits = misfits = 0
@@ -114,7 +114,7 @@ class Acquisition:
                     model.time_s,
                 )
             return None
-        return self._acquired(from_solution(state, *found, {*layout.names, self._zone}))
+        return self._acquired(from_solution(state, *found, {*layout.names, self._subarray}))
 
     def _testable_delays(self, up: Sequence[str]) -> dict[str, KnownDelay]:
         return {n: d for n in up if (d := self._delays.get(n)) and d.error_s < TESTABLE_S}

@@ -34,7 +34,7 @@ class ClapCalibration:
         """
         self._heard.append(clap)
         claps, own = still_valid(self._heard, state.model), state.of(layout.names)
-        every = {*layout.names, clap.zone}
+        every = {*layout.names, clap.subarray}
         kept = own.confirmed().keys() if joins else ()
         self.claps, best = 0, (own, claps, every)
         for anew in [every.difference(kept), every] if kept else [every]:

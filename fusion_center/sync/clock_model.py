@@ -60,7 +60,7 @@ class ClockModel:
         return type(self)(self.filter.marginal(clock_keys(clocks)), self.time_s, clocks)
 
     def without_acoustics(self, owners: Collection[str]) -> Self:
-        """A copy that forgets what sound, but not the network, has told of these nodes or zones."""
+        """A copy that forgets what sound, not the network, told of these nodes or subarrays."""
         keys = (key for key in self.filter.keys if key[0] in KINDS or key[1] not in owners)
         model = type(self)(self.filter.marginal(keys), self.time_s, dict(self.clocks))
         for clock in {clock for name, clock in self.clocks.items() if name in owners}:

@@ -49,7 +49,7 @@ def from_solution(
 ) -> SyncState:
     """A copy of the state in which these arrivals were taken, corrected by their solution.
 
-    What sound told before is forgotten: of their nodes, and of the nodes or zones in `anew`.
+    What sound told before is forgotten: of their nodes, and of the nodes or subarrays in `anew`.
     """
     state = state.unconfirmed({*arrivals.names, *anew})
     model, clocks = state.model, [state.model.clocks[name] for name in arrivals.names]

@@ -10,7 +10,7 @@ from fusion_center.sync.integrity.detection import ROBUST_SPARE
 from fusion_center.sync.integrity.identification import Explanation, identify
 from fusion_center.sync.integrity.placement import Placement
 from fusion_center.sync.state import SyncState
-from fusion_center.sync.zones import Zone, Zones
+from fusion_center.sync.subarrays import Subarray, Subarrays
 from fusion_center.tdoa.observations import Observation
 
 FIT_INTERVAL_S = 2.0  # between two nodes' fits, each of which takes about a tenth of a second
@@ -25,10 +25,10 @@ UNPLACED = "no position yet: talk at six seats or more will find it, or run `son
 
 
 class IntegrityMonitor:
-    def __init__(self, placement: Placement, zones: Zones) -> None:
-        self.placement, self._zones, self.aside = placement, zones, frozenset[str]()
+    def __init__(self, placement: Placement, subarrays: Subarrays) -> None:
+        self.placement, self._subarrays, self.aside = placement, subarrays, frozenset[str]()
         self._lost: set[str] = set()  # of those aside: their misfit is no echo
-        self._fitted: dict[str, tuple[int, str]] = {}  # each one's last fit: changes, and zone
+        self._fitted: dict[str, tuple[int, str]] = {}  # each one's last fit: changes, and subarray
         self._fitted_s = -math.inf
         self._explained_s: dict[str, float] = {}  # when each node last came back changed
 
@@ -53,23 +53,25 @@ class IntegrityMonitor:
         fresh = set(names)
         self.aside -= fresh
         self._lost -= fresh
-        for zone in self._zones:
-            if not fresh.isdisjoint(zone.layout.names):
-                zone.detector.restart(self.aside.intersection(zone.layout.names))
+        for subarray in self._subarrays:
+            if not fresh.isdisjoint(subarray.layout.names):
+                subarray.detector.restart(self.aside.intersection(subarray.layout.names))
                 if anew:
-                    zone.fitted.clear()
+                    subarray.fitted.clear()
         self._fitted.clear()
 
     def forget(self, names: Collection[str]) -> None:
         """These nodes no longer stand where they heard the sounds so far."""
-        for zone in self._zones:
-            zone.acquisition.clusters.forget(names)
+        for subarray in self._subarrays:
+            subarray.acquisition.clusters.forget(names)
 
-    def check(self, zone: Zone, sound: Observation, state: SyncState, timed: Sequence[str]) -> bool:
+    def check(
+        self, subarray: Subarray, sound: Observation, state: SyncState, timed: Sequence[str]
+    ) -> bool:
         """Weigh a sound at the `timed` nodes, whose clocks are known. Says if that changed much."""
-        layout, detector = zone.layout, zone.detector
+        layout, detector = subarray.layout, subarray.detector
         if (before := self.aside.intersection(layout.names)) != detector.aside:
-            detector.restart(before)  # a zone that overlaps it has decided so
+            detector.restart(before)  # a subarray that overlaps it has decided so
         detector.is_robust = len(set(timed) - before) >= layout.nodes_needed + ROBUST_SPARE
         sound = sound.without(set(sound.names).difference(timed))
         if len(used := [name for name in sound.names if name not in before]) <= layout.nodes_needed:
@@ -92,11 +94,14 @@ class IntegrityMonitor:
         self._lost &= self.aside
         return True
 
-    def recover(self, zone: Zone, state: SyncState) -> None:
+    def recover(self, subarray: Subarray, state: SyncState) -> None:
         """Fit the excluded node that has waited longest, if there is new sound for it."""
-        model, layout, anchors = state.model, zone.layout, zone.synchronized
-        clusters = zone.acquisition.clusters
-        changes, excluded = (clusters.changes, zone.name), self.excluded.intersection(zone.up)
+        model, layout, anchors = state.model, subarray.layout, subarray.synchronized
+        clusters = subarray.acquisition.clusters
+        changes, excluded = (
+            (clusters.changes, subarray.name),
+            self.excluded.intersection(subarray.up),
+        )
         waiting = [name for name in excluded if self._fitted.get(name) != changes]
         is_due = abs(model.time_s - self._fitted_s) >= FIT_INTERVAL_S
         if not waiting or not is_due or len(anchors) <= layout.nodes_needed:

@@ -34,7 +34,7 @@ class SyncState:
     scores: Counter[int] = field(default_factory=Counter)  # by clock
     _outliers_s: dict[int, float] = field(default_factory=dict)  # the last sound's, by clock
     _tentative: Floats | None = None  # the last sound's position, if it may have fitted by chance
-    _in_view: dict[str, set[str]] = field(default_factory=dict)  # of each zone's last position
+    _in_view: dict[str, set[str]] = field(default_factory=dict)  # of each subarray's last position
     _sounds: int = 0  # that have updated the filter
 
     def of(self, names: Iterable[str]) -> Self:
@@ -42,7 +42,7 @@ class SyncState:
         return type(self)(self.model.of(names), self.scores.copy())
 
     def unconfirmed(self, owners: Collection[str]) -> Self:
-        """A copy in which the sound has told nothing of these nodes or zones."""
+        """A copy in which the sound has told nothing of these nodes or subarrays."""
         state = type(self)(self.model.without_acoustics(owners), self.scores.copy())
         for name in self.model.clocks.keys() & owners:
             del state.scores[self.model.clocks[name]]
@@ -97,7 +97,7 @@ class SyncState:
         is where the spatial solver found the sound.
         """
         found = explain(
-            self.model, sound, layout, anchors, point, self._in_view.get(sound.zone, ())
+            self.model, sound, layout, anchors, point, self._in_view.get(sound.subarray, ())
         )
         fits = found.inliers[[name in anchors for name in sound.names]]
         inliers, outliers = int(fits.sum()), int((~fits).sum())
@@ -119,8 +119,8 @@ class SyncState:
         if learn:
             found.update(self.model.filter)
             self._sounds += 1
-            earlier = () if found.is_new_position else self._in_view.get(sound.zone, ())
-            self._in_view[sound.zone] = {*earlier, *compress(sound.names, found.inliers)}
+            earlier = () if found.is_new_position else self._in_view.get(sound.subarray, ())
+            self._in_view[sound.subarray] = {*earlier, *compress(sound.names, found.inliers)}
             if self._sounds > MEMORY_SOUNDS:
                 self.model.filter.fade(found.geometry, 1 - 1 / MEMORY_SOUNDS)
         for clock in set(sound.clocks):

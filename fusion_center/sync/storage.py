@@ -119,7 +119,7 @@ class Calibration(BaseModel):
 
 
 def known_delays(state: SyncState, layout: Layout) -> dict[str, KnownDelay]:
-    """Of the confirmed nodes. Each one's error is against the others of its zone."""
+    """Of the confirmed nodes. Each one's error is against the others of its subarray."""
     model = state.model
     clocks = {name: clock for name, clock in state.confirmed().items() if clock != TIMELINE}
     errors_s = dict.fromkeys(clocks, DELAY_S)

@@ -25,9 +25,9 @@ from fusion_center.sync.monitor import IntegrityMonitor
 from fusion_center.sync.phase_compensation import LATE_S, compensated, lateness_s
 from fusion_center.sync.state import SyncState
 from fusion_center.sync.storage import Calibration, known_delays
+from fusion_center.sync.subarrays import SUBARRAYS_PER_BLOCK, Subarray, Subarrays
 from fusion_center.sync.two_way_time import TimeTransfer
 from fusion_center.sync.verdicts import with_clock_error
-from fusion_center.sync.zones import ZONES_PER_BLOCK, Zone, Zones
 from fusion_center.tdoa.observations import Arrivals, Observation, ObservationClusters
 from fusion_center.tracking.detections import Detection
 from protocol.arrays import Floats
@@ -36,7 +36,7 @@ from protocol.layout import Layout
 from protocol.messages.packet import HOST_CLOCK, TIMELINE, Stamp
 
 LOCATED = 0.8  # the confidence from which the clocks learn from a source
-LEARN_INTERVAL_S = 0.75  # in one zone: sooner, a mouth's sway and the echoes are much the same
+LEARN_INTERVAL_S = 0.75  # in one subarray: sooner, a mouth's sway and the echoes are much the same
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
 
 
@@ -56,12 +56,12 @@ class Synchronizer:
         self.is_surveying = False  # then it observes even nodes on one clock
         self.clap_calibration: ClapCalibration | None = None  # the latest
         self._delays, self._placement = dict(stored.nodes), Placement(layout, stored.relocations)
-        self._zones, self._transfer = Zones(self._delays), TimeTransfer()
-        self._monitor = IntegrityMonitor(self._placement, self._zones)
+        self._subarrays, self._transfer = Subarrays(self._delays), TimeTransfer()
+        self._monitor = IntegrityMonitor(self._placement, self._subarrays)
         self._listener = Listener(stored.sync_state(), self._monitor, self._transfer)
         self.host_clocks = HostClockCheck()
         self._untimed: dict[str, str] = {}  # why a node that is up has no clock to go by
-        self._clap_zone: Zone | None = None
+        self._clap_subarray: Subarray | None = None
         self._up: dict[str, None] = {}
         self._follow(
             {name: np.array(known.position) for name, known in stored.nodes.items()}, layout
@@ -117,8 +117,8 @@ class Synchronizer:
         self._up = {name: None for name in self._up if name not in gone}
         self._untimed = {name: why for name, why in self._untimed.items() if name not in gone}
         self._refresh()
-        for zone in self._zones:
-            zone.acquisition.start_over()
+        for subarray in self._subarrays:
+            subarray.acquisition.start_over()
         if self.clap_calibration and self.is_calibrating:
             self.calibrate(self.clap_calibration.position.tolist())
 
@@ -132,9 +132,11 @@ class Synchronizer:
     def calibrate(self, position: Sequence[float] | None) -> None:
         """Expect claps at this position, in metres; or with None, no longer."""
         claps = self.clap_calibration = None if position is None else ClapCalibration(position)
-        zone = self._clap_zone = self._zones.at(claps.position) if claps else None
-        if claps and zone and zone.is_part_of_a_room:
-            self._clap_zone = Zone(zone.name, around(self.layout, claps.position, CLAP_NODES), {})
+        subarray = self._clap_subarray = self._subarrays.at(claps.position) if claps else None
+        if claps and subarray and subarray.is_part_of_a_room:
+            self._clap_subarray = Subarray(
+                subarray.name, around(self.layout, claps.position, CLAP_NODES), {}
+            )
 
     @property
     def is_calibrating(self) -> bool:
@@ -146,8 +148,8 @@ class Synchronizer:
 
     @property
     def observations(self) -> ObservationClusters:
-        """Of the sounds so far, in a survey or a site with no positions. Either is one zone."""
-        return next(iter(self._zones)).acquisition.clusters
+        """Of the sounds so far, in a survey or a site with no positions. Either is one subarray."""
+        return next(iter(self._subarrays)).acquisition.clusters
 
     def arrivals(self) -> Arrivals:
         """From the source positions so far, at the nodes that are up."""
@@ -160,9 +162,11 @@ class Synchronizer:
     def add_stamp(self, name: str, stamp: Stamp, now_s: float) -> None:
         is_new = self.state.model.clocks.get(name) != stamp.clock
         if is_new and name in self.state.confirmed():  # it may reopen with its old delay
-            for zone in self._zones:
-                if name in zone.layout.names:
-                    self._delays |= known_delays(self.state.of(zone.layout.names), zone.layout)
+            for subarray in self._subarrays:
+                if name in subarray.layout.names:
+                    self._delays |= known_delays(
+                        self.state.of(subarray.layout.names), subarray.layout
+                    )
         self._transfer.add(self.state, name, stamp, now_s)
         self.host_clocks.add(name, stamp, now_s)
 
@@ -193,13 +197,15 @@ class Synchronizer:
             return
         claps = self.clap_calibration if self.is_calibrating else None
         before = self.state, self.layout
-        for zone in filter(None, [self._clap_zone] if claps else self._zones.due(window)):
-            self._listener.refresh(zone, self._up)
-            sound = self._listener.observe(zone, self.layout, window, recover)
+        for subarray in filter(
+            None, [self._clap_subarray] if claps else self._subarrays.due(window)
+        ):
+            self._listener.refresh(subarray, self._up)
+            sound = self._listener.observe(subarray, self.layout, window, recover)
             if claps:
-                self._listener.calibrate(zone, sound, claps)
+                self._listener.calibrate(subarray, sound, claps)
             else:
-                self._listener.hear(zone, sound, watch=self._is_live and not self.is_surveying)
+                self._listener.hear(subarray, sound, watch=self._is_live and not self.is_surveying)
         if before != (self.state, self.layout):
             self._refresh()
         self._gather()
@@ -218,16 +224,22 @@ class Synchronizer:
         """From the direct paths of the sources that were just located in the compensated window."""
         if not self._is_live or self.is_surveying:
             return
-        located: dict[Zone, tuple[Observation, Floats]] = {}
+        located: dict[Subarray, tuple[Observation, Floats]] = {}
         for source in sources:
             position = np.array(source.position)
-            zone = self._zones.at(position) if source.confidence > LOCATED else None
-            if zone and zone not in located and (sound := self._arrivals(window, source, zone)):
-                located[zone] = sound, position
-                zone.sight.add(sound, position, zone.synchronized)
-        for zone in sorted(located, key=lambda zone: zone.learned_s)[:ZONES_PER_BLOCK]:
-            if located[zone][0].time_s > zone.learned_s + LEARN_INTERVAL_S:
-                self._listener.follow(zone, *located[zone])
+            subarray = self._subarrays.at(position) if source.confidence > LOCATED else None
+            if (
+                subarray
+                and subarray not in located
+                and (sound := self._arrivals(window, source, subarray))
+            ):
+                located[subarray] = sound, position
+                subarray.sight.add(sound, position, subarray.synchronized)
+        for subarray in sorted(located, key=lambda subarray: subarray.learned_s)[
+            :SUBARRAYS_PER_BLOCK
+        ]:
+            if located[subarray][0].time_s > subarray.learned_s + LEARN_INTERVAL_S:
+                self._listener.follow(subarray, *located[subarray])
 
     def compensate(self, window: Window, spectra: Spectra) -> Spectra:
         """The synchronised channels, on the timeline."""
@@ -239,29 +251,35 @@ class Synchronizer:
 
     def with_clock_error(self, source: Source) -> Source | None:
         """A source with the clocks' share of its error, or None if that is too large."""
-        if (zone := self._zones.at(np.array(source.position))) is None or not self._is_ready(zone):
+        if (
+            subarray := self._subarrays.at(np.array(source.position))
+        ) is None or not self._is_ready(subarray):
             return None
         seen = [self.layout.names[c] for c in source.paths.channels] if source.paths else []
-        return with_clock_error(source, zone, seen, self.state.model, self.layout)
+        return with_clock_error(source, subarray, seen, self.state.model, self.layout)
 
     @property
     def why_unsynchronized(self) -> str | None:
         """Why the clocks give no position at present, if they do so nowhere."""
-        if any(map(self._is_ready, self._zones)):
+        if any(map(self._is_ready, self._subarrays)):
             return None
         if self.layout.outdoors:
             return CHECKING if UNCHECKED in self._untimed.values() else NO_COMMON_CLOCK
-        zone = max(self._zones, key=lambda zone: zone.listened_s)
-        if not self._listener.needs_acquisition(zone):
+        subarray = max(self._subarrays, key=lambda subarray: subarray.listened_s)
+        if not self._listener.needs_acquisition(subarray):
             return DRIFTED
         if self.is_calibrating:
             return "listening for claps"
-        return zone.acquisition.need(zone.layout, zone.placed, stale=self._listener.is_stale(zone))
+        return subarray.acquisition.need(
+            subarray.layout, subarray.placed, stale=self._listener.is_stale(subarray)
+        )
 
     def clocks(self) -> dict[str, NodeClock]:
         model, errors_us = self.state.model, dict[str, float]()
-        for zone in self._zones:
-            names = [n for n in zone.synchronized if n in model.clocks and n in self._synchronized]
+        for subarray in self._subarrays:
+            names = [
+                n for n in subarray.synchronized if n in model.clocks and n in self._synchronized
+            ]
             errors_us |= zip(names, (1e6 * model.offset_stds_s(names)).tolist(), strict=True)
         errors_us |= {n: 1e6 * s for n, s in self.host_clocks.bounds_s.items() if n in errors_us}
         return {
@@ -273,30 +291,34 @@ class Synchronizer:
     def _is_live(self) -> bool:
         return any(self.state.model.clocks[name] != TIMELINE for name in self._up)
 
-    def _is_ready(self, zone: Zone) -> bool:
-        enough = len(zone.synchronized) >= zone.layout.nodes_needed
-        return enough and not self._listener.is_stale(zone)
+    def _is_ready(self, subarray: Subarray) -> bool:
+        enough = len(subarray.synchronized) >= subarray.layout.nodes_needed
+        return enough and not self._listener.is_stale(subarray)
 
     def _refresh(self) -> None:
-        self._zones.follow(self.layout, as_one=self.is_surveying or self.layout.outdoors)
-        for zone in self._zones:
-            self._listener.refresh(zone, self._up)
+        self._subarrays.follow(self.layout, as_one=self.is_surveying or self.layout.outdoors)
+        for subarray in self._subarrays:
+            self._listener.refresh(subarray, self._up)
         self._gather()
 
     def _gather(self) -> None:
-        """The nodes that are synchronised in some zone."""
-        fewest = self.layout.nodes_needed if len(self._zones) > 1 else 0
-        parts = (zone.synchronized for zone in self._zones if len(zone.synchronized) >= fewest)
+        """The nodes that are synchronised in some subarray."""
+        fewest = self.layout.nodes_needed if len(self._subarrays) > 1 else 0
+        parts = (
+            subarray.synchronized
+            for subarray in self._subarrays
+            if len(subarray.synchronized) >= fewest
+        )
         self._synchronized = set[str]().union(*parts) - self._monitor.excluded
 
-    def _arrivals(self, window: Window, source: Source, zone: Zone) -> Observation | None:
-        """Its direct paths at the zone's synchronised nodes, on their own clocks."""
+    def _arrivals(self, window: Window, source: Source, subarray: Subarray) -> Observation | None:
+        """Its direct paths at the subarray's synchronised nodes, on their own clocks."""
         if source.paths is None:
             return None
         model, time_s = self.state.model, Detection.of(source, window.frame_times_s).time_s
         names = tuple(self.layout.names[channel] for channel in source.paths.channels)
         clocks = tuple(model.clocks[name] for name in names)
         delays_s = source.paths.delays_s - model.offsets_s(clocks, time_s)
-        sound = Observation(time_s, names, clocks, delays_s[:, None], zone=zone.name)
-        sound = sound.without(set(names).difference(zone.synchronized))
-        return sound if len(sound.names) > zone.layout.nodes_needed else None
+        sound = Observation(time_s, names, clocks, delays_s[:, None], subarray=subarray.name)
+        sound = sound.without(set(names).difference(subarray.synchronized))
+        return sound if len(sound.names) > subarray.layout.nodes_needed else None

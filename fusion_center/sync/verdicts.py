@@ -1,4 +1,4 @@
-"""Lowers a source's confidence by what its zone's clocks and nodes leave in doubt."""
+"""Lowers a source's confidence by what its subarray's clocks and nodes leave in doubt."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from fusion_center.localization.confidence import SURE
 from fusion_center.stages import Source
 from fusion_center.sync.clock_model import ClockModel
 from fusion_center.sync.error_propagation import propagate
-from fusion_center.sync.zones import Zone
+from fusion_center.sync.subarrays import Subarray
 from protocol.layout import Layout
 
 EXPOSED = 0.85  # of its confidence, for a position that no other node can check: it is not sure
@@ -19,16 +19,16 @@ UNCHECKED = "from here, a fault of one node in the last silence would not show: 
 
 
 def with_clock_error(
-    source: Source, zone: Zone, seen: Sequence[str], model: ClockModel, site: Layout
+    source: Source, subarray: Subarray, seen: Sequence[str], model: ClockModel, site: Layout
 ) -> Source | None:
     """None if the clocks are too poor. The nodes that are `seen` had free paths from it."""
-    source = _doubted(source, zone.detector.trust(source.position), MISFIT)
-    names = [*dict.fromkeys([*zone.synchronized, *seen])]
+    source = _doubted(source, subarray.detector.trust(source.position), MISFIT)
+    names = [*dict.fromkeys([*subarray.synchronized, *seen])]
     if len({model.clocks[name] for name in names}) == 1:
         return source
     clocks, position = model.relative_covariance(names), np.array(source.position)
     stds_m = np.sqrt(site.speed_of_sound**2 * clocks.diagonal() + site.position_error_m**2)
-    if zone.protection.is_exposed(model.time_s, position, names, stds_m, site):
+    if subarray.protection.is_exposed(model.time_s, position, names, stds_m, site):
         source = _doubted(source, EXPOSED, UNCHECKED)
     if len(seen) > site.nodes_needed:  # the hidden ones had no part in it
         names, clocks = [*seen], model.relative_covariance(seen)

@@ -59,7 +59,7 @@ class Observation:
     clocks: tuple[int, ...]
     candidates_s: Floats
     is_clap: bool = False
-    zone: str = ""  # in each, one source at a time is followed
+    subarray: str = ""  # in each, one source at a time is followed
 
     def without(self, names: Collection[str]) -> Self:
         kept = [name not in names for name in self.names]
