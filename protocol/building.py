@@ -123,6 +123,12 @@ def floor_plan_of(room: Rooms) -> FloorPlan:
     return room if isinstance(room, Building) else Room.of(room)
 
 
+def is_name(name: object) -> bool:
+    """Whether a room or a zone may be called so."""
+    is_line = isinstance(name, str) and bool(name.strip()) and name.isprintable()
+    return is_line and len(str(name)) <= LONGEST_NAME
+
+
 def described(plan: FloorPlan) -> str:
     """For a message that something lies outside it."""
     return f"the {plan}" if isinstance(plan, Building) else f"the room of {plan}"
@@ -159,9 +165,7 @@ def _names_rooms(table: Mapping[Any, Any]) -> bool:
 
 
 def _named_room(name: object, room: object) -> Room:
-    if not (isinstance(name, str) and name.strip() and name.isprintable()) or (
-        len(name) > LONGEST_NAME
-    ):
+    if not is_name(name):
         raise InputError(
             f"A room is called {name!r:.80}: give it a name of 1 to {LONGEST_NAME} characters, "
             "on one line."

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median
 from typing import NamedTuple, Self
@@ -26,6 +26,7 @@ from protocol.room import (
     Propagation,
     Region,
 )
+from protocol.zones import Zones
 
 SEARCH_MARGIN_M = 2.0  # with no room given: talkers stand a step or two outside the microphones
 MAX_MICROPHONES = 512
@@ -77,6 +78,7 @@ class Layout:
         outdoors: There are no walls, the site is up to 5 km wide, and its origin is anywhere.
         wind_m_s: Outdoors, the air's velocity along x and y, if it is known.
         speed_m_s: The speed of sound, as for water. It overrules the temperature.
+        zones: Parts of the floor that a live site reports on: the corners `(x, y)` of each by name.
     """
 
     names: tuple[str, ...]
@@ -89,6 +91,7 @@ class Layout:
     outdoors: bool = False
     wind_m_s: tuple[float, float] | None = None
     speed_m_s: float | None = None
+    zones: Zones = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         positions = np.array(self.microphones, dtype=float) if self.names else np.empty((0, 3))

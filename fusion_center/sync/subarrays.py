@@ -21,9 +21,7 @@ from protocol.layout import Layout
 
 RECENT_SOUNDS = 6
 STALE_SOUNDS = 5  # of those fit no position: then it is the clocks, not a second talker
-PEAK_NODES = (
-    8  # a subarray is listened to if a node in it hears clearer onsets than so many neighbours
-)
+PEAK_NODES = 8  # a subarray is listened to if a node hears clearer onsets than so many neighbours
 SUBARRAYS_PER_BLOCK = 2  # that are listened to, whatever the site's size: the clocks change slowly
 URGENCY = 4.0  # a subarray in which some node waits for its clock gets its turn so much sooner
 LONGEST_WAIT_S = 10.0  # after this, the clearer sound goes first

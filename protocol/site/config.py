@@ -32,6 +32,7 @@ from protocol.messages.keys import (
 from protocol.messages.sockets import host_and_port
 from protocol.room import Room
 from protocol.toml_files import explain, read_toml
+from protocol.zones import ZonesSetting, check_on_floor
 
 SITE_FILE = "site.toml"
 FUSION_KEY_FILE = "fusion.key"
@@ -78,6 +79,7 @@ class Site(BaseModel):
     position_error_m: float = POSITION_ERROR_M
     keep_days: float = Field(7, ge=0, le=3660, strict=True)  # of events; 0 keeps none
     fusion_key: Key
+    zones: ZonesSetting = {}
     nodes: tuple[SiteNode, ...] = ()
 
     @model_validator(mode="after")
@@ -89,6 +91,8 @@ class Site(BaseModel):
         for node in self.nodes:
             if self.outdoors and node.position is None:
                 raise ValueError(f"{node.name} needs a position, as the site is outdoors")
+        if self.room:
+            check_on_floor(self.zones, floor_plan_of(self.room))
         self.layout()  # which checks the names and positions
         return self
 
@@ -107,12 +111,13 @@ class Site(BaseModel):
             outdoors=self.outdoors,
             wind_m_s=self.wind_m_s,
             speed_m_s=self.speed_m_s,
+            zones=self.zones,
         )
 
 
 def version_for(settings: Mapping[str, object]) -> int:
     """The lowest version that holds a site file's settings, so an older release may open it."""
-    if settings.keys() & {"outdoors", "band_hz", "wind_m_s", "speed_m_s", "keep_days"}:
+    if settings.keys() & {"outdoors", "band_hz", "wind_m_s", "speed_m_s", "keep_days", "zones"}:
         return 4
     room = settings.get("room")
     if isinstance(room, Mapping) and isinstance(checked_rooms(room), Building):
@@ -215,7 +220,7 @@ def create_site(
             settings["position_error_m"] = layout.position_error_m
         if old and "keep_days" in old.model_fields_set:  # else events are lost, or kept unasked
             settings["keep_days"] = old.keep_days
-        newer = {"outdoors": layout.outdoors, "band_hz": band_hz}
+        newer = {"outdoors": layout.outdoors, "band_hz": band_hz, "zones": layout.zones}
         medium = {"wind_m_s": layout.wind_m_s, "speed_m_s": layout.speed_m_s}
         settings |= {key: value for key, value in (newer | medium).items() if value}
         site = Site.model_validate(settings | {"version": version_for(settings)})

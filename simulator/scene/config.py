@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from functools import lru_cache
+from operator import not_
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -26,6 +27,7 @@ from protocol.layout import MAX_MICROPHONES, MAX_OUTDOOR_SIDE_M, POSITION_ERROR_
 from protocol.room import Region, Room, Sides
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
+from protocol.zones import ZonesSetting
 from simulator.scene.clocks import Clocks
 from simulator.scene.doors import Door, joined_floor
 from simulator.scene.furnishing import Furnishing
@@ -101,6 +103,7 @@ class Scene(SceneTable):
     microphones: Microphones = Microphones(count=8)
     sources: tuple[SceneSource, ...] = Field((), max_length=32)
     clocks: Clocks | None = None  # of the stream; without them, all microphones share one
+    zones: ZonesSetting = Field({}, exclude_if=not_)  # for the site that is made of the scene
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -266,12 +269,14 @@ class Scene(SceneTable):
                 temperature_c=self.temperature_c,
                 position_error_m=max(self.microphones.error_m, POSITION_ERROR_M),
                 outdoors=True,
+                zones=self.zones,
                 wind_m_s=self.outdoors.wind_m_s if self.outdoors.wind_is_known else None,
             ).sufficient()
         return Layout(
             names=names,
             microphones=self._kept_inside(true, true + error),
             room=self.room,
+            zones=self.zones,
             height=self.height,
             temperature_c=self.temperature_c,
         ).sufficient()

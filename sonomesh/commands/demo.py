@@ -47,6 +47,7 @@ def demo(
     record: options.Record = None,
     csv: options.Csv = None,
     publish: options.Publish = None,
+    mqtt: options.Mqtt = None,
     json: options.Json = False,
 ) -> None:
     """Start a simulator, its nodes and a fusion center, and show positions and bytes live.
@@ -61,9 +62,11 @@ def demo(
     from simulator.network_emulator import Impairment
     from sonomesh.dashboard.address import listen
     from sonomesh.files.new import refuse_existing
+    from sonomesh.mqtt.broker import Broker
     from sonomesh.presets import PRESETS, checked_for, resolve_preset
 
     refuse_existing(record, csv)
+    broker = mqtt and str(Broker.at(mqtt, "demo"))
     if http not in (options.HTTP, options.OFF):
         listen(http).close()  # a taken port is told before anything starts
     layout = _checked_layout(scene, nodes, sound)
@@ -97,6 +100,7 @@ def demo(
             record=record,
             csv=csv,
             publish=publish,
+            mqtt=broker,
             json=json,
             started=started_s,
         )
@@ -168,8 +172,14 @@ def _watch(
     fusion: Role, vital: Sequence[Role], others: Sequence[Role], should_stop: Callable[[], bool]
 ) -> None:
     """Wait for the end, and let the fusion center print its summary. Others may fail."""
-    while all(role.is_running() for role in vital) and not should_stop():
-        time.sleep(WATCH_INTERVAL_S)
+    from sonomesh.mqtt.broker import LABEL
+
+    with fusion.log.open(encoding="utf-8", errors="replace") as unseen:
+        while all(role.is_running() for role in vital) and not should_stop():
+            for line in unseen.readlines():
+                if line.startswith(LABEL):
+                    log.info("%s", line.rstrip())
+            time.sleep(WATCH_INTERVAL_S)
     fusion.stop()
     for failure in sorted({failure for role in others if (failure := role.failure())}):
         log.warning(failure)

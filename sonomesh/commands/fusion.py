@@ -33,6 +33,7 @@ def fusion(
     csv: options.Csv = None,
     keep_mb: options.KeepMb = options.KEEP_MB,
     publish: options.Publish = None,
+    mqtt: options.Mqtt = None,
     duration: options.Duration = None,
     json: options.Json = False,
     # The demo's own `time.monotonic()`, so that the time to the first position counts all of it.
@@ -58,6 +59,9 @@ def fusion(
     from sonomesh.live.center import LiveCenter
     from sonomesh.live.recording import Recorder
     from sonomesh.live.scoring import TruthSubscriber
+    from sonomesh.mqtt.broker import Broker
+    from sonomesh.mqtt.publisher import Publisher
+    from sonomesh.mqtt.topics import short_hash
     from sonomesh.outputs.background import standard_output
     from sonomesh.outputs.records import Update, Watcher
     from sonomesh.outputs.streams import streams
@@ -67,6 +71,7 @@ def fusion(
     with ExitStack() as stack:
         truths = simulator and stack.enter_context(closing(TruthSubscriber(*simulator)))
         live = LiveCenter(site, bind, truths)
+        broker = mqtt and Broker.at(mqtt, f"site-{short_hash(live.service.site.fusion_key)}")
         playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, live)
         output = stack.enter_context(standard_output(stop.is_signalled, as_json=json))
         stack.enter_context(live)
@@ -100,6 +105,8 @@ def fusion(
         log.info("Listening on %s:%d for %d nodes.", host, settings.port, len(settings.nodes))
         if link:
             log.info("%s", logged_link(link, site, is_open=dashboard.is_open))
+        if broker:
+            watchers.append(stack.enter_context(Publisher(broker)).show)
         stop.start_clock()
         loop.follow(
             live,

@@ -56,6 +56,14 @@ Publish = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Publish the JSON over ZeroMQ, to all who reach it."),
 ]
+Mqtt = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Publish events, the zones' activity and the nodes' health to mqtt://HOST:PORT, or "
+        "mqtts:// for TLS. It logs in with SONOMESH_MQTT_USERNAME and SONOMESH_MQTT_PASSWORD.",
+    ),
+]
 Http = Annotated[
     str,
     typer.Option(

@@ -40,6 +40,7 @@ def replay(
     ] = None,
     csv: options.Csv = None,
     publish: options.Publish = None,
+    mqtt: options.Mqtt = None,
     json: options.Json = False,
 ) -> None:
     """Give a recorded run's estimates again: at once, paced, or with other solver settings.
@@ -54,6 +55,8 @@ def replay(
     from sonomesh.live import loop
     from sonomesh.live.recording import read_runs
     from sonomesh.live.replay import Replay
+    from sonomesh.mqtt.broker import Broker
+    from sonomesh.mqtt.publisher import Publisher
     from sonomesh.outputs.background import reopen
     from sonomesh.outputs.progress import progress
     from sonomesh.outputs.records import Watcher
@@ -65,6 +68,7 @@ def replay(
         return run.is_over or stop.is_due()
 
     refuse_existing(csv)
+    broker = mqtt and Broker.at(mqtt, "replay")
     solvers = None if preset is None else resolve_preset(preset)
     with suppress(BrokenPipeError), ExitStack() as stack:  # a reader such as `head` has enough
         stack.enter_context(threadpool_limits(1))
@@ -82,6 +86,10 @@ def replay(
         watchers += stack.enter_context(
             streams(csv, publish, rooms=first.center.layout.names_rooms)
         )
+        if broker:
+            publisher = stack.enter_context(Publisher(broker))
+            publisher.wait_for_broker()
+            watchers.append(publisher.show)
         if not pace:
             stack.enter_context(progress("Replaying", prints=True))
         for run in chain([first], runs):

@@ -25,6 +25,7 @@ from protocol.errors import InputError
 from protocol.layout import POSITION_ERROR_M, Layout
 from protocol.messages.sockets import MAX_DOWNLINK_BYTES
 from protocol.simulation import Point, Truth
+from protocol.zones import ZonesSetting
 from sonomesh.files.rolling import RollingFile, parts_of
 from sonomesh.presets import PresetFile
 
@@ -68,6 +69,7 @@ class Setup(BaseModel):
     outdoors: bool = Field(False, exclude_if=not_)
     wind_m_s: tuple[float, float] | None = Field(None, exclude_if=not_)
     speed_m_s: float | None = Field(None, exclude_if=not_)
+    zones: ZonesSetting = Field({}, exclude_if=not_)
     preset: PresetFile
 
     @property
@@ -94,6 +96,7 @@ class Setup(BaseModel):
             outdoors=self.outdoors,
             wind_m_s=self.wind_m_s,
             speed_m_s=self.speed_m_s,
+            zones=self.zones,
         )
         return Changed(layout, self.preset.preset(path))
 
