@@ -106,11 +106,7 @@ class FieldRun:
 
     def _of_detections(self, rows: Sequence[Detection], show: Progress) -> Iterator[Record]:
         found: dict[Span, Record] = {}  # Raven lists a selection once for each view
-        waiting = {
-            row.span: None
-            for row in rows
-            if row.span.channels is None or len(row.span.channels) >= self._layout.nodes_needed
-        }
+        waiting = dict.fromkeys(row.span for row in rows)
         stretches = iter(self._stretches)
         for row in rows:
             while row.span in waiting and (stretch := next(stretches, None)):

@@ -179,7 +179,7 @@ class _Reader:
         )
 
     def _channels(self, row: Row, heard_by: list[str]) -> tuple[int, ...] | None:
-        """Several recorders are the ones to use. A single one only tells where it was heard."""
+        """Of the recorders that the row lists and that have files, or else of its file."""
         listed = []
         for cell in filter(None, map(row.value, self._recorders)):
             for part in [cell] if name_key(cell) in self._ids else re.split(r" ?[,;|] ?| ", cell):
@@ -190,11 +190,9 @@ class _Reader:
                     )
                 listed.append(self._ids[name_key(part)])
         names = self._deployment.names
-        if len(set(listed)) < 2:
-            if len(first := listed or heard_by) != 1:
-                return None
-            listed = [*first, *names]
-        return tuple(names.index(name) for name in dict.fromkeys(listed) if name in names)
+        if not listed and len(heard_by) == 1:
+            listed = heard_by
+        return tuple(names.index(name) for name in dict.fromkeys(listed) if name in names) or None
 
 
 def _nearest(takes: list[Take], folders: tuple[str, ...]) -> list[Take]:

@@ -206,7 +206,7 @@ def test_raven_selections_count_from_their_file_offset(detect):
         "1\tSpectrogram 1\t1\t32\t33.5\t900.5\t4000\t1.5\t3099.5\t"
         "E:\\b\\20260501_060100.wav\t2\towl\n"
     )
-    assert spans(detect(text, "found.txt")) == [(62, 63.5, (900.5, 4000), (1, 0, 2))]
+    assert spans(detect(text, "found.txt")) == [(62, 63.5, (900.5, 4000), (1,))]
 
 
 def test_birdnet_rows_count_from_their_file(detect):
@@ -214,7 +214,7 @@ def test_birdnet_rows_count_from_their_file(detect):
     row = "3.0,6.0,Turdus merula,Eurasian Blackbird,0.81"
     named = detect(f"{header},File\n{row},/data/c/20260501_060100.wav")
     beside = detect(f"{header}\n{row}", "cards/c/20260501_060100.BirdNET.results.csv")
-    assert spans(named) == spans(beside) == [(63, 66, None, (2, 0, 1))]
+    assert spans(named) == spans(beside) == [(63, 66, None, (2,))]
     assert named[0].label == "Eurasian Blackbird"
     assert detect(header) == []
 
