@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from fusion_center.events.history import EXPLAINED, RISEN_POWER, Recovered
 from protocol.arrays import Complexes, Floats
@@ -25,7 +25,10 @@ LEAST_VARIANCE = 0.05  # of the greatest: where few tiles overlap, a z-score has
 HALF_MATCH = 30.0  # the power of matching tiles that is as likely chance as not: two clear ones
 MOST_PATTERN = 0.9  # the probability that a pattern alone can give: other sounds have it too
 ECHO_S = (0.02, 0.45)  # that an echo comes after its sound; a second round comes later
-ECHO_ODDS = 10.0  # that of two equal matches so far apart, the later is the echo
+HEAD_STEPS = 8  # of a burst's start, 32 ms, which hold none of its own echoes
+FIRST_FACTOR = 1.5  # by which a direct sound stands above all that came just before it
+HALF_FIRST = 0.2  # of its strongest echo: a fainter one is more likely chance
+ECHO_ODDS = 3.0  # that a clear match before the best one is the direct sound
 MOST_PEAKS = 5  # of either kind, and the least probability of one that is kept:
 LEAST_SHARE = 0.01
 PATTERN_ERROR_S = 0.003  # a tile's 125 Hz give an envelope no sharper
@@ -56,13 +59,14 @@ class Template:
         context = round(CONTEXT_S / self._hop_s)
         self._reach = math.ceil(reach_s / self._hop_s) + 1
         self._first = first - context - self._reach
-        self._frames = fft.next_fast_len(last + 3 + context + self._reach - self._first, real=True)
+        self._frames = 2 * fft.next_fast_len((last + context + self._reach - self._first) // 2 + 2, real=True)
         about = sent.between(first - context, last + context).in_bands(self._lowest, self._highest)
         own = self._envelopes(burst)
         onsets, others = _onsets(own), _onsets(self._envelopes(about))
         others[:, onsets.any(axis=0)] = 0
         others *= CONTEXT_WEIGHT * min(1, math.sqrt(np.sum(onsets**2) / (np.sum(others**2) + 1)))
-        self._onsets = fft.rfft(onsets + others).conj()
+        head = onsets * (np.arange(onsets.shape[1]) < _first_rise(onsets) + HEAD_STEPS)
+        self._onsets = fft.rfft([onsets + others, head]).conj()
         self._envelope = fft.rfft(own).conj()
         # The waveform's samples in a hop: twice what its band needs, so that peaks are smooth.
         self._samples = fft.next_fast_len(self._bins * (self._highest + 1 - self._lowest))
@@ -82,7 +86,7 @@ class Template:
         fine = np.arange(-int(steps * per_step), int(steps * per_step) + 1)
         at = fine / per_step
 
-        variance = _correlation(self._envelope, envelopes)[inside]
+        variance = _correlation(self._envelope, fft.rfft(envelopes))[inside]
         variance = np.maximum(variance, LEAST_VARIANCE * variance.max() + 1e-3)
         variance *= 2 * per_step**2  # a step's samples, times those in which a band decorrelates
         gcc = fft.ifft(self._spectrum * self._transform(near))[fine]
@@ -106,12 +110,20 @@ class Template:
                 probability = share * self._plausibility(near, lag_s, proof)
                 if probability > LEAST_SHARE:
                     found.append(Candidate(lag_s, deviation_s, probability, probability * proof))
-        return _first_preferred(found)
+        return found
 
     def _pattern(self, envelopes: Floats) -> Floats:
         """The weight of each lag by the onsets alone, in steps and circular. The best has 1."""
-        scores = _correlation(self._onsets, _onsets(envelopes)).astype(float)
-        return np.asarray((np.maximum(scores, 0) / (scores.max() + 1e-9)) ** PATTERN_POWER)
+        onsets = fft.rfft(_onsets(envelopes))
+        whole, head = (np.maximum(_correlation(own, onsets), 0) for own in self._onsets)
+        weights = (whole / (whole.max() + 1e-9)).astype(float) ** PATTERN_POWER
+        # An echo may be the best match. The direct sound is then what stands out before it.
+        soonest, latest = (round(seconds / self._step_s) for seconds in ECHO_S)
+        first = np.maximum(head - FIRST_FACTOR * _maxima(head, -latest, -soonest), 0)
+        peaks = (first / (_maxima(first, -soonest, soonest) + 1e-9)) ** PATTERN_POWER
+        clear = (first / (HALF_FIRST * _maxima(head, 0, latest) + 1e-9)) ** 2
+        weights += ECHO_ODDS * peaks * clear / (1 + clear) * _maxima(weights, -1, latest)
+        return np.asarray(weights / (weights.max() + 1e-9))
 
     def _plausibility(self, near: Recovered, lag_s: float, proof: float) -> float:
         """That the tiles at a lag are this sound, by their phase or by their rise, and no other."""
@@ -177,24 +189,15 @@ def _first_rise(onsets: Floats) -> int:
     return int(np.argmax(rises > rises.max() / 2))
 
 
-def _correlation(conjugate: Complexes, rows: Floats) -> Floats:
+def _correlation(conjugates: Complexes, spectra: Complexes) -> Floats:
     """Circular, and summed over the rows."""
-    return np.asarray(fft.irfft(np.einsum("ij,ij->j", conjugate, fft.rfft(rows)), rows.shape[1]))
+    return np.asarray(fft.irfft(np.einsum("ij,ij->j", conjugates, spectra)))
 
 
-def _first_preferred(candidates: list[Candidate]) -> list[Candidate]:
-    """A match that closely follows as good a one is most likely its echo, unless by its phase."""
-    if len(candidates) < 2:
-        return candidates
-    lags_s, _, shares, coherent = np.transpose(candidates)
-    gaps_s, (soonest_s, latest_s) = lags_s[:, None] - lags_s, ECHO_S
-    before = ((soonest_s < gaps_s) & (gaps_s < latest_s)) @ shares
-    kept = 1 / (1 + ECHO_ODDS * before / shares * (1 - coherent / shares))
-    kept *= shares.sum() / (kept @ shares)
-    return [
-        Candidate(c.lag_s, c.deviation_s, c.probability * k, c.coherent * k)
-        for c, k in zip(candidates, kept.tolist(), strict=True)
-    ]
+def _maxima(values: Floats, first: int, last: int) -> Floats:
+    """The greatest from so many steps to so many steps after each value, round the circle."""
+    size = last + 1 - first
+    return np.roll(ndimage.maximum_filter1d(values, size, mode="wrap"), -first - size // 2)
 
 
 def _saturating(ratio: float) -> float:
