@@ -114,6 +114,12 @@ class ArrivalModel:
         return np.asarray(_likelihoods(lags_m, self.table, self.misses, self._detours, error_m))
 
 
+def warm_up() -> None:
+    """Load the kernels, or on the first run compile them, so that no event waits."""
+    paths_m = _paths(np.zeros((1, PARAMETERS)), np.zeros((1, 3)))
+    _likelihoods(paths_m, np.ones((1, 1, 3)), np.ones(1), DETOURS, 1.0)
+
+
 @kernel
 def _paths(hypotheses: Floats, microphones: Floats) -> Floats:
     paths = np.empty((len(hypotheses), len(microphones)))

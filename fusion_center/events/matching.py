@@ -13,7 +13,6 @@ from protocol.codec.encoding import SAMPLE_RATE, Encoding
 CONTEXT_S = 1.5  # about a burst, in which the rhythm tells one round or syllable from the next
 CONTEXT_WEIGHT = 0.5  # of its onsets against the burst's own: they may be another source's
 POOLED_BANDS = 2  # whose envelopes are added: one alone is mostly speckle
-COMPRESSION = 0.75  # of the power: with 0.5 faint echoes count too much, and with 1 speckle does
 PAST_STEPS = 10  # of an envelope, 40 ms: what does not rise above these is mostly reverberation
 PAST_SHARE = 0.8  # of their mean is taken off, so that a slow swell still counts
 PATTERN_POWER = 6.0  # a match with 0.9 of the best one's score is half as likely
@@ -28,7 +27,7 @@ ECHO_S = (0.02, 0.45)  # that an echo comes after its sound; a second round come
 HEAD_STEPS = 8  # of a burst's start, 32 ms, which hold none of its own echoes
 FIRST_FACTOR = 1.5  # by which a direct sound stands above all that came just before it
 HALF_FIRST = 0.2  # of its strongest echo: a fainter one is more likely chance
-ECHO_ODDS = 3.0  # that a clear match before the best one is the direct sound
+ECHO_ODDS = 5.0  # that a clear match before the best one is the direct sound
 MOST_PEAKS = 5  # of either kind, and the least probability of one that is kept:
 LEAST_SHARE = 0.01
 PATTERN_ERROR_S = 0.003  # a tile's 125 Hz give an envelope no sharper
@@ -59,7 +58,9 @@ class Template:
         context = round(CONTEXT_S / self._hop_s)
         self._reach = math.ceil(reach_s / self._hop_s) + 1
         self._first = first - context - self._reach
-        self._frames = 2 * fft.next_fast_len((last + context + self._reach - self._first) // 2 + 2, real=True)
+        self._frames = 2 * fft.next_fast_len(
+            (last + context + self._reach - self._first) // 2 + 2, real=True
+        )
         about = sent.between(first - context, last + context).in_bands(self._lowest, self._highest)
         own = self._envelopes(burst)
         onsets, others = _onsets(own), _onsets(self._envelopes(about))
@@ -177,7 +178,7 @@ def _window(size: int) -> Floats:
 
 def _onsets(envelopes: Floats) -> Floats:
     """How far each band's amplitude stands above its recent past. Echoes mostly stay below it."""
-    amplitudes = envelopes**COMPRESSION
+    amplitudes = np.sqrt(envelopes)
     sums = np.cumsum(amplitudes, axis=1)
     past = sums[:, PAST_STEPS:-1] - sums[:, : -PAST_STEPS - 1]
     amplitudes[:, PAST_STEPS + 1 :] -= past * np.float32(PAST_SHARE / PAST_STEPS)

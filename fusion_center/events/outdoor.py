@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusion_center.events.arrival_model import warm_up
 from fusion_center.events.clock_slips import LONGEST_SLIP_S, ClockSlips
 from fusion_center.events.detection import Span
 from fusion_center.events.event import LONGEST_EVENT_S, PAUSE_S, Event, joined
@@ -47,6 +48,7 @@ class OutdoorEvents:
         self, layout: Layout, encoding: Encoding, spans: Sequence[Span] | None = None
     ) -> None:
         require_onsets(encoding)
+        warm_up()
         self._encoding, self._locator = encoding, Locator(layout, encoding)
         self._nothing = Recovered.of(np.zeros((0, 1, encoding.tile_bins), np.complex64), 0)
         self._sent = [self._nothing for _ in layout.names]

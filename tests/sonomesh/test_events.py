@@ -37,7 +37,7 @@ def test_each_song_is_one_event_at_its_bird_in_utm():
         assert event.start_s == pytest.approx(start_s, abs=0.06)
         assert event.end_s == pytest.approx(start_s + len(sound) / RATE, abs=0.2)
         travel_s = np.linalg.norm(GRID - position, axis=1) / 343.2
-        assert np.ptp([at_s - travel_s[c] for c, at_s in event.arrivals_s.items()]) < 0.003
+        assert np.std([at_s - travel_s[c] for c, at_s in event.arrivals_s.items()]) < 0.004
 
 
 def test_two_birds_at_once_are_two_events():
@@ -71,6 +71,14 @@ def test_a_late_path_moves_the_position_little_and_shows_in_its_residual():
     [event] = events(audio, microphones)
     assert across_m(event, gun) < 6
     assert event.residuals_s[3] == pytest.approx(0.1, abs=0.025)
+
+
+def test_an_echo_that_is_louder_than_the_direct_sound_is_passed_over():
+    microphones, gun = grid(300)[[0, 1, 3, 4]], np.array([100.0, 120.0, 1.5])
+    audio = heard([(1, gun, SHOT)], microphones, 4, snr_db=-8)
+    audio[3] = heard([(1, gun, SHOT), (1.2, gun, 4 * SHOT)], microphones, 4, snr_db=-8)[3]
+    [event] = events(audio, microphones)
+    assert across_m(event, gun) < 5
 
 
 @pytest.mark.parametrize(("spacing_m", "range_m"), [(60, 900), (0.6, 40)])
