@@ -11,6 +11,7 @@ from protocol.arrays import Complexes, Flags, Floats, Integers
 
 NEW, TRIED, EXPLAINED = range(3)  # a tile may start a search, may only match one, or is used up
 GAP_FRAMES, GAP_BANDS = 4, 3  # that a burst spans: the pause between syllables, a leap in pitch
+HELD_FRAMES, HELD_SHARE = 15, 0.7  # of so many frames, a band of noise is sent in far fewer
 RISEN_POWER = 2.0  # above the lowest of the tiles' levels, which noise mostly has
 
 
@@ -99,11 +100,19 @@ class Recovered:
 
     @property
     def is_seed(self) -> Flags:
-        """Which tiles rose, and have been part of no search."""
-        return np.asarray((self.states == NEW) & (self.powers > RISEN_POWER))
+        """Which tiles rose or hold a lasting partial, and have been part of no search."""
+        return np.asarray((self.states == NEW) & ((self.powers > RISEN_POWER) | self._is_held))
+
+    @cached_property
+    def _is_held(self) -> Flags:
+        """A node sends a partial's band in most frames, as of a howl that swells slowly."""
+        if len(self) < HELD_SHARE * HELD_FRAMES:
+            return np.zeros(len(self), bool)
+        shares = ndimage.uniform_filter1d(np.sign(self.footprint), HELD_FRAMES, 0, mode="constant")
+        return np.asarray(shares[self.frames - self.box[0], self.bands - self.box[2]] > HELD_SHARE)
 
     def bursts(self) -> list[Integers]:
-        """The `NEW` tiles that rose, as the indices of each group that hangs together."""
+        """The `NEW` tiles that may start a search, as the indices of each group that hangs together."""
         [new] = self.is_seed.nonzero()
         if not len(new):
             return []

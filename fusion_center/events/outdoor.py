@@ -30,7 +30,7 @@ BRIEFER = 3.0  # times: detections of one sound differ less in length
 SAME_SIGMAS = 3.0  # between an unsure position and another of the same source
 CUT_FRAMES = 3  # at a recording's start: a sound that was on seems to begin there at all nodes
 ECHOES_S = 0.25  # after a sound, what rises in its bands is its echoes
-REAL = 0.35  # an event that is less likely than this to be one source is not reported
+REAL = 0.45  # an event that is less likely than this to be one source is not reported
 
 
 def require_onsets(encoding: Encoding) -> None:

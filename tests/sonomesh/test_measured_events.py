@@ -6,9 +6,9 @@ from datetime import datetime
 import numpy as np
 import pytest
 import soundfile
+from support.open_country import across_m
 
 import sonomesh
-from support.open_country import across_m
 
 
 def rows(path):
