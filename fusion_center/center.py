@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from fusion_center.diagnostics import FaultTally, meter_faults
+from fusion_center.event_search.indoor import IndoorEvents
+from fusion_center.event_search.outdoor import OutdoorEvents
 from fusion_center.events.detection import Span
 from fusion_center.events.event import Event as SoundEvent
-from fusion_center.events.indoor import IndoorEvents
-from fusion_center.events.outdoor import OutdoorEvents
 from fusion_center.jitter_buffer import JitterBuffer
 from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.link_stats import LinkStats

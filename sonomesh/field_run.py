@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion_center.events.clock_slips import LONGEST_SLIP_S
+from fusion_center.event_search.clock_slips import LONGEST_SLIP_S
 from fusion_center.events.detection import Span
 from fusion_center.events.event import Event
 from fusion_center.localization.confidence import SURE

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from fusion_center.events.outdoor import require_onsets
+from fusion_center.event_search.outdoor import require_onsets
 from fusion_center.localization.frequency_sbl import TileSbl
 from fusion_center.localization.localizer import SpatialSbl
 from fusion_center.paper import PaperFrequencySbl, PaperSpatialSbl

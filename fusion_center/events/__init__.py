@@ -1,1 +1,1 @@
-"""Events: stretches of sound from one position, indoors and in the open."""
+"""An event, and a detection that asks for one. `event_search` finds them."""

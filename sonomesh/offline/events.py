@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from fusion_center.center import FusionCenter
 from fusion_center.diagnostics import FaultHistory
+from fusion_center.event_search.locating import Locator
 from fusion_center.events.detection import Span
 from fusion_center.events.event import Event
-from fusion_center.events.locating import Locator
 from node.selection.cues import Cue
 from protocol.arrays import Floats
 from protocol.errors import InputError

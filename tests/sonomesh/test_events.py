@@ -40,6 +40,22 @@ def test_each_song_is_one_event_at_its_bird_in_utm():
         assert np.std([at_s - travel_s[c] for c, at_s in event.arrivals_s.items()]) < 0.004
 
 
+def test_many_songs_at_10_db():
+    errors_m, false = [], 0
+    for seed in range(100, 103):
+        microphones = grid(seed=seed)
+        songs = chorus(microphones, 20, 2.5, seed)
+        found = events(heard(songs, microphones, 53, seed=seed), microphones)
+        for start_s, bird, _ in songs:
+            own = [across_m(event, bird) for event in found if abs(event.start_s - start_s) < 0.9]
+            errors_m.append(min(own, default=np.inf))
+        false += len(found) - sum(metres < 2 for metres in errors_m[-len(songs) :])
+    hits = np.less(errors_m, 2).sum()
+    print(f"\n{hits} of 60 within 2 m, median {np.median(errors_m):.2f} m; {false} other events")
+    assert hits >= 57
+    assert false <= 1
+
+
 def test_two_birds_at_once_are_two_events():
     other, random = np.array([10.0, 50.0, 3.0]), np.random.default_rng(3)
     found = events(heard([(1, BIRD, SONG), (1.05, other, song(random))], GRID, 4))
@@ -55,6 +71,15 @@ def test_three_rounds_across_kilometres_in_a_wind(budget):
     found = events(audio, microphones, wind_m_s=(4, -3), budget=budget)
     assert 1 <= len(found) <= 3
     assert all(across_m(event, gun) < 5 for event in found)
+
+
+def test_a_howl_with_no_onset_is_found():
+    microphones, wolf, turns = grid(600), np.array([500, 250, 1.0]), np.linspace(0, 1, 4 * RATE)
+    phase = 2 * np.pi * np.cumsum(450 + 80 * np.sin(np.pi * turns) + 6 * np.sin(36 * turns)) / RATE
+    howl = (np.sin(phase) + 0.4 * np.sin(2 * phase)) * np.sin(np.pi * turns).clip(0) ** 0.5
+    found = events(heard([(1, wolf, howl)], microphones, 10, snr_db=15), microphones)
+    assert found
+    assert all(across_m(event, wolf) < event.radius_m for event in found)
 
 
 def test_hydrophones_take_a_stated_speed():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from fusion_center.events.arrival_model import ERROR_PRIORS, PARAMETERS, ArrivalModel
+from fusion_center.event_search.arrival_model import ERROR_PRIORS, PARAMETERS, ArrivalModel
 from protocol.arrays import Floats
 
 CELLS = 14  # of the grid, from the middle to the furthest microphone

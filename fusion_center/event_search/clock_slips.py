@@ -4,9 +4,9 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
-from fusion_center.events.history import Recovered
-from fusion_center.events.locating import Located, Locator
-from fusion_center.events.matching import CONTEXT_S, Template
+from fusion_center.event_search.history import Recovered
+from fusion_center.event_search.locating import Located, Locator
+from fusion_center.event_search.matching import CONTEXT_S, Template
 from protocol.codec.encoding import Encoding
 
 LONGEST_SLIP_S = 20  # GPS time is 18 s ahead of UTC

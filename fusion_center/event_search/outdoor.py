@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion_center.events.arrival_model import warm_up
-from fusion_center.events.clock_slips import LONGEST_SLIP_S, ClockSlips
+from fusion_center.event_search.arrival_model import warm_up
+from fusion_center.event_search.clock_slips import LONGEST_SLIP_S, ClockSlips
+from fusion_center.event_search.history import EXPLAINED, GAP_FRAMES, RISEN_POWER, TRIED, Recovered
+from fusion_center.event_search.locating import Located, Locator
+from fusion_center.event_search.matching import CONTEXT_S
 from fusion_center.events.detection import Span
 from fusion_center.events.event import LONGEST_EVENT_S, PAUSE_S, Event, joined
-from fusion_center.events.history import EXPLAINED, GAP_FRAMES, TRIED, Recovered
-from fusion_center.events.locating import Located, Locator
-from fusion_center.events.matching import CONTEXT_S
 from fusion_center.localization.confidence import LIKELY, SURE
 from fusion_center.stages import Spectra
 from protocol.codec.encoding import Encoding
@@ -30,7 +30,7 @@ BRIEFER = 3.0  # times: detections of one sound differ less in length
 SAME_SIGMAS = 3.0  # between an unsure position and another of the same source
 CUT_FRAMES = 3  # at a recording's start: a sound that was on seems to begin there at all nodes
 ECHOES_S = 0.25  # after a sound, what rises in its bands is its echoes
-REAL = 0.45  # an event that is less likely than this to be one source is not reported
+REAL = 0.4  # an event that is less likely than this to be one source is not reported
 
 
 def require_onsets(encoding: Encoding) -> None:
@@ -161,9 +161,9 @@ class OutdoorEvents:
         A long burst may be several sources, of which its strongest part is more likely one.
         """
         best, part = None, burst.strongest(self._frames(PART_S))
-        for tiles in (
-            (burst, part) if part.powers.sum() < MOST_PART * burst.powers.sum() else (burst,)
-        ):
+        rises = burst.powers.mean() > RISEN_POWER  # a held note needs all its length
+        divides = rises and part.powers.sum() < MOST_PART * burst.powers.sum()
+        for tiles in (burst, part) if divides else (burst,):
             located = self._locator.locate(tiles, channel, others, self._sent)
             if located and located.reality >= REAL:
                 best = max(best or located, located, key=lambda each: each.event.confidence)

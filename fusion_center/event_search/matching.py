@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage
 
-from fusion_center.events.history import EXPLAINED, RISEN_POWER, Recovered
+from fusion_center.event_search.history import EXPLAINED, RISEN_POWER, Recovered
 from protocol.arrays import Complexes, Floats
 from protocol.codec.encoding import SAMPLE_RATE, Encoding
 

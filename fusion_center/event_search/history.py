@@ -112,7 +112,7 @@ class Recovered:
         return np.asarray(shares[self.frames - self.box[0], self.bands - self.box[2]] > HELD_SHARE)
 
     def bursts(self) -> list[Integers]:
-        """The `NEW` tiles that may start a search, as the indices of each group that hangs together."""
+        """The tiles that may start a search, as the indices of each group that hangs together."""
         [new] = self.is_seed.nonzero()
         if not len(new):
             return []

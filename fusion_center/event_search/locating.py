@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusion_center.events.arrival_model import ArrivalModel
+from fusion_center.event_search.arrival_model import ArrivalModel
+from fusion_center.event_search.history import Recovered
+from fusion_center.event_search.matching import Candidate, Template
+from fusion_center.event_search.posterior import posterior
 from fusion_center.events.event import Event
-from fusion_center.events.history import Recovered
-from fusion_center.events.matching import Candidate, Template
-from fusion_center.events.posterior import posterior
 from fusion_center.localization.confidence import SURE
 from protocol.arrays import Flags, Floats
 from protocol.codec.encoding import SAMPLE_RATE, Encoding

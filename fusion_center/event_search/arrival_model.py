@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fusion_center.events.matching import Candidate
+from fusion_center.event_search.matching import Candidate
 from fusion_center.localization.compiled import kernel
 from protocol.arrays import Floats
 from protocol.layout import Layout

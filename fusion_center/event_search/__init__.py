@@ -1,0 +1,1 @@
+"""Finds events: from the tracks indoors, and from the tiles themselves in the open."""
