@@ -24,6 +24,10 @@ LEAST_POWER = 100.0  # of a burst's tiles: four clear ones, or more than noise s
 LONGEST_BURST_S = 2.5  # a longer sound is located in parts
 PART_S = 0.4  # of a burst, that is tried alone if the whole gives no likely position
 MOST_PART = 0.8  # of the burst's power: with more, the part would give the same answer
+LONG_S = 0.6  # a burst that lasts this long may repeat itself
+OPINIONS = 2  # other nodes' bursts that are tried, if such a one gives no sure position
+REMNANT = 0.7  # the confidence below which an event beside a surer one is the rest of that sound
+REMNANT_S = 1.0  # between the two: half a trill may have gone unsent for lack of bytes
 NEAR_BANDS = 2  # to either side of a sound's tiles, into which it leaks
 TEMPLATES = 2  # microphones that are tried for a detection
 BRIEFER = 3.0  # times: detections of one sound differ less in length
@@ -54,6 +58,7 @@ class OutdoorEvents:
         self._sent = [self._nothing for _ in layout.names]
         self._slips = ClockSlips(self._locator, encoding)
         self._open: list[Event] = []
+        self._given: deque[Event] = deque(maxlen=8)  # the latest that were completed
         self._searched = self._newest = -(2**62)  # frames
         self._waiting = self._frames(self._locator.reach_s + CONTEXT_S)
         self._answers: deque[tuple[float, Located]] = deque(maxlen=16)
@@ -109,6 +114,7 @@ class OutdoorEvents:
         self._open.sort(key=lambda event: event.start_s)
         done = [event for event in self._open if event.end_s + PAUSE_S < next_s]
         self._open = [event for event in self._open if event not in done]
+        self._given += done
         return done
 
     def _at(self, span: Span) -> Event | None:
@@ -143,6 +149,8 @@ class OutdoorEvents:
             channel = max(bursts, key=lambda c: bursts[c].powers.sum())
             others = self._locator.neighbours(channel)
             tried, located = self._located(bursts[channel], channel, others)
+            if located and located.event.confidence < SURE:
+                located = self._second_opinion(bursts, channel) or located
             if located:
                 for c in located.lags_s:
                     self._mark(located.shared, c, EXPLAINED, self._wake(located, c), NEAR_BANDS)
@@ -152,6 +160,21 @@ class OutdoorEvents:
             bursts |= {
                 c: self._strongest(c, ready) for c in (located.lags_s if located else [channel])
             }
+
+    def _second_opinion(self, bursts: dict[int, Recovered], channel: int) -> Located | None:
+        """A sure source of the same long sound, from the next strongest nodes' bursts.
+
+        A node that spent its bytes early on a trill has a burst that matches at each note.
+        """
+        first, last, *_ = bursts[channel].box
+        if last - first < self._frames(LONG_S):
+            return None
+        near = [c for c in self._locator.neighbours(channel) if len(bursts[c].between(first, last))]
+        for other in sorted(near, key=lambda c: -bursts[c].powers.sum())[:OPINIONS]:
+            located = self._located(bursts[other], other, self._locator.neighbours(other))[1]
+            if located and located.event.confidence >= SURE:
+                return located
+        return None
 
     def _located(
         self, burst: Recovered, channel: int, others: Sequence[int]
@@ -212,6 +235,8 @@ class OutdoorEvents:
             self._open.remove(other)
             event = joined(other, event)
         self._open.append(event)
+        others = [*self._open, *self._given]
+        self._open = [a for a in self._open if not any(_is_remnant(a, b) for b in others)]
 
     def _frames(self, seconds: float) -> int:
         return math.ceil(seconds / self._locator.hop_s)
@@ -219,6 +244,15 @@ class OutdoorEvents:
 
 def _end_s(span: Span) -> float:
     return min(span.end_s, span.start_s + LONGEST_EVENT_S)
+
+
+def _is_remnant(event: Event, of: Event) -> bool:
+    """Whether it is unsure, and lies in the band of a surer event and at its side in time."""
+    if event.confidence >= min(of.confidence, REMNANT):
+        return False
+    (low_hz, high_hz), (lowest_hz, highest_hz) = event.band_hz, of.band_hz
+    is_inside = min(high_hz, highest_hz) - max(low_hz, lowest_hz) > (high_hz - low_hz) / 2
+    return is_inside and max(event.start_s, of.start_s) - min(event.end_s, of.end_s) < REMNANT_S
 
 
 def _are_one(a: Event, b: Event) -> bool:
