@@ -111,6 +111,7 @@ class Reply(Message):
     scene: dict[str, Any]
     off: tuple[str, ...] = ()  # the microphones whose audio is not sent
     sounds: tuple[str, ...] = ()  # that a request may choose
+    rt60_range_s: tuple[float, float] | None = None  # likewise; there is none outdoors
 
 
 def ask(host: str, port: int, request: Request, *, timeout_s: float = 5.0) -> Reply:

@@ -46,6 +46,7 @@ class SceneController:
             scene=self._scene.model_dump(),
             off=tuple(name for name in layout.names if not self.is_on(name)),
             sounds=BUILT_IN_SOUNDS,
+            rt60_range_s=self._scene.rt60_range_s,
         )
 
     def is_on(self, microphone: str) -> bool:

@@ -191,13 +191,20 @@ class Scene(SceneTable):
             raise ValueError(f"{key} needs a `[furnishing]` table: add one, even if it is empty")
 
     def _check_rt60(self, name: str, room: Room, speed_of_sound: float) -> None:
-        shortest_s = sabine_rt60_s(room, 1.0, speed_of_sound)
-        longest_s = MOST_CROSSINGS * _sides_m(room).min() / speed_of_sound
+        shortest_s, longest_s = _rt60_range_s(room, speed_of_sound)
         if self.rt60_s and not shortest_s < self.rt60_s <= longest_s:
             raise ValueError(
                 f"{name} cannot be simulated with rt60_s = {self.rt60_s:g}: use "
                 f"{shortest_s + 0.005:.2f} to {longest_s - 0.005:.2f}, or 0 for no echoes"
             )
+
+    @property
+    def rt60_range_s(self) -> tuple[float, float] | None:
+        """Its rooms can be simulated with an RT60 above the first and up to the second."""
+        if self.outdoors:
+            return None
+        ranges_s = [_rt60_range_s(r, self.speed_of_sound) for r in rooms_of(self.room).values()]
+        return max(low for low, _ in ranges_s), min(high for _, high in ranges_s)
 
     @property
     def floor_plan(self) -> FloorPlan:
@@ -322,6 +329,11 @@ def load_scene(scene: SceneLike = None) -> Scene:
     if not written.model_fields_set:
         raise InputError(f"{path} is empty: give it a `room` and `[[sources]]`.")
     return _with_sounds_beside(written, path.absolute().parent)
+
+
+def _rt60_range_s(room: Room, speed_of_sound: float) -> tuple[float, float]:
+    longest_s = MOST_CROSSINGS * _sides_m(room).min() / speed_of_sound
+    return sabine_rt60_s(room, 1.0, speed_of_sound), float(longest_s)
 
 
 def sabine_rt60_s(room: Sides | Room, absorption: float, speed_of_sound: float) -> float:

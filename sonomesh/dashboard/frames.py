@@ -23,6 +23,7 @@ def frame_of(update: Update) -> Record:
         "raw_bytes_per_s": RAW_BYTES_PER_S,
         "room": _room(update.layout),
         "truth": truth and [source.model_dump() for source in truth.sources],
+        "simulator_run": truth and truth.run,
         "map": estimate and estimate.map and _map(estimate.map),
         "spectrum": estimate and estimate.spectrum and _spectrum(estimate.spectrum),
     }

@@ -1,5 +1,6 @@
 """The page's controls of a simulated site: the simulator's scene, and the nodes' budget."""
 
+import math
 from collections import deque
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,6 +12,7 @@ from sonomesh.outputs.records import Record
 from sonomesh.presets import site_preset
 
 LONGEST_RT60_S = 1.0  # the echoes go by its cube, and a simulator must keep up with the clock
+RT60_STEP_S = 0.05  # of the page's slider
 TIMEOUT_S = 10.0  # a simulator that has just started is still computing its room
 
 
@@ -60,6 +62,7 @@ class Playground:
                 for source in reply.scene["sources"]
             ],
             "rt60_s": reply.scene["rt60_s"],
+            "rt60_range_s": reply.rt60_range_s and _steps_within(*reply.rt60_range_s),
             "snr_db": reply.scene["snr_db"],
             "switches": {name: name not in reply.off for name in reply.names},
         }
@@ -71,3 +74,10 @@ class Playground:
         """For the fusion center's own thread, as only that may touch its sockets."""
         if self._wanted_budget:
             self._live.change_budget(self._wanted_budget.pop())
+
+
+def _steps_within(shortest_s: float, longest_s: float) -> list[float] | None:
+    """The slider's first and last RT60 that the simulator takes, if there is any."""
+    first = math.floor(shortest_s / RT60_STEP_S) + 1
+    last = math.floor(min(longest_s, LONGEST_RT60_S) / RT60_STEP_S)
+    return [round(step * RT60_STEP_S, 2) for step in (first, last)] if first <= last else None

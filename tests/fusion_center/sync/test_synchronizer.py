@@ -79,6 +79,14 @@ def test_claps_synchronize_the_clocks_within_the_budget(delay_s):
     assert 800 < mesh.most_bytes_per_s <= 960
 
 
+def test_the_claps_of_a_calibration_are_no_source_and_take_no_id():
+    mesh = mesh_of()
+    mesh.center.calibrate(HANDS)
+    estimates = [*mesh.play(claps(7)), *talk(mesh, 3)]
+    assert {source.id for estimate in estimates for source in estimate.sources} == {1}
+    assert max(errors_m(estimates)) < 0.2
+
+
 def test_a_stray_clap_from_elsewhere_does_not_spoil_the_calibration():
     mesh = mesh_of()
     mesh.center.calibrate(HANDS)

@@ -14,6 +14,7 @@ export class Playground {
   #held = new Map(); // where sources were put, until the frames show them there
   #busy = false;
   #settledMs = 0;
+  #run = null; // of the simulator, whose next may have another scene
 
   constructor(views) {
     const positionOf = (source) => this.#held.get(source) ?? scene.truth[source].position;
@@ -42,8 +43,8 @@ export class Playground {
     else if (!find("#playground")) this.#build();
     else if (!this.#busy && performance.now() >= this.#settledMs) {
       this.#held.clear();
-      if (settings.sounds) fill(settings);
-      else this.#send({}); // the server has yet to hear from the simulator
+      if (settings.sounds && this.#run === scene.simulator_run) fill(settings);
+      else this.#askAnew();
     }
     this.#redraw();
   }
@@ -66,6 +67,11 @@ export class Playground {
     });
     // A slider that is let go where it began gives no change.
     for (const type of ["pointerup", "pointercancel"]) controls.addEventListener(type, () => this.#settle());
+    this.#askAnew();
+  }
+
+  #askAnew() {
+    this.#run = scene.simulator_run;
     this.#send({});
   }
 
@@ -103,8 +109,9 @@ function fill(settings) {
   find("#sounds").querySelectorAll("select").forEach((select, source) => {
     if (select.value !== (playing[source] ?? "")) select.value = playing[source] ?? "";
   });
-  const [min, max] = rt60_range_s ?? [0.15, 1];
-  Object.assign(find("[name=rt60_s]"), { min, max });
+  const rt60 = find("[name=rt60_s]");
+  rt60.parentElement.hidden = !rt60_range_s;
+  if (rt60_range_s) [rt60.min, rt60.max] = rt60_range_s;
   for (const slider of find("#playground").querySelectorAll("input")) {
     const value = settings[slider.name];
     slider.disabled = value == null;

@@ -26,7 +26,9 @@ export function talkerLayer(view, positionOf, move) {
   }
 
   function draw(to) {
-    const { truth, playground } = scene;
+    const { playground } = scene;
+    // The simulator lists whoever claps for a calibration after the scene's own sources.
+    const truth = playground ? scene.truth.slice(0, playground.playing?.length ?? 0) : scene.truth;
     while (marks.length < truth.length) marks.push(cross());
     return truth.map(({ sounding }, source) => {
       const mark = marks[source];
