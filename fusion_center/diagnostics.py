@@ -25,6 +25,7 @@ FAULTY_SHARE = 0.4  # of the votes: a faint window misses a fault more often tha
 LEAST_VOTES = 1  # one block blames nobody
 LASTING_S = 10.0  # a fault that went away is reported if it stood this long, or half the time
 MEMORY = 0.9  # of a vote that is left after each window with sound: about five seconds' worth
+NO_SIGNAL = "dead: it gives no signal"
 
 
 def meter_faults(window: Window, layout: Layout) -> dict[int, str]:
@@ -83,7 +84,7 @@ def _standing_apart(window: Window, channels: list[int], layout: Layout) -> dict
     for channel, offsets in offsets_db.items():
         offset_db = median(offsets)
         if offset_db < -DEAD_DB:
-            faults[channel] = "dead: it gives no signal"
+            faults[channel] = NO_SIGNAL
         elif not -QUIETER_DB <= offset_db <= LOUDER_DB:
             side = "above" if offset_db > 0 else "below"
             faults[channel] = f"level {abs(offset_db):.0f} dB {side} the rest: check its gain"

@@ -49,6 +49,7 @@ def _room(layout: Layout) -> Record:
         ],
         "height": layout.height,
         "outdoors": layout.outdoors,
+        "nodes_needed": layout.nodes_needed,
         "microphones": [
             {"name": name, "position": place}
             for name, place in places

@@ -2,11 +2,15 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from selenium import webdriver
 from support.network import PATIENCE_S
 
+from sonomesh.dashboard import Dashboard
 from sonomesh.launcher import LOOPBACK, free_ports
 
 DESKTOP = {"width": 1400, "height": 900}
@@ -67,6 +71,22 @@ def phone(browser, errors):
     yield from _watched_page(browser, errors, viewport=PHONE, has_touch=True, is_mobile=True)
 
 
+@pytest.fixture(scope="module")
+def firefox():
+    """A Selenium driver of the system's Firefox. With both paths given, it downloads nothing."""
+    options = webdriver.FirefoxOptions()
+    options.binary_location = installed("firefox-esr", "firefox")
+    options.add_argument("--headless")
+    options.enable_bidi = True
+    with webdriver.Firefox(options, webdriver.FirefoxService(installed("geckodriver"))) as driver:
+        errors = []
+        driver.script.add_javascript_error_handler(lambda error: errors.append(error.text))
+        driver.set_window_size(**DESKTOP)
+        driver.implicitly_wait(PATIENCE_S)
+        yield driver
+        assert not errors
+
+
 @pytest.fixture
 def address():
     with free_ports() as ports:
@@ -91,3 +111,29 @@ def until(page, condition):
             return
         page.wait_for_timeout(100)
     pytest.fail("it never came true")
+
+
+@contextmanager
+def showing(page, address, *updates, playground=None):
+    """A dashboard that has had these updates, open in the page."""
+    with Dashboard(address, playground) as dashboard:
+        for update in updates:
+            dashboard.show(update)
+        page.goto(dashboard.url)
+        yield dashboard
+        page.close()
+
+
+def swipe(page, starts, ends, steps=6):
+    """Real touches in Chromium: a finger goes from each start to its end, and rests there."""
+    session = page.context.new_cdp_session(page)
+
+    def touch(kind, points):
+        fingers = [{"x": x, "y": y, "id": n} for n, (x, y) in enumerate(points)]
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+    touch("touchStart", starts)
+    for points in np.linspace(starts, ends, steps)[1:].tolist():
+        touch("touchMove", points)
+    page.wait_for_timeout(120)  # or it would be a fling
+    touch("touchEnd", [])

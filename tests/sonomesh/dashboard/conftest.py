@@ -1,3 +1,3 @@
-from support.browsers import address, browser, errors, page, phone, playwright
+from support.browsers import address, browser, errors, firefox, page, phone, playwright
 
-__all__ = ["address", "browser", "errors", "page", "phone", "playwright"]
+__all__ = ["address", "browser", "errors", "firefox", "page", "phone", "playwright"]

@@ -1,11 +1,13 @@
 // The table of nodes. Its rows outlast a frame, so that a switch keeps the focus.
 
-import { find, html, write } from "../elements.js";
+import { find, html, setChildren, write } from "../elements.js";
 import { bytes, percent, whole } from "../format.js";
 import { conditionOf } from "../health.js";
 
 const SUMMED = ["packets", "lost", "recent_bytes_per_s"];
+const LONG_TABLE = 24; // rows; in a longer one, the nodes in trouble come first
 let shownAs = "";
+let rows = [];
 
 export function showNodes({ status, playground }) {
   const { nodes } = status;
@@ -13,11 +15,13 @@ export function showNodes({ status, playground }) {
   const shape = JSON.stringify([nodes.map((node) => node.name), switched]);
   if (shape !== shownAs) {
     shownAs = shape;
-    find("#nodes").replaceChildren(...nodes.map(({ name }) => row(name, switched.includes(name))));
-    find("#total").replaceChildren(row(`all ${nodes.length}`, false));
+    rows = nodes.map(({ name }) => row(name, switched.includes(name)));
+    find("#total").replaceChildren(row(`all ${nodes.length}`));
   }
   const conditions = nodes.map(({ name }) => conditionOf(name));
-  nodes.forEach((node, index) => fill(find("#nodes").rows[index], conditions[index], node));
+  nodes.forEach((node, index) => fill(rows[index], conditions[index], node));
+  const first = rows.filter((_, index) => rows.length > LONG_TABLE && conditions[index].isTrouble);
+  setChildren(find("#nodes"), [...new Set([...first, ...rows])]);
   const sums = SUMMED.map((key) => [key, nodes.reduce((sum, node) => sum + node[key], 0)]);
   const counts = [...Map.groupBy(conditions, ({ word }) => word)];
   const word = counts.map(([each, { length }]) => `${length} ${each}`).join(", ");
@@ -25,7 +29,7 @@ export function showNodes({ status, playground }) {
   fill(find("#total").rows[0], { kind: "", word }, all);
 }
 
-function row(name, switched) {
+function row(name, switched = false) {
   const toggle = html("input", { type: "checkbox", role: "switch", value: name, checked: "" });
   const heading = switched ? html("label", {}, toggle, name) : name;
   const state = html("td", {}, html("span"), html("span", { class: "reason" }));

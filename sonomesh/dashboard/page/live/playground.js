@@ -84,7 +84,9 @@ export class Playground {
       this.#waiting.delete(key);
       const objection = await ask("api/playground", change).then(
         (settings) => {
+          scene.playground &&= settings; // newer than the last frame's
           if (!this.#waiting.size && find("#playground")) fill(settings);
+          this.#redraw();
           return "";
         },
         (error) => error.message,

@@ -7,8 +7,9 @@ import { scene } from "../scene.js";
 import { tracks } from "./tracks.js";
 
 export function showSources() {
-  write(find("#notes"), summary());
-  find("#notes").classList.toggle("warning", Boolean(obstacles().length));
+  const { text, warns = false } = summary();
+  write(find("#notes"), text);
+  find("#notes").classList.toggle("warning", warns);
   // Rows are emptied and never removed, so that nothing below them jumps.
   const list = find("#sources");
   const byRow = new Map([...tracks.values()].map((each) => [each.row, each]));
@@ -16,20 +17,20 @@ export function showSources() {
   [...list.children].forEach((item, row) => fill(item, byRow.get(row)));
 }
 
-function obstacles() {
-  const { note, room_notes = {} } = scene.estimate ?? {};
-  const rooms = Object.entries(room_notes).map(([room, reason]) => `Room ${room}: ${reason}.`);
-  return note ? [note] : rooms;
-}
-
 function summary() {
-  if (!scene.estimate) return "Waiting for the first sound.";
-  if (scene.estimate.note) return scene.estimate.note;
-  const nodes = scene.status?.nodes ?? [];
+  const { estimate, status, room } = scene;
+  if (!estimate) return { text: "Waiting for the nodes." };
+  if (estimate.note) return { text: estimate.note, warns: true };
+  const nodes = status?.nodes ?? [];
   const used = nodes.filter(({ name }) => conditionOf(name).isUsed).length;
+  if (nodes.length && used < room.nodes_needed && !tracks.size) {
+    const text = `Too few usable nodes for a position: ${used} of the ${room.nodes_needed} needed.`;
+    return { text, warns: true };
+  }
   const count = `${used < nodes.length ? `${used} of ` : ""}${nodes.length} nodes`;
-  const heard = tracks.size ? "Located" : "No source heard";
-  return [nodes.length ? `${heard} by ${count}.` : `${heard}.`, ...obstacles()].join(" ");
+  const heard = `${tracks.size ? "Located" : "No source heard"}${nodes.length ? ` by ${count}` : ""}.`;
+  const rooms = Object.entries(estimate.room_notes).map(([name, why]) => `Room ${name}: ${why}.`);
+  return { text: [heard, ...rooms].join(" "), warns: rooms.length > 0 };
 }
 
 function fill(item, source) {

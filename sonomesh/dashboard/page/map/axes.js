@@ -3,6 +3,7 @@
 import { gridLine, svg, tick } from "../elements.js";
 
 const LEAST_GAP = 44; // pixels between grid lines
+const DIGIT_GAP = 11; // and for each digit of their numbers
 const LEAST_BAR = 60; // pixels
 const CORNER = 22; // pixels kept clear for the axes' names
 
@@ -10,7 +11,8 @@ const CORNER = 22; // pixels kept clear for the axes' names
 function ticks(to, side) {
   const axis = to.turned ? 1 - side : side;
   const ends = [[to.left, to.top], [to.right, to.bottom]].map((pixel) => to.metres(pixel)[axis]);
-  const step = to.roundLength(LEAST_GAP);
+  const digits = Math.max(...to.centre.map((m) => m.toFixed().length));
+  const step = to.roundLength(Math.max(LEAST_GAP, DIGIT_GAP * digits));
   const first = Math.ceil(Math.min(...ends) / step);
   const length = Math.floor(Math.max(...ends) / step) - first + 1;
   return Array.from({ length }, (_, n) => {
@@ -29,7 +31,7 @@ export function axes(to) {
   const [across, upright] = to.turned ? names.toReversed() : names;
   return [
     ...ticks(to, 0)
-      .filter(([, x]) => x < to.right - 2 * CORNER)
+      .filter(([, x]) => x < to.right - 2.5 * CORNER)
       .map(([m, x]) => tick(x, to.bottom + 12, m)),
     ...ticks(to, 1)
       .filter(([, y]) => y > to.top + CORNER)

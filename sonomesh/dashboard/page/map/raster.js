@@ -28,8 +28,9 @@ export class Raster {
   /** Gives its element, stretched between these outer corners in metres. */
   place(to, [west, south], [east, north]) {
     const [width, height] = [east - west, north - south].map((m) => m * to.scale);
-    const corner = `translate(${west} ${north}) scale(${1 / to.scale} ${-1 / to.scale})`;
-    const attributes = { width, height, transform: `${to.transform} ${corner}` };
+    // Multiplied here, as SVG's single precision is too coarse for a map grid's coordinates.
+    const transform = to.matrix.translate(west, north).scale(1 / to.scale, -1 / to.scale);
+    const attributes = { width, height, transform };
     for (const [name, value] of Object.entries(attributes)) this.element.setAttribute(name, value);
     return this.element;
   }

@@ -4,7 +4,7 @@ import { setChildren, svg } from "../elements.js";
 import { currentTab, onTab } from "../tabs.js";
 import { Projection } from "./projection.js";
 
-const MARGIN = { left: 34, right: 0, top: 0, bottom: 20 }; // pixels, for the axes
+const AXIS = { width: 34, height: 20, digit: 7 }; // pixels, for the axes' numbers
 const PADDING = 22; // pixels round the site, for the names
 const LONG = 2.5; // a room that is so many times longer than wide is turned upright on a phone
 const NARROW = 440; // pixels
@@ -90,7 +90,7 @@ export class View {
   redraw() {
     if (!this.#bounds || !this.element.clientWidth) return;
     const { left, right, top, bottom } = (this.to = this.#project());
-    this.picture.setAttribute("height", bottom + MARGIN.bottom);
+    this.picture.setAttribute("height", bottom + AXIS.height);
     const window = { x: left, y: top, width: right - left, height: bottom - top, rx: 6 };
     for (const [name, value] of Object.entries(window)) this.window.setAttribute(name, value);
     this.element.classList.toggle("zoomed", this.zoom > 1);
@@ -107,18 +107,19 @@ export class View {
     const { low, high, outdoors } = this.#bounds;
     const spans = [0, up].map((axis) => Math.max(high[axis] - low[axis], CLOSEST_M));
     const [least, most] = this.heights();
-    const right = this.element.clientWidth - MARGIN.right;
+    const digits = Math.max(...[low, high].map((corner) => corner[up].toFixed().length));
+    const [left, right] = [Math.max(AXIS.width, AXIS.digit * (digits + 1)), this.element.clientWidth];
     const padding = up === 1 ? PADDING : PADDING / 2;
     const turned = up === 1 && !outdoors && right < NARROW && spans[0] > LONG * spans[1];
     const [wide, tall] = turned ? spans.toReversed() : spans;
-    const whole = Math.min((right - MARGIN.left - 2 * padding) / wide, (most - 2 * padding) / tall);
+    const whole = Math.min((right - left - 2 * padding) / wide, (most - 2 * padding) / tall);
     const bottom = Math.round(Math.max(tall * whole + 2 * padding, least));
     const centre = [0, up].map((axis, n) => {
       const middle = (low[axis] + high[axis]) / 2;
       const reach = (spans[n] / 2) * (1 - 1 / zoom ** 2); // so the site never leaves the view
       return Math.min(Math.max(this.#centre?.[n] ?? middle, middle - reach), middle + reach);
     });
-    const box = { left: MARGIN.left, right, top: MARGIN.top, bottom };
+    const box = { left, right, top: 0, bottom };
     return new Projection({ up, turned, centre, scale: whole * zoom, box });
   }
 }
