@@ -1,6 +1,8 @@
 // Loads the page's features, and feeds them the server's frames.
 
 import "./live/live.js";
+import "./setup/setup.js";
+import "./setup/warnings.js";
 
 import { find, write } from "./elements.js";
 import { forget, learn, scene } from "./scene.js";

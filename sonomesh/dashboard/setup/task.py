@@ -8,13 +8,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
+from protocol.building import FloorPlan
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.simulation import Point
 from sonomesh.live import calibration
 from sonomesh.live.client import Tell, connect
 from sonomesh.live.survey import survey_site
-from sonomesh.offline.surveying import Survey
+from sonomesh.offline.surveying import Rough, Survey
 from sonomesh.outputs.records import Record
 
 LONGEST_S = {"calibration": 180.0, "survey": 600.0}  # as the commands wait
@@ -51,10 +52,13 @@ class Task:
     @classmethod
     def survey(cls, path: Path) -> Self:
         def work(tell: Tell, should_stop: Callable[[], bool]) -> None:
+            def framed(found: Survey, rough: Rough, room: FloorPlan | None) -> Survey:
+                if not rough:
+                    tell("With no rough positions, the frame is arbitrary and may be mirrored.")
+                return found.framed(rough, room)
+
             name = f"survey-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"  # of the old site file's copy
-            survey_site(
-                path, {}, name, Survey.framed, should_stop, apply=True, wait=True, tell=tell
-            )
+            survey_site(path, {}, name, framed, should_stop, apply=True, wait=True, tell=tell)
 
         return cls("survey", work)
 
