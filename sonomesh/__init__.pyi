@@ -15,6 +15,12 @@ from protocol.room import Room as Room
 from protocol.building import Building as Building
 from protocol.errors import InputError as InputError
 
+## Planning
+from sonomesh.planning.coverage import plan as plan
+from sonomesh.planning.coverage import Coverage as Coverage
+from sonomesh.planning.coverage import Forecast as Forecast
+from sonomesh.plots.coverage import coverage_figure as coverage_figure
+
 ## Files and plots
 from sonomesh.files.microphone_table import read_microphones as read_microphones
 from sonomesh.files.room_table import read_room as read_room

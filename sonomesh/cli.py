@@ -22,6 +22,7 @@ from sonomesh.commands.invite import invite
 from sonomesh.commands.link import link
 from sonomesh.commands.locate import locate
 from sonomesh.commands.node import node
+from sonomesh.commands.plan import plan
 from sonomesh.commands.relay import relay
 from sonomesh.commands.replay import replay
 from sonomesh.commands.revoke import revoke
@@ -41,6 +42,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(demo)
+app.command()(plan)
 app.command()(init)
 app.command()(invite)
 app.command()(revoke)

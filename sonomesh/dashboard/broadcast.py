@@ -10,6 +10,7 @@ from itertools import count
 
 from pydantic_core import to_json
 
+from protocol.layout import Layout
 from sonomesh.dashboard.frames import frame_of
 from sonomesh.dashboard.playground import Playground
 from sonomesh.outputs.records import Record, Update
@@ -51,6 +52,7 @@ class Broadcaster:
     ) -> None:
         self.status: Record | None = None
         self.estimate: Record | None = None
+        self.layout: Layout | None = None
         self._playground, self._additions = playground, additions
         self._items: deque[Item] = deque(maxlen=ITEMS_KEPT)
         self._numbers = count(1)
@@ -64,6 +66,7 @@ class Broadcaster:
         if item.is_event and not update.layout.outdoors:  # the page has its sources already
             return
         self._items.append(item)
+        self.layout = update.layout
         if item.is_estimate:
             self.estimate = update.record
         elif not item.is_event:

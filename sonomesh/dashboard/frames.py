@@ -7,6 +7,7 @@ import numpy as np
 from fusion_center.stages import PowerMap, Spectrum
 from protocol.arrays import Floats
 from protocol.layout import Layout
+from protocol.room import Outline
 from protocol.wire import RAW_BYTES_PER_S
 from sonomesh.outputs.records import Record, Update
 
@@ -50,12 +51,23 @@ def _room(layout: Layout) -> Record:
         "height": layout.height,
         "outdoors": layout.outdoors,
         "nodes_needed": layout.nodes_needed,
+        "has_walls": layout.room is not None,
+        "zones": [
+            {"name": name, "outline": outline, "label": _top_of(outline)}
+            for name, outline in layout.zones.items()
+        ],
         "microphones": [
             {"name": name, "position": place}
             for name, place in places
             if name not in layout.unplaced
         ],
     }
+
+
+def _top_of(outline: Outline) -> list[float]:
+    """The middle of its northernmost side or corner: a name there leaves the inside free."""
+    corners = np.array(outline)
+    return list(corners[corners[:, 1] == corners[:, 1].max()].mean(axis=0).tolist())
 
 
 def _map(found: PowerMap) -> Record | None:

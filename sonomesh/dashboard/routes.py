@@ -22,6 +22,7 @@ from sonomesh.dashboard.broadcast import Broadcaster
 from sonomesh.dashboard.guard import PAGE_FILES, AccessMiddleware
 from sonomesh.dashboard.history import history_routes
 from sonomesh.dashboard.metrics import StatusCollector
+from sonomesh.dashboard.plan import plan_route
 from sonomesh.dashboard.playground import Change, Playground
 from sonomesh.dashboard.setup.routes import setup_routes
 from sonomesh.dashboard.setup.site import Setup
@@ -72,6 +73,7 @@ def application(
         Route("/metrics", metrics),
         stream("/api/estimates", broadcaster.estimates),
         stream("/api/frames", broadcaster.frames),
+        plan_route(lambda: broadcaster.layout),
         Mount(PAGE_FILES, StaticFiles(directory=PAGE_FOLDER)),
     ]
     if history:

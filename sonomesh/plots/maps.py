@@ -66,18 +66,18 @@ def draw_map(
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", facecolor=NIGHT)
     axes.set(xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
     if layout.room and not side:
-        _draw_walls(axes, image, rooms_of(layout.room))
+        draw_walls(axes, image, rooms_of(layout.room))
 
     microphones = layout.microphones[:, plane]
     found = np.reshape([source.position for source in sources], (-1, 3))[:, plane]
-    _mark(axes, microphones, "microphone", marker="^", s=42, color=MICROPHONE_COLOUR, ec=NIGHT)
+    mark(axes, microphones, "microphone", marker="^", s=42, color=MICROPHONE_COLOUR, ec=NIGHT)
     if names:
-        _name(axes, microphones, layout.names, found)
+        name_points(axes, microphones, layout.names, found)
     if sources:
-        _mark(axes, found, "estimate", s=330, fc="none", ec=SOURCE_COLOUR, lw=1.8)
+        mark(axes, found, "estimate", s=330, fc="none", ec=SOURCE_COLOUR, lw=1.8)
     if truth is not None:
         true = np.reshape(truth, (-1, 3))[:, plane]
-        _mark(axes, true, "truth", marker="+", s=70, color=TRUTH_COLOUR, lw=1.3)
+        mark(axes, true, "truth", marker="+", s=70, color=TRUTH_COLOUR, lw=1.3)
     return image
 
 
@@ -167,7 +167,7 @@ def _edges(centres: Floats) -> tuple[float, float]:
     return float(centres[0] - half_cell), float(centres[-1] + half_cell)
 
 
-def _draw_walls(axes: Axes, image: AxesImage, rooms: Mapping[str | None, Room]) -> None:
+def draw_walls(axes: Axes, image: AxesImage, rooms: Mapping[str | None, Room]) -> None:
     """The map shows only over the floors."""
     walls = [
         Polygon(room.outline, fill=False, ec=WALL_COLOUR, lw=1.5, clip_on=False)
@@ -183,12 +183,12 @@ def _draw_walls(axes: Axes, image: AxesImage, rooms: Mapping[str | None, Room]) 
     axes.set_facecolor(OUTSIDE_COLOUR)
 
 
-def _mark(axes: Axes, points: Floats, label: str, **style: Any) -> None:
+def mark(axes: Axes, points: Floats, label: str, **style: Any) -> None:
     # Unclipped, or a microphone on a wall would be cut in half.
     axes.scatter(points[:, 0], points[:, 1], label=label, clip_on=False, zorder=3, **style)
 
 
-def _name(axes: Axes, points: Floats, names: Sequence[str], sources: Floats) -> None:
+def name_points(axes: Axes, points: Floats, names: Sequence[str], sources: Floats) -> None:
     """Put each name at a free corner of its point. With no corner free, leave it out."""
     view = axes.viewLim
     letter = np.multiply(LETTER_SIZE, max(view.size))

@@ -9,6 +9,7 @@ STUDIES = {
     "speed": "sonomesh.studies.speed",
     "clocks": "sonomesh.studies.clocks",
     "day": "sonomesh.studies.day",
+    "plan": "sonomesh.studies.plan",
     "survey": "sonomesh.studies.survey",
     "outdoors": "sonomesh.studies.outdoors",
     "robot": "sonomesh.studies.robot",

@@ -3,6 +3,8 @@
 import "./live/live.js";
 import "./setup/setup.js";
 import "./setup/warnings.js";
+import "./plan/plan.js";
+import "./zones/zones.js";
 
 import { find, write } from "./elements.js";
 import { forget, learn, scene } from "./scene.js";

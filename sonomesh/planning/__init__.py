@@ -1,0 +1,1 @@
+"""Where to put the microphones. docs/plan.md gives the model."""
