@@ -21,7 +21,8 @@ export function setChildren(parent, children) {
   const kept = new Set(children);
   for (const child of [...parent.children]) if (!kept.has(child)) child.remove();
   children.forEach((child, index) => {
-    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
+    const there = parent.children[index] ?? null;
+    if (there !== child) parent.insertBefore(child, there);
   });
 }
 

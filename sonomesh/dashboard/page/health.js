@@ -23,6 +23,7 @@ export function conditionOf(name) {
   const faults = scene.estimate?.faults ?? {};
   const reason = Object.hasOwn(faults, name) && faults[name];
   const isUsed = node.clock_error_us != null;
-  if (reason) return reason.startsWith(NO_SIGNAL) ? CONDITIONS.muted : { ...CONDITIONS.faulty, reason, isUsed };
+  if (reason && reason.startsWith(NO_SIGNAL)) return CONDITIONS.muted;
+  if (reason) return { ...CONDITIONS.faulty, reason, isUsed };
   return CONDITIONS[isUsed ? node.state : "unsynchronised"];
 }

@@ -9,7 +9,8 @@ const tabs = new Map();
 const listeners = [];
 
 /** The name of the tab that shows. The link's fragment holds it, so Back and reload work. */
-export const currentTab = () => (tabs.has(location.hash.slice(1)) ? location.hash.slice(1) : "live");
+export const currentTab = () =>
+  tabs.has(location.hash.slice(1)) ? location.hash.slice(1) : "live";
 
 /** `listener(name)` is called whenever another tab shows. */
 export const onTab = (listener) => listeners.push(listener);

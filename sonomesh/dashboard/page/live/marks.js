@@ -1,7 +1,6 @@
 // The Live tab's layers: the SBL map, and the sources with their trails.
 
 import { svg } from "../elements.js";
-import { Labels } from "../map/labels.js";
 import { heat, Raster } from "../map/raster.js";
 import { scene } from "../scene.js";
 import { steps, tracks, TRAIL_MS } from "./tracks.js";
@@ -20,7 +19,8 @@ export function powerLayer() {
     const { map } = scene;
     if (!map) return [];
     const axes = [map.axes[0], map.axes[to.up]];
-    if (map !== painted) raster.paint(colours(to.up === 1 ? map.plan : map.side), ...axes.map(({ cells }) => cells));
+    const pixels = to.up === 1 ? map.plan : map.side;
+    if (map !== painted) raster.paint(colours(pixels), axes[0].cells, axes[1].cells);
     painted = map;
     raster.element.classList.toggle("quiet", !tracks.size);
     const corner = (end) => axes.map((axis) => edges(axis)[end]);
@@ -43,20 +43,12 @@ function edges({ first, last, cells }) {
   return [first - half, last + half];
 }
 
-export function sourceLayer() {
-  function draw(to) {
-    const all = [...tracks.values()];
-    const labels = new Labels(to);
-    for (const { position } of all) labels.avoid(position, RING_RADIUS);
-    const named = ({ position, label, colour }) =>
-      labels.place(position, label, `colour-${colour}`, { gap: 32 });
-    return [...trails(to), ...all.map((one) => source(to, one)), ...(to.up === 1 ? all.flatMap(named) : [])];
-  }
+export const sourceLayer = () => ({
+  tab: "live",
+  draw: (to) => [...trails(to), ...[...tracks.values()].map((each) => source(to, each))],
+});
 
-  return { tab: "live", draw };
-}
-
-/** The variances and covariance in a plane. A sure event's own are swollen by its unlikely rivals. */
+/** The variances and covariance in a plane. Unlikely rivals swell a sure event's own. */
 function moments({ type, confidence, covariance, radius_m }, up) {
   const round = (radius_m / DEVIATIONS_95) ** 2;
   if (type === "event" && confidence >= SURE) return [round, 0, round];
@@ -64,7 +56,7 @@ function moments({ type, confidence, covariance, radius_m }, up) {
 }
 
 function source(to, found) {
-  const { position, confidence, colour, sounds } = found;
+  const { id, position, confidence, colour, sounds } = found;
   const [a, b, c] = moments(found, to.up);
   const spread = Math.hypot((a - c) / 2, b);
   const radius = (variance) => DEVIATIONS_95 * Math.sqrt(Math.max(variance, 0)) * to.scale;
@@ -79,6 +71,7 @@ function source(to, found) {
       transform: `rotate(${(to.turned ? 90 : 0) - degrees})`, // the screen's y runs down
     }),
     svg("circle", { class: "ring", r: RING_RADIUS }),
+    svg("text", { class: "label", x: -22, y: -22 }, id),
   );
 }
 

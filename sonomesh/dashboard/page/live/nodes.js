@@ -23,7 +23,7 @@ export function showNodes({ status, playground }) {
   const first = rows.filter((_, index) => rows.length > LONG_TABLE && conditions[index].isTrouble);
   setChildren(find("#nodes"), [...new Set([...first, ...rows])]);
   const sums = SUMMED.map((key) => [key, nodes.reduce((sum, node) => sum + node[key], 0)]);
-  const counts = [...Map.groupBy(conditions, ({ word }) => word)];
+  const counts = [...Map.groupBy(conditions, ({ word }) => word)].sort();
   const word = counts.map(([each, { length }]) => `${length} ${each}`).join(", ");
   const all = { total_bytes: status.total_bytes, ...Object.fromEntries(sums) };
   fill(find("#total").rows[0], { kind: "", word }, all);

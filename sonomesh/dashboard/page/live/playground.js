@@ -26,7 +26,8 @@ export class Playground {
     };
     this.layers = views.map((view) => view.addLayer(talkerLayer(view, positionOf, move)));
     find("#nodes").addEventListener("change", ({ target }) => {
-      this.#send({ switches: { ...this.#waiting.get(0)?.switches, [target.value]: target.checked } });
+      const waiting = this.#waiting.get(0)?.switches;
+      this.#send({ switches: { ...waiting, [target.value]: target.checked } });
     });
     onForget(() => {
       this.#waiting.clear();
@@ -66,7 +67,9 @@ export class Playground {
       else this.#send({ sound: target.value }, Number(target.dataset.source));
     });
     // A slider that is let go where it began gives no change.
-    for (const type of ["pointerup", "pointercancel"]) controls.addEventListener(type, () => this.#settle());
+    for (const type of ["pointerup", "pointercancel"]) {
+      controls.addEventListener(type, () => this.#settle());
+    }
     this.#askAnew();
   }
 
@@ -80,7 +83,8 @@ export class Playground {
     this.#waiting.set(source, { ...this.#waiting.get(source), ...parts, source });
     if (this.#busy) return;
     this.#busy = true;
-    for (const [key, change] of this.#waiting) { // which also visits those that are added meanwhile
+    // This also visits the changes that are added meanwhile.
+    for (const [key, change] of this.#waiting) {
       this.#waiting.delete(key);
       const objection = await ask("api/playground", change).then(
         (settings) => {
@@ -106,7 +110,8 @@ export class Playground {
 function fill(settings) {
   const { playing, sounds, switches, rt60_range_s } = settings;
   if (find("#sounds").children.length !== playing.length) {
-    find("#sounds").replaceChildren(...playing.map((_, source) => chooser(source, playing.length, sounds)));
+    const choosers = playing.map((_, source) => chooser(source, playing.length, sounds));
+    find("#sounds").replaceChildren(...choosers);
   }
   find("#sounds").querySelectorAll("select").forEach((select, source) => {
     if (select.value !== (playing[source] ?? "")) select.value = playing[source] ?? "";
@@ -120,7 +125,9 @@ function fill(settings) {
     slider.value = value;
     label(slider, value ?? "∞");
   }
-  for (const toggle of find("#nodes").querySelectorAll("input")) toggle.checked = switches[toggle.value];
+  for (const toggle of find("#nodes").querySelectorAll("input")) {
+    toggle.checked = switches[toggle.value];
+  }
 }
 
 const chooser = (source, count, sounds) =>

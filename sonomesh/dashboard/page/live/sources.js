@@ -1,21 +1,32 @@
 // The list of sources, and the reason when there is none.
 
 import { find, html, write } from "../elements.js";
-import { coordinates, distance, percent } from "../format.js";
+import { coordinates, distance, percent, whole } from "../format.js";
 import { conditionOf } from "../health.js";
-import { scene } from "../scene.js";
+import { onForget, scene } from "../scene.js";
 import { tracks } from "./tracks.js";
 
 export function showSources() {
   const { text, warns = false } = summary();
   write(find("#notes"), text);
   find("#notes").classList.toggle("warning", warns);
-  // Rows are emptied and never removed, so that nothing below them jumps.
   const list = find("#sources");
   const byRow = new Map([...tracks.values()].map((each) => [each.row, each]));
   while (list.children.length <= Math.max(...byRow.keys())) list.append(html("li"));
   [...list.children].forEach((item, row) => fill(item, byRow.get(row)));
+  // Rows are emptied and never shrink, so that nothing below them jumps.
+  for (const part of parts().filter(({ offsetHeight }) => offsetHeight)) {
+    part.style.minHeight = `${part.getBoundingClientRect().height}px`;
+  }
 }
+
+const parts = () => [find("#heard"), ...find("#sources").children];
+
+function shrink() {
+  for (const part of parts()) part.style.minHeight = "";
+}
+
+onForget(shrink);
 
 function summary() {
   const { estimate, status, room } = scene;
@@ -28,7 +39,8 @@ function summary() {
     return { text, warns: true };
   }
   const count = `${used < nodes.length ? `${used} of ` : ""}${nodes.length} nodes`;
-  const heard = `${tracks.size ? "Located" : "No source heard"}${nodes.length ? ` by ${count}` : ""}.`;
+  const by = nodes.length ? ` by ${count}` : "";
+  const heard = tracks.size ? `Located${by}.` : `No source heard${by}.`;
   const rooms = Object.entries(estimate.room_notes).map(([name, why]) => `Room ${name}: ${why}.`);
   return { text: [heard, ...rooms].join(" "), warns: rooms.length > 0 };
 }
@@ -53,4 +65,4 @@ function fill(item, source) {
   );
 }
 
-const radius = (m) => (m < 1 ? `${Math.round(100 * m)} cm` : `${m.toFixed(m < 10 ? 1 : 0)} m`);
+const radius = (m) => (m < 1 ? `${whole(100 * m)}\u00a0cm` : `${+m.toPrecision(2)}\u00a0m`);

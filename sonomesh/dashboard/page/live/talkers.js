@@ -10,7 +10,8 @@ const KEY_STEP_M = 0.1;
 const SHIFT_STEP_M = 0.5;
 
 /** Letters, as the numbers belong to the sources that were found, in whichever order. */
-export const letterOf = (source) => (source < 26 ? String.fromCharCode(65 + source) : `${source + 1}`);
+export const letterOf = (source) =>
+  (source < 26 ? String.fromCharCode(65 + source) : `${source + 1}`);
 
 /** `positionOf(source)` tells where one is, and `move(source, position)` puts it elsewhere. */
 export function talkerLayer(view, positionOf, move) {
@@ -22,7 +23,8 @@ export function talkerLayer(view, positionOf, move) {
     const inside = (m, axis) =>
       Math.min(Math.max(m, low[axis] + CLEARANCE_M), high[axis] - CLEARANCE_M);
     const position = positionOf(source).with(0, across).with(view.up, upward).map(inside);
-    if (outdoors || rooms.some(({ outline }) => encloses(outline, position))) move(source, position);
+    const isInside = outdoors || rooms.some(({ outline }) => encloses(outline, position));
+    if (isInside) move(source, position);
   }
 
   function draw(to) {

@@ -28,8 +28,11 @@ export function track(record) {
     if (tracks.size >= MOST_EVENTS) tracks.delete(Math.min(...tracks.keys()));
     hear({ ...record, id: ++eventCount }, "Event", nowMs);
   } else if (record.type === "estimate") {
-    for (const each of tracks.values()) each.sounds = each.type === "event" && nowMs - each.seenMs < HOLD_MS;
-    for (const source of record.sources.toSorted((a, b) => a.id - b.id)) hear(source, "Source", nowMs);
+    for (const each of tracks.values()) {
+      each.sounds = each.type === "event" && nowMs - each.seenMs < HOLD_MS;
+    }
+    const byId = record.sources.toSorted((a, b) => a.id - b.id);
+    for (const source of byId) hear(source, "Source", nowMs);
   }
   while (steps.length > MOST_STEPS || nowMs - steps[0]?.seenMs > TRAIL_MS) steps.shift();
 }
@@ -39,8 +42,8 @@ function hear(found, noun, seenMs) {
     colour: firstFree("colour", Math.max(found.id - 1, 0), COLOURS),
     row: firstFree("row", 0, Infinity),
   };
-  const position = [found.x, found.y, found.z];
-  const heard = { ...found, position, label: `${noun} ${found.id}`, colour, row, seenMs, sounds: true };
+  const [position, label] = [[found.x, found.y, found.z], `${noun} ${found.id}`];
+  const heard = { ...found, position, label, colour, row, seenMs, sounds: true };
   tracks.set(found.id, heard);
   steps.push(heard);
 }

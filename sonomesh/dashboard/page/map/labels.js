@@ -4,16 +4,25 @@ import { svg } from "../elements.js";
 
 const HEIGHT = 14; // pixels
 const TIERS = 4; // rows of names above and below a point; the further ones get a line to it
+const MOST_COVER = 0.12; // of the view; denser names could belong to any point
 const LONG_NAME = 12; // characters
 
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");
 ruler.font = "11px system-ui, sans-serif";
+const widthOf = (text) => ruler.measureText(text).width + 6;
 
 export class Labels {
   #taken = [];
 
   constructor(to) {
     this.to = to;
+  }
+
+  /** Whether there is space to tell so many texts apart. */
+  fit(texts) {
+    const { left, right, top, bottom } = this.to;
+    const area = texts.reduce((sum, text) => sum + HEIGHT * widthOf(text), 0);
+    return area < MOST_COVER * (right - left) * (bottom - top);
   }
 
   avoid(point, radius) {
@@ -26,11 +35,12 @@ export class Labels {
     if (!this.to.shows(point)) return [];
     const { left, right, top, bottom } = this.to;
     const [x, y] = this.to.pixel(point);
-    const width = ruler.measureText(text).width + 6;
+    const width = widthOf(text);
     const within = Math.min(Math.max(x, left + width / 2), right - width / 2);
     const rows = (tier) => [1, -1].map((side) => [within, y + side * (gap + tier * HEIGHT), tier]);
     const beside = [1, -1].map((side) => [x + side * (gap / 2 + width / 2), y, 0]);
-    const choices = [...rows(0), ...beside, ...Array.from({ length: TIERS - 1 }, (_, n) => rows(n + 1)).flat()];
+    const [near, ...further] = Array.from({ length: TIERS }, (_, tier) => rows(tier));
+    const choices = [...near, ...beside, ...further.flat()];
     const isFree = ([midX, midY]) =>
       midX - width / 2 > left - 1 && midX + width / 2 < right + 1 &&
       midY - HEIGHT / 2 > top && midY + HEIGHT / 2 < bottom &&

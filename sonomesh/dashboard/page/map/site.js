@@ -45,7 +45,10 @@ function ground(view, to, site) {
   const floor = shapes.join("") || everywhere;
   view.walls.setAttribute("d", floor);
   view.axes.replaceChildren(...axes(to));
-  return [svg("path", { class: "outside", d: everywhere }), svg("path", { class: "floor", d: floor })];
+  return [
+    svg("path", { class: "outside", d: everywhere }),
+    svg("path", { class: "floor", d: floor }),
+  ];
 }
 
 function siteMarks(to, site) {
@@ -53,17 +56,20 @@ function siteMarks(to, site) {
   const walls = outlines(to, site).map((outline) =>
     svg("polygon", { class: "walls", points: outline.map(to.pixel).join(" ") }),
   );
-  const size = shown.length > MOST_NAMES ? 0.6 : 1;
-  const marks = [...grid(to), ...walls, ...shown.map((one) => microphone(to, one, size))];
+  const areMany = shown.length > MOST_NAMES;
+  const microphones = shown.map((one) => microphone(to, one, areMany ? 0.6 : 1));
+  const marks = [...grid(to), ...walls, svg("g", { class: areMany ? "many" : "" }, ...microphones)];
   if (to.up !== 1) return marks;
-  return [...marks, ...names(to, site, shown), ...(site.outdoors ? [scaleBar(to), compass(to)] : [])];
+  const bearings = site.outdoors ? [scaleBar(to), compass(to)] : [];
+  return [...marks, ...names(to, site, shown), ...bearings];
 }
 
 function microphone(to, { name, position }, size) {
   const { kind, word } = conditionOf(name);
+  const transform = `${to.at(position)} scale(${size})`;
   return svg(
     "g",
-    { class: `microphone ${kind}`, transform: `${to.at(position)} scale(${size})`, "data-name": name },
+    { class: `microphone ${kind}`, transform, "data-name": name },
     svg("title", {}, `${name}: ${word}`),
     svg("path", { d: "M0 -7L6.5 5H-6.5Z" }),
   );
@@ -71,11 +77,11 @@ function microphone(to, { name, position }, size) {
 
 function names(to, site, shown) {
   const labels = new Labels(to);
-  const isCrowded = shown.length > MOST_NAMES;
-  const isTroubled = ({ name }) => conditionOf(name).isTrouble;
-  const named = isCrowded ? shown.filter(isTroubled).slice(0, MOST_NAMES) : shown;
-  for (const { position } of named) labels.avoid(position, MARK_RADIUS);
   const short = withoutCommonStart(site.microphones.map(({ name }) => name));
+  const allFit = shown.length <= MOST_NAMES && labels.fit(shown.map(({ name }) => short(name)));
+  const isTroubled = ({ name }) => conditionOf(name).isTrouble;
+  const named = allFit ? shown : shown.filter(isTroubled).slice(0, MOST_NAMES);
+  for (const { position } of named) labels.avoid(position, MARK_RADIUS);
   return [
     ...site.rooms
       .filter(({ name }) => name)

@@ -108,7 +108,8 @@ export class View {
     const spans = [0, up].map((axis) => Math.max(high[axis] - low[axis], CLOSEST_M));
     const [least, most] = this.heights();
     const digits = Math.max(...[low, high].map((corner) => corner[up].toFixed().length));
-    const [left, right] = [Math.max(AXIS.width, AXIS.digit * (digits + 1)), this.element.clientWidth];
+    const left = Math.max(AXIS.width, AXIS.digit * (digits + 1));
+    const right = this.element.clientWidth;
     const padding = up === 1 ? PADDING : PADDING / 2;
     const turned = up === 1 && !outdoors && right < NARROW && spans[0] > LONG * spans[1];
     const [wide, tall] = turned ? spans.toReversed() : spans;
