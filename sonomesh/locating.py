@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from fusion_center.events.event import Event
 from fusion_center.stages import Estimate
 from protocol.errors import InputError
 from protocol.layout import Layout
@@ -66,6 +67,10 @@ class FileRun:
         lengths_s, read_s = recording.lengths_s or {}, self.duration_s() or 0
         ends_s = {name: min(length_s, read_s) for name, length_s in lengths_s.items()}
         warn_of_ends(ends_s, is_cut=ends_s != lengths_s)
+
+    def last_events(self) -> Sequence[Event]:
+        """Those that the recording's end cut off, and so no estimate has."""
+        return self._whole.center.last_events() if self.parts is None else self.parted.last_events
 
     def result(self) -> Result:
         result = self._whole.result if self.parts is None else self.parted.result

@@ -1,7 +1,7 @@
 """`sonomesh events`: a table of what sounded when and where, from files as they were recorded."""
 
 import logging
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +10,7 @@ import typer
 
 from protocol.errors import InputError
 from sonomesh.commands import options
+from sonomesh.commands.showing import showing
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ def events(
         Path | None, typer.Option(metavar="FILE", help="Save the events for a map here.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the events here.")] = None,
+    http: options.Page = None,
     json: options.Json = False,
 ) -> None:
     """List the sounds in recordings of any length, each with its time and position.
@@ -103,24 +105,29 @@ def events(
 
         picture = EventsPlot(layout, table.projection.axes if table.projection else None)
         writers.append(picture.write)
-    with threadpool_limits(1), ExitStack() as stack:  # more threads would only spin
-        show = stack.enter_context(progress("Listening", lambda: run.duration_s, prints=True))
-        records = run.records(show)
-        first = [*islice(records, 1)]  # before any file is made, so that a refusal leaves none
-        if csv:
-            writers.append(stack.enter_context(closing(EventsCsv(csv, columns))).write)
-        if geojson:
-            writers.append(stack.enter_context(closing(EventsGeoJson(geojson, columns))).write)
-        for record in chain(first, records):
-            for write in writers:
-                write(record)
-    summary = run.summary()
-    if json:
-        emit(summary)
-    else:
-        print(*summary_lines(summary), sep="\n", flush=True)
-    if plot:  # last, so that a full disk costs the picture and not the result
-        save_figure(picture.figure(summary), plot)
+    with showing(http, audio, site=layout) if http else nullcontext((None, None)) as (results, _):
+        if results:
+            writers.append(results.add_event)
+        with threadpool_limits(1), ExitStack() as stack:  # more threads would only spin
+            show = stack.enter_context(progress("Listening", lambda: run.duration_s, prints=True))
+            records = run.records(show)
+            first = [*islice(records, 1)]  # before any file is made, so that a refusal leaves none
+            if csv:
+                writers.append(stack.enter_context(closing(EventsCsv(csv, columns))).write)
+            if geojson:
+                writers.append(stack.enter_context(closing(EventsGeoJson(geojson, columns))).write)
+            for record in chain(first, records):
+                for write in writers:
+                    write(record)
+        summary = run.summary()
+        if results:
+            results.sum_up(summary_lines(summary))
+        if json:
+            emit(summary)
+        else:
+            print(*summary_lines(summary), sep="\n", flush=True)
+        if plot:  # last, so that a full disk costs the picture and not the result
+            save_figure(picture.figure(summary), plot)
 
 
 def _check_outputs(csv: Path | None, geojson: Path | None, plot: Path | None) -> None:

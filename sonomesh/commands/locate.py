@@ -1,6 +1,6 @@
 """`sonomesh locate`: the pipeline on recorded files."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +8,7 @@ import typer
 
 from protocol.errors import InputError
 from sonomesh.commands import options
+from sonomesh.commands.showing import showing
 
 
 def locate(
@@ -44,6 +45,7 @@ def locate(
     ] = None,
     csv: options.Csv = None,
     scheduler: options.Scheduler = None,
+    http: options.Page = None,
     json: options.Json = False,
 ) -> None:
     """Locate the sources in a recording, from what its nodes would have sent.
@@ -61,14 +63,18 @@ def locate(
     from sonomesh.locating import FileRun, on_cluster
     from sonomesh.offline.scoring import TruthScorer
     from sonomesh.outputs.locate_report import LocateReport
+    from sonomesh.outputs.locate_text import summary_lines
     from sonomesh.outputs.positions_file import PositionsFile
     from sonomesh.outputs.progress import progress
+    from sonomesh.outputs.records import Update
     from sonomesh.presets import resolve_preset
 
     if free_clocks and not track:
         raise InputError("Separate recorders are aligned by a source that moves: add --track.")
     if free_clocks and scheduler:
         raise InputError("Free clocks are followed in one pass: leave out --scheduler.")
+    if http and not track:
+        raise InputError("The page plays a recording over time: add --track, or use --plot.")
     if plot:
         options.check_plot_path(plot)
     if csv:
@@ -91,8 +97,11 @@ def locate(
         audio = [path.absolute() for path in audio]
     is_folder = len(audio) == 1 and audio[0].is_dir()
     files = recordings_in(audio[0], site.names) if is_folder else {"": audio}
-    if plot and len(files) > 1:
-        raise InputError(f"A plot shows one recording, and {audio[0]} has {len(files)}: name one.")
+    if (plot or http) and len(files) > 1:
+        picture = "A plot" if plot else "The page"
+        raise InputError(
+            f"{picture} shows one recording, and {audio[0]} has {len(files)}: name one."
+        )
     runs = {
         name: FileRun(open_recording(paths, channels, mics), site, settings, not track, free_clocks)
         for name, paths in files.items()
@@ -104,23 +113,31 @@ def locate(
     scored = any(truths.values())
     columns = {"scored": scored, "named": is_folder, "rooms": site.names_rooms}
     table = PositionsFile(csv, timed=track, **columns) if csv else None
-    with threadpool_limits(1), ExitStack() as stack:  # more threads would only spin
-        if table:
-            stack.enter_context(closing(table))
-        if scheduler:
-            stack.enter_context(on_cluster([*runs.values()], scheduler))
-        for name, true in truths.items():
-            run, scorer = runs.pop(name), TruthScorer(true) if true else None
-            report = LocateReport(run.layout.names, name, scorer, table, track, json)
-            work = f"Recording {len(files) - len(runs)} of {len(files)}" if name else "Locating"
-            with progress(work, run.duration_s, prints=track) as show:
-                for estimate in run.estimates():
-                    report.estimate(estimate)
-                    show(estimate.time_s)
-            report.summary(result := run.result(), run.clocks)
-    if plot:  # last, so that a full disk costs the picture and not the result
-        from sonomesh.plots.maps import result_figure, save_figure
+    with showing(http, audio) if http else nullcontext((None, None)) as (results, _):
+        with threadpool_limits(1), ExitStack() as stack:  # more threads would only spin
+            if table:
+                stack.enter_context(closing(table))
+            if scheduler:
+                stack.enter_context(on_cluster([*runs.values()], scheduler))
+            for name, true in truths.items():
+                run, scorer = runs.pop(name), TruthScorer(true) if true else None
+                report = LocateReport(run.layout.names, name, scorer, table, track, json)
+                work = f"Recording {len(files) - len(runs)} of {len(files)}" if name else "Locating"
+                with progress(work, run.duration_s, prints=track) as show:
+                    for estimate in run.estimates():
+                        if track:
+                            record = report.estimate(estimate)
+                        if results:
+                            results.add(Update(record, run.layout, estimate), estimate.time_s)
+                            results.add_found(estimate.events, run.layout)
+                        show(estimate.time_s)
+                summary = report.summary(result := run.result(), run.clocks)
+                if results:
+                    results.add_found(run.last_events(), run.layout)
+                    results.sum_up(summary_lines(summary, track=True))
+        if plot:  # last, so that a full disk costs the picture and not the result
+            from sonomesh.plots.maps import result_figure, save_figure
 
-        marks = [position for source in true for position in source.positions] or None
-        figure = result_figure(result.map, result.spectrum, run.layout, result.sources, marks)
-        save_figure(figure, plot)
+            marks = [position for source in true for position in source.positions] or None
+            figure = result_figure(result.map, result.spectrum, run.layout, result.sources, marks)
+            save_figure(figure, plot)

@@ -72,6 +72,14 @@ Http = Annotated[
         show_default="127.0.0.1:5558, or a free port",
     ),
 ]
+Page = Annotated[
+    str | None,
+    typer.Option(
+        "--http",
+        metavar="HOST:PORT",
+        help="Show it in the dashboard here, or at `auto`, until Ctrl-C.",
+    ),
+]
 Scene = Annotated[
     str,
     typer.Option(

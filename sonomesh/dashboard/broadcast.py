@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 
-from pydantic_core import to_json
-
 from protocol.layout import Layout
-from sonomesh.dashboard.frames import frame_of
+from sonomesh.dashboard.frames import frame_of, json_line
 from sonomesh.dashboard.playground import Playground
 from sonomesh.outputs.records import Record, Update
 
 ITEMS_KEPT = 32  # about ten seconds; a program that is further behind loses the older ones
-HEARTBEAT_S = 2.0  # a slow or finished replay has no news, and a page would take it for lost
+HEARTBEAT_S = 2.0  # without news, a page would take the server for lost
+LOOK_S = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +36,11 @@ class Item:
 
     @cached_property
     def record_line(self) -> bytes:
-        return _line(self.update.record)
+        return json_line(self.update.record)
 
     @cached_property
     def frame_line(self) -> bytes:
-        return _line(frame_of(self.update) | self.additions)
+        return json_line(frame_of(self.update) | self.additions)
 
 
 class Broadcaster:
@@ -91,6 +90,19 @@ class Broadcaster:
             seen=self._items[-1].number if self._items else 0,
         )
 
+    async def changes(self, state: Callable[[], Record]) -> AsyncIterator[bytes]:
+        """For a page that fetches its own frames: this state, whenever it has changed."""
+        self.readers.add(reader := asyncio.Event())
+        try:
+            sent = b""
+            while not self._closed:
+                line = json_line(state())
+                yield b"\n" if line == sent else line
+                sent = line
+                await asyncio.sleep(LOOK_S)
+        finally:
+            self.readers.remove(reader)
+
     def close(self) -> None:
         self._closed = True
         self._wake_readers()
@@ -122,7 +134,3 @@ class Broadcaster:
     def _wake_readers(self) -> None:
         for wakeup in self.readers:
             wakeup.set()
-
-
-def _line(record: Record) -> bytes:
-    return to_json(record, inf_nan_mode="null") + b"\n"

@@ -3,6 +3,7 @@
 from base64 import b64encode
 
 import numpy as np
+from pydantic_core import to_json
 
 from fusion_center.stages import PowerMap, Spectrum
 from protocol.arrays import Floats
@@ -28,6 +29,10 @@ def frame_of(update: Update) -> Record:
         "map": estimate and estimate.map and _map(estimate.map),
         "spectrum": estimate and estimate.spectrum and _spectrum(estimate.spectrum),
     }
+
+
+def json_line(record: Record) -> bytes:
+    return to_json(record, inf_nan_mode="null") + b"\n"
 
 
 def _room(layout: Layout) -> Record:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -23,7 +24,9 @@ from sonomesh.dashboard.guard import PAGE_FILES, AccessMiddleware
 from sonomesh.dashboard.history import history_routes
 from sonomesh.dashboard.metrics import StatusCollector
 from sonomesh.dashboard.plan import plan_route
+from sonomesh.dashboard.player import player_route
 from sonomesh.dashboard.playground import Change, Playground
+from sonomesh.dashboard.results import Results
 from sonomesh.dashboard.setup.routes import setup_routes
 from sonomesh.dashboard.setup.site import Setup
 from sonomesh.history.table import History
@@ -67,17 +70,21 @@ def application(
 
         return Route(path, endpoint)
 
+    results = history if isinstance(history, Results) else None
+    frames = partial(broadcaster.changes, results.describe) if results else broadcaster.frames
     routes = [
         Route("/", page),
         Route("/api/status", status),
         Route("/metrics", metrics),
         stream("/api/estimates", broadcaster.estimates),
-        stream("/api/frames", broadcaster.frames),
         plan_route(lambda: broadcaster.layout),
+        stream("/api/frames", frames),
         Mount(PAGE_FILES, StaticFiles(directory=PAGE_FOLDER)),
     ]
     if history:
         routes += history_routes(history)
+    if results:
+        routes.append(player_route(results))
     if playground:
         routes.append(_playground_route(playground))
     if setup:

@@ -1,6 +1,5 @@
 """Runs a recording's events through a new fusion center."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,11 +14,9 @@ from protocol.errors import InputError
 from sonomesh.live.recording import Entry, Header, TruthSeen, WallClock
 from sonomesh.presets import Preset
 
-LONGEST_PAUSE_S = 0.05  # so that a paced replay stops promptly
-
 
 class Replay:
-    """As fast as it can, or at `speed` times real time; with `solvers`, by those instead."""
+    """As fast as it can. With `solvers`, it solves by those and not by the recorded ones."""
 
     def __init__(
         self,
@@ -27,9 +24,8 @@ class Replay:
         entries: Iterator[Entry],
         path: Path,
         solvers: Preset | None = None,
-        speed: float | None = None,
     ) -> None:
-        self._path, self._solvers, self._speed = path, solvers, speed
+        self._path, self._solvers = path, solvers
         self._entries = entries
         layout, method = header.setup.change(path)
         self.center = FusionCenter(layout, self._method(method), header.calibration, header.epoch)
@@ -37,11 +33,16 @@ class Replay:
         self._next = next(self._entries, None)
         self._counters: dict[str, ByteCounter] = defaultdict(ByteCounter)
         self._dropped_windows = 0
-        self._began_s: float | None = None
+        self._first_s: float | None = None
 
     @property
     def is_over(self) -> bool:
         return self._next is None
+
+    @property
+    def played_s(self) -> float:
+        """Since its first packet, which is late in the run if earlier parts are gone."""
+        return self._now_s - (self._first_s or 0.0)
 
     def now_s(self) -> float:
         return self._now_s
@@ -57,24 +58,16 @@ class Replay:
             self._next = next(self._entries, None)
 
     def step(self) -> Estimate | None:
-        """Carry out the next event, once its time has come."""
+        """Carry out the next event."""
         entry = self._next
         if entry is None or isinstance(entry, TruthSeen):
             return None
         if isinstance(entry, Received | Solved):
-            if self._is_early(entry.time_s):
-                return None
+            if self._first_s is None:
+                self._first_s = entry.time_s
             self._now_s = entry.time_s
         self._next = next(self._entries, None)
         return self._carry_out(entry)
-
-    def _is_early(self, time_s: float) -> bool:
-        if self._speed is None:
-            return False
-        self._began_s = self._began_s or time.monotonic() - time_s / self._speed
-        early_s = self._began_s + time_s / self._speed - time.monotonic()
-        time.sleep(min(max(early_s, 0), LONGEST_PAUSE_S))
-        return early_s > LONGEST_PAUSE_S
 
     def _carry_out(self, entry: Entry) -> Estimate | None:
         match entry:

@@ -15,6 +15,7 @@ from itertools import count, islice, pairwise
 from operator import add
 from threading import get_ident
 
+from fusion_center.events.event import Event
 from fusion_center.stages import Estimate, Source
 from fusion_center.tracking.tracker import FORGET_S
 from fusion_center.windowing import STILL_WINDOW_S
@@ -42,6 +43,7 @@ class Part:
         sent: The bytes from the cut on, and how far the recording was read.
         is_last: Whether the sound ended here, as it does early in a damaged file.
         warnings: Of such damage.
+        last_events: Those that were still open at its end.
     """
 
     lead_in: list[Solved]
@@ -49,6 +51,7 @@ class Part:
     sent: SentBytes
     is_last: bool
     warnings: list[str]
+    last_events: Sequence[Event] = ()
 
 
 class PartedRun:
@@ -61,6 +64,7 @@ class PartedRun:
         self._lead_blocks = window * math.ceil(FORGET_S / (window * block_s))
         self._summary = Summary(layout, preset.encoding, still=still)
         self._sent = OfflineNodes(layout, preset).sent
+        self.last_events: Sequence[Event] = ()
 
     def tasks(self, read: Read, duration_s: float) -> list[Callable[[], Part]]:
         """They may run anywhere, and in any order."""
@@ -83,6 +87,7 @@ class PartedRun:
                 self._summary.add(solved)
                 yield within(solved.estimate, self._sent)
             if part.is_last:
+                self.last_events = part.last_events
                 return
 
     @property
@@ -111,7 +116,7 @@ def _solve(
         estimate = replace(own[-1].estimate, map=sums.map, spectrum=sums.spectrum)
         own[-1] = own[-1]._replace(estimate=estimate)
     is_last = stop is None or not own or own[-1].end_s < stop * block_s
-    return Part(lead_in, own, nodes.sent, is_last, warnings)
+    return Part(lead_in, own, nodes.sent, is_last, warnings, run.center.last_events())
 
 
 def _joined(earlier: SentBytes, later: SentBytes) -> SentBytes:

@@ -25,21 +25,22 @@ class LocateReport:
     track: bool
     as_json: bool
 
-    def estimate(self, estimate: Estimate) -> None:
-        if not self.track:
-            return
+    def estimate(self, estimate: Estimate) -> Record:
+        """Only with `track`."""
         record = estimate_record(estimate, self.names, time_s=round(estimate.time_s, 3))
         if self.scorer:
             _add_matches(record, self.scorer.score(estimate.sources, estimate.time_s))
         self._write(record, estimate_lines(record), is_saved=True)
+        return record
 
-    def summary(self, result: Result, clocks: Mapping[str, RecorderClock]) -> None:
+    def summary(self, result: Result, clocks: Mapping[str, RecorderClock]) -> Record:
         record = _summary(result, self.names, clocks)
         if self.scorer:
             if not self.track:
                 _add_matches(record, self.scorer.score_still(result.sources, record["duration_s"]))
             record["score"] = self.scorer.summary(record["duration_s"])
         self._write(record, summary_lines(record, track=self.track), is_saved=not self.track)
+        return record
 
     def _write(self, record: Record, lines: Iterable[str], *, is_saved: bool) -> None:
         if self.recording:

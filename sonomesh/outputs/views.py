@@ -102,6 +102,12 @@ def view_for(file: TextIO, *, as_json: bool, paced: bool = True) -> JsonView | P
     return LiveView(file) if paced and file.isatty() else PlainView(file)
 
 
+def summary_sentences(summary: Record) -> list[str]:
+    """A run in a few sentences, without its table."""
+    length = f"{summary['duration_s']:,.0f} s, up to {summary['time'][:19].replace('T', ' ')} UTC."
+    return [f"A run of {length}", _accuracy(summary), _traffic(summary), *_warnings(summary)]
+
+
 def _findings(estimate: Record) -> list[str]:
     sources = [_source(source) for source in estimate["sources"]]
     faults = [f"{name}: {fault}." for name, fault in estimate["faults"].items()]

@@ -1,6 +1,6 @@
 // A node's condition in a word, from its link, its clock and its microphone.
 
-import { scene } from "./scene.js";
+import { isRecorded, scene } from "./scene.js";
 
 const NO_SIGNAL = "dead:"; // begins the fault of a microphone that is muted or unplugged
 
@@ -8,6 +8,7 @@ const NO_SIGNAL = "dead:"; // begins the fault of a microphone that is muted or 
 const CONDITIONS = {
   unknown: { kind: "live", word: "microphone" },
   live: { kind: "live", word: "live", isUsed: true },
+  recorded: { kind: "live", word: "recorded", isUsed: true },
   silent: { kind: "silent", word: "quiet", isUsed: true },
   waiting: { kind: "waiting", word: "not joined", isTrouble: true },
   dead: { kind: "dead", word: "offline", isTrouble: true },
@@ -25,5 +26,6 @@ export function conditionOf(name) {
   const isUsed = node.clock_error_us != null;
   if (reason && reason.startsWith(NO_SIGNAL)) return CONDITIONS.muted;
   if (reason) return { ...CONDITIONS.faulty, reason, isUsed };
+  if (isUsed && node.state === "live" && isRecorded()) return CONDITIONS.recorded;
   return CONDITIONS[isUsed ? node.state : "unsynchronised"];
 }

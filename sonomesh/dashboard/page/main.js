@@ -1,13 +1,15 @@
 // Loads the page's features, and feeds them the server's frames.
 
 import "./live/live.js";
+import "./history/history.js";
 import "./setup/setup.js";
 import "./setup/warnings.js";
 import "./plan/plan.js";
 import "./zones/zones.js";
 
 import { find, write } from "./elements.js";
-import { forget, learn, scene } from "./scene.js";
+import { takeRecording } from "./player/player.js";
+import { forget, isRecorded, learn, scene } from "./scene.js";
 import { follow } from "./server.js";
 
 function showLink(state, text) {
@@ -19,13 +21,15 @@ function showLink(state, text) {
 }
 
 function onFrame(frame) {
+  takeRecording(frame.recording);
+  if (frame.recording) return showLink("live", "A recording");
   if (document.body.dataset.link === "lost") forget(); // it may be another run, of another site
   showLink("live", frame.record.type === "summary" ? "The run has ended" : "Connected");
   learn(frame);
 }
 
 function onLoss(refused) {
-  const ended = scene.status?.type === "summary";
+  const ended = scene.status?.type === "summary" && !isRecorded();
   const cause = ended ? "The run has ended. Waiting for the next." : "Lost the server. Retrying.";
   showLink("lost", refused ? "The token has changed: open the newly printed link." : cause);
 }

@@ -12,6 +12,11 @@ export const onFrame = (listener) => frameListeners.push(listener);
 /** `listener()` is called when the next frame will not follow on from the last. */
 export const onForget = (listener) => forgetListeners.push(listener);
 
+export const isRecorded = () => scene.at_s !== undefined;
+
+/** The clock by which marks fade. A recording's own follows its pauses and its speed. */
+export const sceneMs = () => (isRecorded() ? 1000 * scene.at_s : performance.now());
+
 export function learn(frame) {
   const { record, map, spectrum, truth, ...rest } = frame;
   Object.assign(scene, rest, { truth: truth ?? [] });

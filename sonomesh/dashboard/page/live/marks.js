@@ -2,7 +2,7 @@
 
 import { svg } from "../elements.js";
 import { heat, Raster } from "../map/raster.js";
-import { scene } from "../scene.js";
+import { scene, sceneMs } from "../scene.js";
 import { steps, tracks, TRAIL_MS } from "./tracks.js";
 
 const DEVIATIONS_95 = 2.448; // the ellipse that holds 95% of a Gaussian in a plane
@@ -82,7 +82,7 @@ function trails(to) {
     const [x2, y2] = to.pixel(position);
     const [x1, y1] = before.get(id) ?? [x2, y2];
     before.set(id, [x2, y2]);
-    const opacity = 0.7 * Math.max(1 - (performance.now() - seenMs) / TRAIL_MS, 0);
+    const opacity = 0.7 * Math.max(1 - (sceneMs() - seenMs) / TRAIL_MS, 0);
     return [
       svg("line", { class: `trail colour-${colour}`, x1, y1, x2, y2, opacity }),
       svg("line", { class: `trail step colour-${colour}`, x1: x2, y1: y2, x2, y2, opacity }),

@@ -1,6 +1,6 @@
 // The sources that were heard lately. Each keeps its colour and its row through a pause.
 
-import { onForget } from "../scene.js";
+import { onForget, sceneMs } from "../scene.js";
 
 export const TRAIL_MS = 30_000;
 const MOST_STEPS = 300;
@@ -20,7 +20,7 @@ onForget(() => {
 });
 
 export function track(record) {
-  const nowMs = performance.now();
+  const nowMs = sceneMs();
   for (const { id, seenMs, type } of tracks.values()) {
     if (nowMs - seenMs > (type === "event" ? EVENT_HOLD_MS : HOLD_MS)) tracks.delete(id);
   }
