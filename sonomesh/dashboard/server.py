@@ -68,6 +68,8 @@ class Server(uvicorn.Server):
         while True:
             try:
                 accepted, _ = await loop.sock_accept(listener)
+                # Else each answer's body waits 40 ms for its head to be acknowledged.
+                accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 await loop.connect_accepted_socket(self._connection, accepted)
             except OSError:  # the caller has gone, or no descriptor is free
                 await asyncio.sleep(RETRY_S)

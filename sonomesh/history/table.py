@@ -12,7 +12,7 @@ from sonomesh.outputs.records import Record
 
 APPLICATION_ID = int.from_bytes(b"snms")
 VERSION = 1
-MOST_BYTES = 250 * 10**6  # a week of an event every 2 s, from eight microphones
+MOST_BYTES = 300 * 10**6  # a week of an event every 2 s, from eight microphones
 DELETED_AT_ONCE = 200  # events: the journal holds a copy of them, and readers wait meanwhile
 MOST_CELLS = 2000
 
