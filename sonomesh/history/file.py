@@ -69,7 +69,9 @@ class EventFile:
                 pass
         except ForeignFileError:
             doomed = [self.damaged]
-        except sqlite3.Error:
+        except sqlite3.OperationalError:  # such as a lock: whose it is cannot be told yet
+            raise
+        except sqlite3.DatabaseError:  # damaged, or newer
             pass
         for path in filter(Path.exists, doomed):  # a read-only folder refuses even a missing one
             path.unlink()

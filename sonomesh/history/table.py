@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
+from pydantic_core import to_json
+
 from fusion_center.localization.confidence import LIKELY
 from sonomesh.outputs.records import Record
 
@@ -111,7 +113,7 @@ class EventTable:
                 uptime_s,
                 event["end_s"] - event["start_s"],
                 *((event["x"], event["y"]) if event["confidence"] >= LIKELY else (None, None)),
-                json.dumps(event, separators=(",", ":"), allow_nan=False),
+                to_json(event, inf_nan_mode="null").decode(),
             )
             for event in events
         )
@@ -148,6 +150,7 @@ class EventTable:
         rows = self._gathered(
             "time_s, id, record",
             "SELECT * FROM events WHERE time_s >= ? AND (time_s, id) < (?, ?) "
+            "AND json_valid(record) "  # SQLite does not notice damage within a value
             "ORDER BY time_s DESC, id DESC LIMIT ?",
             period.since_s,
             *(after[:2] if after else (period.until_s, 0)),

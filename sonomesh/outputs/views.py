@@ -104,8 +104,8 @@ def view_for(file: TextIO, *, as_json: bool, paced: bool = True) -> JsonView | P
 
 def summary_sentences(summary: Record) -> list[str]:
     """A run in a few sentences, without its table."""
-    length = f"{summary['duration_s']:,.0f} s, up to {summary['time'][:19].replace('T', ' ')} UTC."
-    return [f"A run of {length}", _accuracy(summary), _traffic(summary), *_warnings(summary)]
+    end = f"The run ended on {summary['time'][:10]} at {summary['time'][11:19]} UTC."
+    return [end, _accuracy(summary), _traffic(summary), *_warnings(summary)]
 
 
 def _findings(estimate: Record) -> list[str]:

@@ -94,7 +94,7 @@ def test_a_recording_plays_pauses_seeks_and_ends_on_its_summary(page, address):
 
         page.get_by_label("Position", exact=True).fill("59.8")
         page.get_by_role("button", name="Play").click()
-        expect(page.locator("#summary")).to_contain_text("A run of 5 s")
+        expect(page.locator("#summary")).to_contain_text("The run ended")
         page.locator("#events button").click()
         page.locator("#play-event").click()
         expect(position).to_contain_text(re.compile(r"^(2\.[789]|3\.\d)0, 1\.00"))

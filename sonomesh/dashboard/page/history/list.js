@@ -42,8 +42,8 @@ export class EventList {
   }
 
   #item(event) {
-    const { x, y, z, room, zone, label, confidence, bearing_deg, has_range } = event;
-    const about = [label, duration(event.end_s - event.start_s), zone, room].filter(Boolean);
+    const { x, y, z, room, label, confidence, bearing_deg, has_range } = event;
+    const about = [label, duration(event.end_s - event.start_s), room].filter(Boolean);
     const button = html(
       "button",
       { type: "button" },
