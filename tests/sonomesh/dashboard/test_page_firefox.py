@@ -4,11 +4,12 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.support.ui import Select, WebDriverWait
-from support.dashboards import PLACE, estimate_update, status_update
+from support.dashboards import PLACE, estimate_update, event_update, status_update
 from support.network import PATIENCE_S
 from support.sites_shown import Simulated
 
 from sonomesh.dashboard import Dashboard
+from sonomesh.dashboard.results import Results
 
 
 def find(firefox, selector):
@@ -62,3 +63,24 @@ def test_the_playground_takes_the_pointer_and_the_keys(firefox, address, monkeyp
         )
         assert (simulated.scene.sources[1].sound, simulated.scene.rt60_s) == ("noise", 1)
     until(firefox, lambda: not find(firefox, "[name=rt60_s]").is_enabled())
+
+
+def test_a_recording_plays_to_its_history_where_a_drag_chooses_a_period(firefox, address):
+    results = Results("run.rec")
+    results.add(status_update(), 1)
+    results.add(estimate_update(), 1)
+    for unix_s in (10, 50, 90):
+        results.add(event_update(unix_s), 60)
+    results.finish()
+    with Dashboard(address, history=results) as dashboard:
+        firefox.get(dashboard.url)
+        assert find(firefox, "#sources .position").text == "6.00, 1.00, 2.25 m"
+        find(firefox, "#player input").send_keys(Keys.END)
+        until(firefox, lambda: find(firefox, "#count").text == "3 events")
+        timeline = find(firefox, "#timeline")
+        firefox.execute_script("arguments[0].scrollIntoView()", timeline)
+        drag = ActionChains(firefox, duration=0).move_to_element_with_offset(timeline, -100, 0)
+        drag.click_and_hold().move_by_offset(200, 0).release().perform()
+        until(firefox, lambda: find(firefox, "#count").text == "1 event")
+        find(firefox, "#events button").click()
+        assert find(firefox, "#plan .chosen").is_displayed()
