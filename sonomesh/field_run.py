@@ -18,7 +18,7 @@ from protocol.wire import RAW_BYTES_PER_S
 from sonomesh.files.coordinates import Projection
 from sonomesh.files.deployment import Deployment
 from sonomesh.files.detections import Detection
-from sonomesh.files.timeline import Stretch, chunks, intersection, recorded, union
+from sonomesh.files.timeline import Stretch, chunks, common_rate, intersection, recorded, union
 from sonomesh.offline.events import find_events
 from sonomesh.outputs.events_record import event_record
 from sonomesh.outputs.records import Record
@@ -48,6 +48,7 @@ class FieldRun:
         self._counts, self._bytes = Counter[str](), Counter[str]()
         self._done_s = self._sounding_s = 0.0  # the latter summed over the microphones
         takes = deployment.takes
+        self._rate = common_rate(takes)
         if not (enough := recorded(takes, layout.nodes_needed)):
             raise InputError(
                 f"At no time do {layout.nodes_needed} microphones have sound: check the starts of "
@@ -119,13 +120,13 @@ class FieldRun:
             yield record | {"label": row.label, "detection": row.cells}
 
     def _find(self, stretch: Stretch, spans: list[Span] | None, show: Progress) -> Iterator[Record]:
-        names, start_s = self._layout.names, round(stretch[0] * SAMPLE_RATE) / SAMPLE_RATE
+        names, start_s = self._layout.names, round(stretch[0] * self._rate) / self._rate
         own = spans and [
             replace(span, start_s=span.start_s - start_s, end_s=span.end_s - start_s)
             for span in spans
         ]
-        audio = self._shown(chunks(self._deployment.takes, names, stretch), show)
-        run = find_events(audio, SAMPLE_RATE, self._layout, self._preset, own)
+        audio = self._shown(chunks(self._deployment.takes, names, stretch, self._rate), show)
+        run = find_events(audio, self._rate, self._layout, self._preset, own)
         yield from (self._record(event, start_s) for event in run)
         self._bytes.update(dict(zip(names, run.traffic.wire_bytes, strict=True)))
         when = f" (first in the sound from {start_s:,.0f} s on)" * (len(self._stretches) > 1)
@@ -141,9 +142,9 @@ class FieldRun:
 
     def _shown(self, audio: Iterator[Floats], show: Progress) -> Iterator[Floats]:
         for chunk in audio:
-            self._sounding_s += int(np.isfinite(chunk).sum()) / SAMPLE_RATE
+            self._sounding_s += int(np.isfinite(chunk).sum()) / self._rate
             yield chunk
-            self._done_s += chunk.shape[1] / SAMPLE_RATE
+            self._done_s += chunk.shape[1] / self._rate
             show(self._done_s)
 
 

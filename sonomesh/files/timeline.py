@@ -35,15 +35,17 @@ class Take:
         return is_alike and abs(other.start_s - self.end_s) * rate < 0.5
 
 
-def chunks(takes: Sequence[Take], names: Sequence[str], stretch: Stretch) -> Iterator[Floats]:
-    """`(names, samples)` at 48 kHz, with NaN where a microphone has no sound.
+def chunks(
+    takes: Sequence[Take], names: Sequence[str], stretch: Stretch, rate: int = SAMPLE_RATE
+) -> Iterator[Floats]:
+    """`(names, samples)` at the rate that `common_rate` gives or at 48 kHz, NaN in the gaps.
 
     Where two of a microphone's files overlap the later counts, as its clock was set more recently.
     Only the files that a chunk touches are open.
     """
-    first, stop = (round(time_s * SAMPLE_RATE) for time_s in stretch)
+    first, stop = (round(time_s * rate) for time_s in stretch)
     within = [take for take in takes if take.start_s < stretch[1] and take.end_s > stretch[0]]
-    waiting = deque(_Run(run, names, stretch[0]) for run in _runs(within))
+    waiting = deque(_Run(run, names, stretch[0], rate) for run in _runs(within))
     reading: list[_Run] = []
     for start in range(first, stop, BLOCK_SAMPLES):
         chunk = np.full((len(names), min(BLOCK_SAMPLES, stop - start)), np.nan, np.float32)
@@ -51,6 +53,12 @@ def chunks(takes: Sequence[Take], names: Sequence[str], stretch: Stretch) -> Ite
             reading.append(waiting.popleft())
         reading = [run for run in reading if run.fill(chunk, start)]
         yield chunk
+
+
+def common_rate(takes: Iterable[Take]) -> int:
+    """The files' own rate if they share one, since resampling hides the zeros that pad a file."""
+    rate, *others = {take.file.sample_rate for take in takes}
+    return SAMPLE_RATE if others else rate
 
 
 def recorded(takes: Iterable[Take], least: int) -> list[Stretch]:
@@ -103,17 +111,20 @@ def _runs(takes: Iterable[Take]) -> list[list[Take]]:
 class _Run:
     """Reads a run of files from `from_s` on. `position` is its next sample on the timeline."""
 
-    def __init__(self, takes: Sequence[Take], names: Sequence[str], from_s: float) -> None:
+    def __init__(
+        self, takes: Sequence[Take], names: Sequence[str], from_s: float, rate: int
+    ) -> None:
         first = takes[0]
         skipped_s = max(math.floor(from_s - first.start_s), 0)  # a whole sample at every rate
-        self.position = round((first.start_s + skipped_s) * SAMPLE_RATE)
+        self.position = round((first.start_s + skipped_s) * rate)
         self._rows = [names.index(name) for name in first.channels]
         blocks = (
             block[[*take.channels.values()]]
             for take in takes
             for block in take.file.blocks(skipped_s * take.file.sample_rate * (take is first))
         )
-        self._pieces = resampled(blocks, first.file.sample_rate)
+        own_rate = first.file.sample_rate
+        self._pieces = blocks if own_rate == rate else resampled(blocks, own_rate)
         self._held: Floats = np.empty((len(self._rows), 0), np.float32)
 
     def fill(self, chunk: Floats, start: int) -> bool:
