@@ -1,4 +1,4 @@
-"""The field guide's set-up, typed as it stands there, on six hosts with virtual sound cards.
+"""The field guide's set-up from a terminal, on six hosts with virtual sound cards.
 
 Only installing and the firewall are left out. The microphones are channels of one card, so that
 they hear one room, but each node opens its own input and so has its own start and capture delay.
@@ -34,7 +34,7 @@ HIT_M = 0.2
 
 def guide_says(command):
     """The lines of the set-up's code blocks that run this command."""
-    section = GUIDE.read_text().split("\n## Set up\n")[1].split("\n## ")[0]
+    section = GUIDE.read_text().split("\n## Set up from a terminal\n")[1].split("\n## ")[0]
     blocks = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
     return re.findall(rf"^ *((?:\w+=\S+ )?sonomesh {command}\b.*)$", blocks, re.MULTILINE)
 

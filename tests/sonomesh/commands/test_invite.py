@@ -39,6 +39,13 @@ def _empty_site(tmp_path, monkeypatch, caplog):
     run("init --room 7x6x3")
 
 
+def test_the_line_raises_the_ceiling_where_the_site_needs_it_and_says_so(caplog):
+    with editing(SITE) as draft:
+        draft.set(preset="paper")
+    assert run("invite door").endswith(" sonomesh node --device default --ceiling 8200\n")
+    assert "more speech" in caplog.text
+
+
 def test_the_line_holds_the_node_s_token_and_a_move_keeps_it(caplog):
     token = invite("door")
     assert load_site(SITE).layout().unplaced == {"door"}

@@ -3,8 +3,14 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
+from itertools import count
 
+import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
+from support import free_field
+from support.arrivals import arrivals_of, positions_of
 from support.dashboards import fetch, opened
 from support.network import LAYOUT, wait_for
 from support.sites import served
@@ -13,6 +19,7 @@ from protocol.messages.keys import Token, read_token
 from protocol.site.config import load_site, token_file
 from protocol.site.edits import editing
 from sonomesh.dashboard import Dashboard
+from sonomesh.live.requests import Progress
 
 POSTS = {
     "site": {"revoke": ["mic1"]},
@@ -125,6 +132,25 @@ def test_one_task_runs_at_a_time_and_stopping_it_frees_the_center(site):
     assert site.post("task", {})[0] == 200
     wait_for(lambda: site.state()["task"]["state"] == "stopped")
     wait_for(lambda: not site.live.center.synchronizer.is_surveying)
+
+
+def test_a_survey_moves_the_nodes_and_keeps_the_old_file(tmp_path):
+    true = free_field.MICROPHONES
+    rough = (true + np.random.default_rng(0).normal(0, 0.1, true.shape)).clip(0, free_field.ROOM)
+    claps, counts = positions_of(40, seed=0), count(20, 4)
+
+    def hear_more(_):
+        arrivals = arrivals_of(claps[: next(counts)], echoes=0, noise_m=0.001)
+        return Progress(up=arrivals.names, shared_clock=False, arrivals=arrivals, synchronized=True)
+
+    with served(tmp_path, replace(free_field.LAYOUT, microphones=rough)) as site:
+        before, site.live.handler.handle = site.file.read_text(), hear_more
+        assert site.post("task", {"survey": True})[0] == 200
+        wait_for(lambda: site.state()["task"]["state"] != "running")
+        task = site.state()["task"]
+    assert (task["state"], "that is enough" in task["lines"][-2]) == ("done", True), task
+    assert pdist(load_site(tmp_path).layout().microphones) == pytest.approx(pdist(true), abs=0.03)
+    assert [path.read_text() for path in tmp_path.glob("before-survey-*.toml")] == [before]
 
 
 def test_a_faulty_site_file_is_a_warning_until_it_is_corrected(site):

@@ -12,6 +12,8 @@ import pytest
 import tomlkit
 import zmq
 from playwright.sync_api import expect
+from selenium.webdriver import Keys
+from selenium.webdriver.common.by import By
 from support.browsers import centre, pixel_at, until
 from support.dashboards import status_update
 from support.network import LAYOUT
@@ -198,6 +200,25 @@ def test_without_the_token_the_page_shows_warnings_and_says_how_to_set_up(tmp_pa
         site.file.write_text('"<b>" = 1\n' + site.file.read_text())
         expect(page.locator("#warnings")).to_contain_text("`<b>` is not a known setting")
         page.goto("about:blank")
+
+
+def test_firefox_saves_a_room_and_a_microphone_and_shows_its_line(tmp_path, firefox):
+    def find(selector):
+        return firefox.find_element(By.CSS_SELECTOR, selector)
+
+    with served(tmp_path, EMPTY) as site:
+        firefox.get(site.url)
+        find("#step-room[open] [type=number]").send_keys("6\t5\t2.5", Keys.ENTER)
+        height = find("#step-microphones[open] label:last-child [type=number]")
+        find("#plan .walls")  # the map has the room
+        find("#plan").click()
+        height.send_keys("1", Keys.ENTER)
+        line_button = find("#step-nodes li button")
+        find("#step-nodes summary").click()
+        line_button.click()
+        assert find(".secret code").text.endswith(" sonomesh node --device default")
+        assert load_site(site.file).nodes[0].position == pytest.approx((3, 2.5, 1), abs=0.3)
+        firefox.get("about:blank")
 
 
 def test_a_run_with_no_site_to_change_has_no_tab(page, address):

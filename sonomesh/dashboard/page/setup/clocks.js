@@ -40,7 +40,7 @@ export class ClockStep extends Step {
       ),
       hint("Talk at five or more positions also synchronises them, with no button."),
     );
-    this.outdoors = hint("Outdoors, each node's machine must follow GPS or PTP. No claps are needed.");
+    this.outdoors = hint("Outdoors there are no claps: each node's machine follows GPS or PTP.");
     this.lines = html("p", { class: "progress", role: "status" });
     this.stop = form(() => start({}), row(html("button", {}, "Stop")));
     this.body.append(this.lines, this.stop, this.choices, this.outdoors);
@@ -60,7 +60,7 @@ export class ClockStep extends Step {
   }
 
   #claps() {
-    if (!this.position.onFloor) throw new Error("Say where you will clap: click the map, or type it.");
+    if (!this.position.onFloor) throw new Error("Click the map, or type where you will clap.");
     return this.position.read();
   }
 }

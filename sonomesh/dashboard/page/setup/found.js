@@ -15,11 +15,11 @@ const foundNodes = () =>
 /** All are accepted together, as either of two swapped nodes alone would land on the other. */
 export function foundCard() {
   const [list, accept] = [html("p", { class: "progress" }), submit("Accept")];
-  const move = () =>
-    change({ move: Object.fromEntries(foundNodes().map(({ name, position }) => [name, position])) });
+  const positions = () => foundNodes().map(({ name, position }) => [name, position]);
+  const move = () => change({ move: Object.fromEntries(positions()) });
   const how = hint(
-    "These are in use already, and accepting writes them into the site file. A tape is more exact: ",
-    "to give a measured position, move the microphone below.",
+    "These are in use already, and accepting writes them into the site file. A tape is more ",
+    "exact: to give a measured position, move the microphone below.",
   );
   const card = html(
     "section",
@@ -32,7 +32,8 @@ export function foundCard() {
   const layer = map.addLayer({ tab: "setup", draw });
   onSite(() => {
     const lines = foundNodes().map(
-      ({ name, position, error_m }) => `${name} is at ${coordinates(position)}, ± ${distance(error_m)}.`,
+      ({ name, position, error_m }) =>
+        `${name} is at ${coordinates(position)}, ± ${distance(error_m)}.`,
     );
     write(list, lines.join("\n"));
     card.hidden = !lines.length;

@@ -34,8 +34,9 @@ export class MicrophoneStep extends Step {
       "talkers, some high and some low. For a survey, four rough positions do, and the rest may ",
       "stay empty.",
     );
-    const fields = [row(field("Name", this.name)), this.position.element, row(this.save, this.cancel)];
-    this.body.append(how, form(() => this.#save(), ...fields), this.advice, this.list, this.refusals.line);
+    const fields = [row(field("Name", this.name)), this.position.element];
+    const editor = form(() => this.#save(), ...fields, row(this.save, this.cancel));
+    this.body.append(how, editor, this.advice, this.list, this.refusals.line);
   }
 
   update() {
@@ -51,7 +52,7 @@ export class MicrophoneStep extends Step {
     setChildren(this.list, rows);
     write(this.advice, advice.join(" "));
     const placed = nodes.filter(({ position }) => position).length;
-    const outcome = placed < nodes.length ? `${placed} of ${nodes.length} placed` : `${placed} placed`;
+    const outcome = `${placed}${placed < nodes.length ? ` of ${nodes.length}` : ""} placed`;
     this.show({ outcome, isDone: placed >= nodes_needed, isAllowed: mayChange() });
   }
 
@@ -96,7 +97,7 @@ export class MicrophoneStep extends Step {
       this.position.inputs[0].focus();
     };
     const remove = this.refusals.attempt(async () => {
-      if (confirm(`Remove ${name}? Its line will no longer work.`)) await change({ revoke: [name] });
+      if (confirm(`Remove ${name}? Its line will stop working.`)) await change({ revoke: [name] });
     });
     return html(
       "li",

@@ -8,6 +8,9 @@ import { change, isUp, mayChange, site } from "./site.js";
 import { Step } from "./step.js";
 
 const QUIETEST_DB = -90; // of the meter, against full scale: below a cheap microphone's own noise
+const ONLY_LOCAL =
+  "Only nodes on this machine can join. For others, give its address on their network, and " +
+  "restart “sonomesh fusion”.";
 
 export class NodeStep extends Step {
   #rowsOf = keptByName((name) => this.#row(name));
@@ -23,7 +26,7 @@ export class NodeStep extends Step {
     this.secret = html("div", { class: "secret" }); // the one line that shows, in its node's row
     const saveHost = () => change({ host: this.host.value.trim() });
     this.address = row(field("This machine's address", this.host), html("button", {}, "Save"));
-    const how = hint("Run each line on that microphone's machine. Then speak: its level should rise.");
+    const how = hint("Run each line on that node's machine. Then speak: its level should rise.");
     this.body.append(form(saveHost, this.address, this.reach), this.deviceField, how, this.list);
     this.onToggle(() => this.#hideLine());
     this.device.addEventListener("input", () => this.#hideLine());
@@ -35,8 +38,8 @@ export class NodeStep extends Step {
       this.#host = this.host.value = host;
       this.#hideLine();
     }
-    const local = "Only nodes on this machine can join. For others, give its address on their network.";
-    write(this.reach, is_local ? local : `The nodes must reach its TCP ports ${port} and ${port + 1}.`);
+    const ports = `The nodes must reach its TCP ports ${port} and ${port + 1}.`;
+    write(this.reach, is_local ? ONLY_LOCAL : ports);
     this.reach.classList.toggle("waiting", is_local);
     this.deviceField.hidden = is_simulated;
     this.address.lastChild.disabled = !mayChange();

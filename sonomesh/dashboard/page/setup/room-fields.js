@@ -22,11 +22,12 @@ export class RoomFields {
       onDraw(this);
     };
     this.drawButton = button("Draw it", () => draw([]));
+    const undo = button("Undo", () => draw(this.outline.slice(0, -1)));
     this.drawing = html(
       "div",
       {},
       hint("Click each corner on the map, in order along the walls. Correct the numbers here."),
-      row(field("Corners, as x,y (m)", this.corners), button("Undo", () => draw(this.outline.slice(0, -1)))),
+      row(field("Corners, as x,y (m)", this.corners), undo),
     );
     const sizes = row(...this.sideFields, field("Ceiling (m)", this.ceiling), this.drawButton);
     this.element = html("div", { class: "room-fields" }, this.naming, sizes, this.drawing);

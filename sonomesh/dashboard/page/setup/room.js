@@ -36,14 +36,20 @@ export class RoomStep extends Step {
       this.#draw(null);
       onSaved();
     };
-    const settings = row(field("Talkers' height (m)", this.height), field("Air (°C)", this.temperature));
+    const settings = row(
+      field("Talkers' height (m)", this.height),
+      field("Air (°C)", this.temperature),
+    );
     const advice = hint(
       "Mouths are at 1.2 m seated, and 1.6 m standing. With six or more microphones, leave the ",
       "height empty for positions in 3-D.",
     );
     const actions = row(submit("Save the room"), button("Discard", () => this.#fill()));
     this.body.append(form(save, this.indoors, settings, advice, actions));
-    this.layer = this.addLayer({ draw: (to) => this.#marks(to), click: (at) => this.#addCorner(at) });
+    this.layer = this.addLayer({
+      draw: (to) => this.#marks(to),
+      click: (metres) => this.#addCorner(metres),
+    });
     this.body.addEventListener("input", () => this.#preview());
     this.onToggle(() => this.#preview());
   }
@@ -54,7 +60,8 @@ export class RoomStep extends Step {
     if (settings !== this.#shown) this.#fill();
     this.#shown = settings;
     this.indoors.hidden = outdoors;
-    this.show({ outcome: describe(site), isDone: rooms.length || outdoors, isAllowed: mayChange() });
+    const isDone = rooms.length || outdoors;
+    this.show({ outcome: describe(site), isDone, isAllowed: mayChange() });
   }
 
   #fill() {
@@ -125,7 +132,7 @@ export class RoomStep extends Step {
   #marks(to) {
     return this.#rooms.flatMap(({ outline }) => [
       svg("polygon", { class: "sketch", points: outline.map(to.pixel).join(" ") }),
-      ...outline.map((corner) => svg("circle", { class: "corner", r: 3, transform: to.at(corner) })),
+      ...outline.map((at) => svg("circle", { class: "corner", r: 3, transform: to.at(at) })),
     ]);
   }
 }
@@ -135,5 +142,6 @@ function describe({ rooms, outdoors }) {
   if (rooms.length !== 1) return rooms.length ? `${rooms.length} rooms` : "not given";
   const [{ outline, ceiling_m }] = rooms;
   const span = (values) => Number((Math.max(...values) - Math.min(...values)).toFixed(2));
-  return `${[0, 1].map((axis) => span(outline.map((at) => at[axis]))).join(" × ")} × ${ceiling_m} m`;
+  const sides = [0, 1].map((axis) => span(outline.map((corner) => corner[axis])));
+  return `${[...sides, ceiling_m].join(" × ")} m`;
 }

@@ -32,7 +32,8 @@ whenOffered(() => {
     else showTab("live");
   });
   const lead = html("section", { class: "card" }, html("h2", {}, "Next"), next, locked, row(go));
-  const list = html("section", { class: "card steps" }, ...Object.values(steps).map((s) => s.element));
+  const list = html("section", { class: "card steps" });
+  list.append(...Object.values(steps).map(({ element }) => element));
   const { panel } = tab("setup");
   const found = foundCard();
 
@@ -70,6 +71,6 @@ function nextStep() {
   }
   if (down.length > MOST_NAMED) return next("nodes", `Start ${down.length} nodes.`);
   if (down.length) return next("nodes", `Start ${down.map(({ name }) => name).join(", ")}.`);
-  if (placed < nodes_needed) return next("clocks", "Survey the microphones, or give their positions.");
+  if (placed < nodes_needed) return next("clocks", "Survey the microphones, or place them.");
   return next("clocks", outdoors ? obstacle : "Synchronise the nodes' clocks, by a few claps.");
 }

@@ -9,7 +9,8 @@ export class Step {
     this.outcome = html("span", { class: "detail" });
     this.body = html("fieldset");
     const summary = html("summary", {}, html("b", {}, title), this.outcome);
-    this.element = html("details", { id: `step-${name}`, class: "step", name: "step" }, summary, this.body);
+    const attributes = { id: `step-${name}`, class: "step", name: "step" };
+    this.element = html("details", attributes, summary, this.body);
   }
 
   get isOpen() {

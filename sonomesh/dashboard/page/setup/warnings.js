@@ -25,5 +25,6 @@ onFrame(() => {
 function reasonToSetUp() {
   const found = Object.keys(scene.estimate?.found ?? {});
   if (found.length) return `The sound gives a new position for ${found.join(", ")}.`;
-  return scene.status?.positions === 0 && scene.estimate?.note ? "The site gives no positions yet." : "";
+  const isNew = scene.status?.positions === 0 && scene.estimate?.note;
+  return isNew ? "The site gives no positions yet." : "";
 }
