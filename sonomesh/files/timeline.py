@@ -11,7 +11,7 @@ import numpy as np
 from protocol.arrays import Floats
 from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE
 from protocol.sound_files.reader import SoundFile
-from sonomesh.offline.resampling import resampled
+from sonomesh.offline.gaps import resampled_with_gaps
 
 Stretch = tuple[float, float]
 """A start and an end, in seconds on the timeline."""
@@ -56,7 +56,7 @@ def chunks(
 
 
 def common_rate(takes: Iterable[Take]) -> int:
-    """The files' own rate if they share one, since resampling hides the zeros that pad a file."""
+    """The files' own rate if they share one, so that they are resampled together."""
     rate, *others = {take.file.sample_rate for take in takes}
     return SAMPLE_RATE if others else rate
 
@@ -124,7 +124,7 @@ class _Run:
             for block in take.file.blocks(skipped_s * take.file.sample_rate * (take is first))
         )
         own_rate = first.file.sample_rate
-        self._pieces = blocks if own_rate == rate else resampled(blocks, own_rate)
+        self._pieces = blocks if own_rate == rate else resampled_with_gaps(blocks, own_rate)
         self._held: Floats = np.empty((len(self._rows), 0), np.float32)
 
     def fill(self, chunk: Floats, start: int) -> bool:

@@ -158,6 +158,15 @@ def test_files_whose_place_is_unclear_are_refused(tmp_path, names, cause):
         deployed(tmp_path)
 
 
+def test_zeros_that_pad_a_file_are_a_gap_where_the_rates_differ(tmp_path):
+    for name, rate in zip("abc", (12_000, 16_000, 48_000), strict=True):
+        noise = np.random.default_rng(rate).normal(0, 0.01, rate)
+        write(tmp_path, f"{name}.wav", np.concatenate([np.zeros(rate), noise]), rate=rate)
+    audio = read(deployed(tmp_path), (0, 2))
+    assert np.isnan(audio[:2, :48_000]).all()
+    assert np.isfinite(audio[:2, 50_000:95_000]).all()
+
+
 def test_memory_does_not_grow_with_the_length(tmp_path):
     for name in "abc":
         for start in range(0, 60, 5):
