@@ -46,7 +46,7 @@ class SiteState:
                 return _event(record, layout)
             case "status":
                 self._now_s = now_s = record["duration_s"]
-                self._heard_s = {p: s for p, s in self._heard_s.items() if now_s - s <= HOLD_S}
+                self._heard_s = {p: s for p, s in self._heard_s.items() if 0 <= now_s - s <= HOLD_S}
                 self._states = {node["name"]: node["state"] for node in record["nodes"]}
             case "summary":
                 self._heard_s, self._now_s = {}, 0.0
