@@ -223,3 +223,14 @@ def test_a_replay_at_full_speed_is_published_under_its_own_name(house, port, tmp
         assert run.wait() == 0, run.errors
     house.until("sonomesh/replay/status", "offline")
     assert house.payloads("sonomesh/replay/sound")[-2:] == ["ON", "OFF"]
+
+
+def test_the_demo_publishes_its_scene_s_zones_and_shows_the_link_to_the_broker(
+    house, port, tmp_path
+):
+    options = "--scene", "furnished", "--nodes", 4, "--shared-clock", "--http", "off"
+    with running(tmp_path / "d", "demo", *options, "--mqtt", f"mqtt://{LOOPBACK}:{port}") as demo:
+        demo.until(lambda: house.last("sonomesh/demo/zone/desk") and "Publishing to" in demo.errors)
+        demo.process.terminate()
+        assert demo.wait() == 0
+    house.until("sonomesh/demo/status", "offline")

@@ -34,17 +34,17 @@ const body = html(
 );
 const card = html(
   "section",
-  { class: "card", id: "planner", hidden: "" },
+  { class: "card", id: "planner" },
   html("h2", {}, "Where to put them"),
   html("label", {}, isOn, "Predict how well the floor is covered"),
   body,
 );
-tab("setup").panel.append(card);
 
 let [asked, plan] = [null, null];
 
 async function update() {
   card.hidden = !scene.room?.has_walls;
+  if (!card.hidden && !card.isConnected) tab("setup").panel.append(card); // no tab with nothing in it
   body.hidden = !isOn.checked;
   if (currentTab() !== "setup") return;
   const query = new URLSearchParams({ ceiling: ceiling.checked });
