@@ -2,7 +2,8 @@
 
 import { find, html } from "./elements.js";
 
-const LABELS = { live: "Live", history: "History", setup: "Set up" };
+// The last becomes "Set up" in a run that offers that.
+const LABELS = { live: "Live", history: "History", setup: "Plan" };
 const STEPS = { ArrowLeft: -1, ArrowRight: 1 };
 
 const tabs = new Map();

@@ -20,7 +20,7 @@ def test_the_page_draws_zones_and_proposals_and_follows_the_site(page, address):
         box = page.locator("#plan .zone").bounding_box()
         assert (box["x"], box["y"]) == pytest.approx(pixel_at(page, 1, 2), abs=3)
 
-        page.get_by_role("tab", name="Set up").click()
+        page.get_by_role("tab", name="Plan").click()
         page.get_by_label("Predict how well").check()
         verdict = page.locator("#planner [role=status]")
         expect(verdict).to_contain_text("With one more at")

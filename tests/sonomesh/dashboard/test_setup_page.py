@@ -64,7 +64,7 @@ def test_from_an_empty_site_to_a_right_position_by_the_page_alone(tmp_path, page
         page.goto(link)
 
         expect(page.locator("#next")).to_have_text("Type or draw the room.")
-        typed = {"Along x": 6, "Along y": 5, "Ceiling": 2.6, "Talkers' height": 1.2}
+        typed = {"Along x": 6, "Along y": 5, "Ceiling (m)": 2.6, "Talkers' height": 1.2}
         for label, metres in typed.items():
             page.get_by_label(label).fill(str(metres))
         press(page, "Save the room")
@@ -123,7 +123,7 @@ def test_on_a_phone_rooms_are_drawn_and_a_microphone_is_placed_by_taps(tmp_path,
         press(phone, "Undo")
         press(phone, "Save the room")
         expect(phone.locator("#step-room .refusal")).to_contain_text("ceiling")
-        phone.get_by_label("Ceiling").fill("2.5")
+        phone.get_by_label("Ceiling (m)").fill("2.5")
         press(phone, "Save the room")
         expect(phone.locator("#step-room summary")).to_contain_text("6 × 4 × 2.5 m")
         assert load_site(site.file).room.outline == tuple(corners)
@@ -143,7 +143,7 @@ def test_on_a_phone_rooms_are_drawn_and_a_microphone_is_placed_by_taps(tmp_path,
         press(phone, "Add another room")
         for corner in (6, 0), (8, 0), (8, 2), (6, 2):
             tap(*corner)
-        phone.get_by_label("Ceiling").last.fill("2.2")
+        phone.get_by_label("Ceiling (m)").last.fill("2.2")
         for field, name in zip(phone.get_by_label("Room's name").all(), "ab", strict=True):
             field.fill(name)
         press(phone, "Save the room")
@@ -208,9 +208,9 @@ def test_firefox_saves_a_room_and_a_microphone_and_shows_its_line(tmp_path, fire
 
     with served(tmp_path, EMPTY) as site:
         firefox.get(site.url)
-        find("#step-room[open] [type=number]").send_keys("6\t5\t2.5", Keys.ENTER)
+        find("#step-room[open] [type=number]").send_keys(6, Keys.TAB, 5, Keys.TAB, 3, Keys.ENTER)
         height = find("#step-microphones[open] label:last-child [type=number]")
-        find("#plan .walls")  # the map has the room
+        find("#planner:not([hidden])")  # so the map has the room
         find("#plan").click()
         height.send_keys("1", Keys.ENTER)
         line_button = find("#step-nodes li button")
@@ -221,10 +221,11 @@ def test_firefox_saves_a_room_and_a_microphone_and_shows_its_line(tmp_path, fire
         firefox.get("about:blank")
 
 
-def test_a_run_with_no_site_to_change_has_no_tab(page, address):
+def test_a_run_with_no_site_to_change_offers_no_setting_up(page, address):
     with Dashboard(address) as dashboard:
         dashboard.show(status_update())
         page.goto(dashboard.url + "#setup")
         expect(page.locator("#link")).to_have_text("Connected")
         expect(page.get_by_role("tab", name="Set up")).to_have_count(0)
+        expect(page.locator(".step")).to_have_count(0)
         page.goto("about:blank")

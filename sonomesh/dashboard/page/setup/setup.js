@@ -1,4 +1,4 @@
-// The Set up tab: it says what to do next, and holds the steps. The space below the map is free.
+// The Set up tab: it says what to do next, and holds the steps.
 
 import { html, write } from "../elements.js";
 import { onFrame, scene } from "../scene.js";
@@ -34,7 +34,8 @@ whenOffered(() => {
   const lead = html("section", { class: "card" }, html("h2", {}, "Next"), next, locked, row(go));
   const list = html("section", { class: "card steps" });
   list.append(...Object.values(steps).map(({ element }) => element));
-  const { panel } = tab("setup");
+  const { panel, button: label } = tab("setup");
+  write(label, "Set up");
   const found = foundCard();
 
   onSite(() => {
