@@ -71,20 +71,26 @@ def phone(browser, errors):
     yield from _watched_page(browser, errors, viewport=PHONE, has_touch=True, is_mobile=True)
 
 
-@pytest.fixture(scope="module")
-def firefox():
+@pytest.fixture(scope="session")
+def firefox_driver():
     """A Selenium driver of the system's Firefox. With both paths given, it downloads nothing."""
     options = webdriver.FirefoxOptions()
     options.binary_location = installed("firefox-esr", "firefox")
     options.add_argument("--headless")
     options.enable_bidi = True
     with webdriver.Firefox(options, webdriver.FirefoxService(installed("geckodriver"))) as driver:
-        errors = []
-        driver.script.add_javascript_error_handler(lambda error: errors.append(error.text))
         driver.set_window_size(**DESKTOP)
         driver.implicitly_wait(PATIENCE_S)
         yield driver
-        assert not errors
+
+
+@pytest.fixture
+def firefox(firefox_driver, errors):
+    script = firefox_driver.script
+    handler = script.add_javascript_error_handler(lambda error: errors.append(error.text))
+    yield firefox_driver
+    script.remove_javascript_error_handler(handler)
+    firefox_driver.get("about:blank")  # or it would keep dialling a port that later tests use
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ let rows = [];
 
 export function showNodes({ status, playground }) {
   const { nodes } = status;
+  find("#network").hidden = !nodes.length;
   const switched = Object.keys(playground?.switches ?? {});
   const shape = JSON.stringify([nodes.map((node) => node.name), switched]);
   if (shape !== shownAs) {

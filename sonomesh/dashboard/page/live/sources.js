@@ -6,10 +6,14 @@ import { conditionOf } from "../health.js";
 import { onForget, scene } from "../scene.js";
 import { tracks } from "./tracks.js";
 
+let outdated = null; // the status from while there was a note, whose clocks may be known by now
+
 export function showSources() {
   const { text, warns = false } = summary();
   write(find("#notes"), text);
   find("#notes").classList.toggle("warning", warns);
+  const error_m = scene.status?.median_error_m;
+  write(find("#score"), error_m == null ? "" : `Median error ${distance(error_m)}.`);
   const list = find("#sources");
   const byRow = new Map([...tracks.values()].map((each) => [each.row, each]));
   while (list.children.length <= Math.max(...byRow.keys())) list.append(html("li"));
@@ -31,8 +35,11 @@ onForget(shrink);
 function summary() {
   const { estimate, status, room } = scene;
   if (!estimate) return { text: "Waiting for the nodes." };
-  if (estimate.note) return { text: estimate.note, warns: true };
-  const nodes = status?.nodes ?? [];
+  if (estimate.note) {
+    outdated = status;
+    return { text: estimate.note, warns: true };
+  }
+  const nodes = status && status !== outdated ? status.nodes : [];
   const used = nodes.filter(({ name }) => conditionOf(name).isUsed).length;
   if (nodes.length && used < room.nodes_needed && !tracks.size) {
     const text = `Too few usable nodes for a position: ${used} of the ${room.nodes_needed} needed.`;

@@ -7,9 +7,8 @@ export function showTraffic({ status, raw_bytes_per_s }) {
   const sending = status.nodes.map((node) => node.recent_bytes_per_s).filter(Boolean);
   const total = sending.reduce((sum, rate) => sum + rate, 0);
   const rate = total / (sending.length || 1);
-  fill("#rate", `${whole(rate)} B/s`, `mean of ${sending.length} over 10 s`);
-  const against = `${bytes(total)}/s, not ${bytes(raw_bytes_per_s * sending.length)}/s`;
-  fill("#share", percent(rate / raw_bytes_per_s, 2), against);
+  fill("#rate", rate ? `${whole(rate)} B/s` : "–", "mean over 10 s");
+  fill("#share", rate ? percent(rate / raw_bytes_per_s, 2) : "–", `of ${bytes(raw_bytes_per_s)}/s`);
 }
 
 function fill(tile, value, detail) {

@@ -53,8 +53,9 @@ function ground(view, to, site) {
 
 function siteMarks(to, site) {
   const shown = site.microphones.filter(({ position }) => to.shows(position));
+  const edge = site.has_walls === false ? "search-limit" : "walls";
   const walls = outlines(to, site).map((outline) =>
-    svg("polygon", { class: "walls", points: outline.map(to.pixel).join(" ") }),
+    svg("polygon", { class: edge, points: outline.map(to.pixel).join(" ") }),
   );
   const areMany = shown.length > MOST_NAMES;
   const microphones = shown.map((one) => microphone(to, one, areMany ? 0.6 : 1));
