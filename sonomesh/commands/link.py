@@ -16,19 +16,23 @@ def link(
     http: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where your browser reaches the dashboard.")
     ] = "127.0.0.1:5558",
+    setup: Annotated[
+        bool, typer.Option("--setup", help="A link that may also change the site, not only look.")
+    ] = False,
 ) -> None:
     """Print the link to a site's dashboard, with its token. That line is a secret.
 
     Example: sonomesh link --site site --http 192.168.1.20:5558
     """
-    print(site_link(site, http))
+    print(site_link(site, http, setup=setup))
 
 
-def site_link(site: Path, http: str) -> str:
+def site_link(site: Path, http: str, *, setup: bool = False) -> str:
     from protocol.site.config import load_fusion_key
-    from sonomesh.dashboard.address import Access, token_for
+    from sonomesh.dashboard.address import Access, setup_token_for, token_for
 
-    return Access(*host_and_port(http, "--http"), token_for(load_fusion_key(site))).url
+    token = (setup_token_for if setup else token_for)(load_fusion_key(site))
+    return Access(*host_and_port(http, "--http"), token).url
 
 
 def without_token(url: str) -> str:
@@ -47,8 +51,8 @@ def logged_link(url: str, site: Path | None = None, *, is_open: bool = False) ->
         return options.LINK_LABEL + url
     cure = f"set {TOKEN_VARIABLE} to choose it"
     if site:
-        words = "sonomesh", "link", "--site", str(site), "--http", address.split("/")[2]
-        cure = f"`{shlex.join(words)}` prints it"
+        words = ["sonomesh", "link", "--site", str(site), "--http", address.split("/")[2]]
+        cure = f"`{shlex.join(words + ['--setup'] * is_open)}` prints it"
     if is_open:
         return f"{options.LINK_LABEL}{address}\nIts Set up tab needs a token: {cure}."
     return f"{options.LINK_LABEL}{address} (needs a token: {cure})"

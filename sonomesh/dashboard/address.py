@@ -37,10 +37,10 @@ def listen(address: str) -> socket.socket:
 
 @dataclass(frozen=True)
 class Access:
-    """The names by which the server may be called, and its token.
+    """The names by which the server may be called, and its tokens.
 
     To look, loopback needs no `token`. To change the site, everyone needs the `setup_token`, which
-    is the same where there are both.
+    lets them look too.
     """
 
     host: str
@@ -56,11 +56,11 @@ class Access:
         named = address != AUTO and bound != EVERY_INTERFACE
         host = address.rpartition(":")[0].lower() if named else LOOPBACK
         token = _chosen_token() if ip_address(bound).is_loopback else token_for(secret)
-        return cls(host, port, token, (token or token_for(secret)) if setup else None)
+        return cls(host, port, token, setup_token_for(secret) if setup else None)
 
     @property
     def url(self) -> str:
-        token = self.token or self.setup_token
+        token = self.setup_token or self.token
         return f"http://{self.host}:{self.port}/" + (f"?token={token}" if token else "")
 
     def answers_to(self, host_header: str) -> bool:
@@ -78,7 +78,7 @@ class Access:
         return self.token is not None or name in ("localhost", self.host)
 
     def admits(self, token: str) -> bool:
-        return self.token is None or _matches(token, self.token)
+        return self.token is None or _matches(token, self.token) or self.admits_to_setup(token)
 
     def admits_to_setup(self, token: str) -> bool:
         return self.setup_token is not None and _matches(token, self.setup_token)
@@ -86,8 +86,17 @@ class Access:
 
 def token_for(secret: str | None) -> str:
     """The user's own token, or else one that follows from the secret and tells nothing of it."""
+    return _chosen_token() or _derived(secret, "sonomesh dashboard")
+
+
+def setup_token_for(secret: str | None) -> str:
+    """One that the token to look with does not give away, but that changes with it."""
+    return _derived(secret, f"sonomesh setup {_chosen_token() or ''}")
+
+
+def _derived(secret: str | None, purpose: str) -> str:
     key = secret.encode() if secret else secrets.token_bytes()
-    return _chosen_token() or hmac.digest(key, b"sonomesh dashboard", "sha256")[:16].hex()
+    return hmac.digest(key, purpose.encode(), "sha256")[:16].hex()
 
 
 def _matches(given: str, token: str) -> bool:

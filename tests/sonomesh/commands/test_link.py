@@ -5,6 +5,7 @@ import pty
 import re
 import select
 import shlex
+import socket
 
 import pytest
 import zmq
@@ -13,7 +14,7 @@ from support.network import LAYOUT
 from support.processes import running
 from typer.testing import CliRunner
 
-from protocol.site.config import create_site
+from protocol.site.config import create_site, load_fusion_key
 from sonomesh.cli import app
 from sonomesh.commands.link import logged_link, site_link
 from sonomesh.dashboard.address import TOKEN_VARIABLE, Access
@@ -86,3 +87,15 @@ def test_the_demo_shows_a_terminal_the_link_and_keeps_it_from_its_files(tmp_path
         assert any("Dashboard: " in log for log in logs)
         assert not any(TOKEN in text for text in (run.output, *logs))
     os.close(terminal)
+
+
+def test_the_token_to_look_with_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv(TOKEN_VARIABLE, TOKEN)
+    create_site(tmp_path, LAYOUT)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        served = Access.of("auto", listener, load_fusion_key(tmp_path), setup=True)
+    link = CliRunner().invoke(app, ["link", "--site", str(tmp_path), "--setup"]).stdout
+    assert link.strip().endswith(f"?token={served.setup_token}")
+    assert served.admits(served.setup_token)
+    assert served.admits(TOKEN)
+    assert not served.admits_to_setup(TOKEN)

@@ -14,7 +14,7 @@ import { isUp, keepFresh, onSite, site, whenOffered } from "./site.js";
 const MOST_NAMED = 3;
 const NO_TOKEN =
   "To change the site, open the link that “sonomesh fusion” shows in its terminal, or the one " +
-  `that “sonomesh link --http ${location.host}” prints. It holds the token.`;
+  `that “sonomesh link --setup --http ${location.host}” prints. It holds the token.`;
 const NOT_OFFERED = "This run has no site to set up.";
 
 whenOffered(() => {
