@@ -27,7 +27,7 @@ def plan(
         float, typer.Option(metavar="S", help="The reverberation time; a bare room has more.")
     ] = 0.5,
     walls: Annotated[
-        bool, typer.Option("--walls", help="Hang no microphone from the ceiling.")
+        bool, typer.Option("--walls", help="Put no microphone on the ceiling.")
     ] = False,
     csv: Annotated[
         Path | None, typer.Option(help="Write the microphones here, as a table for --mics.")

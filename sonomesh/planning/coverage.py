@@ -84,7 +84,7 @@ def plan(
         names: Of those. Others are called `mic1`, `mic2` and so on.
         height: The sources' z in metres, if the solver will be told it.
         rt60_s: The reverberation time, from 0.1 to 5 s.
-        ceiling: Whether a microphone may hang from the ceiling. Otherwise all are on walls.
+        ceiling: Whether a microphone may go on the ceiling. Otherwise all are on walls.
 
     Raises:
         InputError: If an argument cannot be used. The message says what to change.

@@ -17,14 +17,27 @@ from sonomesh.planning.talkers import Talkers
 RT60_S = 0.5  # of a furnished room
 SABINE_S_M = 0.161  # RT60 is this times the volume over the absorption area
 BEHIND_HEAD_DB = 10.0  # how much weaker speech is there, at 1 to 2 kHz
-
-# Fitted to 1,750 simulated furnished rooms, and checked on others by `sonomesh study plan`.
-ONSET_GAIN = 41.0  # nodes send onsets, whose DRR is so many times that of steady sound
-ECHO_WEIGHT = 0.002  # what the echoes tell along any axis, as a share of one clear microphone
-HIT_BIAS, HIT_PER_WEIGHT, HIT_PER_DOP = 0.84, 2.68, -1.07  # log odds, by the logarithms of the two
-ERROR_M, ERROR_EXPONENT = 0.0205, 0.39  # a hit's median error at a DOP of 1, and how it grows
+FLUSH_M = 0.05  # so near a surface, its echo is one with the direct sound and adds to it
+NEAR_M = 0.6  # up to here, its echo is a rival to the direct sound
 
 PAIRS = np.triu_indices(4)
+
+
+class Constants(NamedTuple):
+    """What `sonomesh.studies.plan_fit` fits, and `sonomesh study plan` checks on other rooms."""
+
+    onset_gain: float = 51.5  # nodes send onsets, whose DRR is so many times that of steady sound
+    flush_gain: float = 1.09  # on the DRR, for a wall or the ceiling within `FLUSH_M`
+    near_gain: float = 0.873  # and for one within `NEAR_M`
+    echo_weight: float = 0.00102  # what echoes tell along any axis, against one clear microphone
+    hit_bias: float = 0.3  # in log odds
+    hit_per_weight: float = 2.74  # log odds, by the logarithm
+    hit_per_dop: float = -0.853
+    error_m: float = 0.0223  # a hit's median error at a DOP of 1
+    error_exponent: float = 0.326
+
+
+FITTED = Constants()
 
 
 class Acoustics(NamedTuple):
@@ -35,25 +48,54 @@ class Acoustics(NamedTuple):
     rt60_s: float = RT60_S
 
 
+class Paths(NamedTuple):
+    """From each talker to each microphone: all that no fitted constant enters.
+
+    `ratios` is the DRR of steady sound, `(microphones, talkers)`, and `x`, `y` and `z` are the
+    direction. `flush` and `near` count such surfaces at each microphone, `(microphones, 1)`.
+    """
+
+    ratios: Floats
+    x: Floats
+    y: Floats
+    z: Floats
+    flush: Floats
+    near: Floats
+
+    @classmethod
+    def of(cls, acoustics: Acoustics, microphones: Floats, talkers: Talkers) -> Self:
+        """Only the room's own corners hide a microphone here."""
+        room, _, rt60_s = acoustics
+        rays = microphones.T[:, :, None] - talkers.positions.T[:, None]
+        distances_m = np.linalg.norm(rays, axis=0).clip(SAME_POSITION_M)
+        x, y, z = rays / distances_m
+        ahead = x * np.cos(talkers.facings) + y * np.sin(talkers.facings)
+        directivity = 10 ** (-BEHIND_HEAD_DB / 10 * (np.arccos(ahead.clip(-1, 1)) / np.pi) ** 1.5)
+        # The square of the critical distance, where direct and reverberant sound are equal.
+        critical_m2 = SABINE_S_M * room.region.floor.area * room.ceiling_m / rt60_s / (16 * np.pi)
+        is_free = ~_behind_walls(room, microphones, talkers)
+        to_wall_m = room.region.floor.boundary.distance(shapely.points(microphones[:, :2]))
+        gaps_m = np.column_stack([to_wall_m, room.ceiling_m - microphones[:, 2]]).round(3)
+        flush, within = ((gaps_m <= m).sum(axis=1, keepdims=True) for m in (FLUSH_M, NEAR_M))
+        ratios = is_free * directivity * critical_m2 / distances_m**2
+        return cls(ratios, x, y, z, flush, within - flush)
+
+    def information(self, hidden: Flags, constants: Constants = FITTED) -> Floats:
+        """As `information`, with these `(microphones, talkers)` hidden."""
+        surfaces = constants.flush_gain**self.flush * constants.near_gain**self.near
+        ratios = constants.onset_gain * surfaces * self.ratios
+        weights = ratios / (1 + ratios) * ~hidden
+        gradient = (self.x, self.y, self.z, 1)
+        return np.array([weights * gradient[i] * gradient[j] for i, j in zip(*PAIRS, strict=True)])
+
+
 def information(acoustics: Acoustics, microphones: Floats, talkers: Talkers) -> Floats:
     """Each microphone's Fisher information on each talker's position and time of emission.
 
     It is w·g·gᵀ, where g is the direction to the microphone and then 1. The result holds the upper
     triangles, `(10, microphones, talkers)`, and that of several microphones is their sum.
     """
-    room, _, rt60_s = acoustics
-    rays = microphones.T[:, :, None] - talkers.positions.T[:, None]
-    distances_m = np.linalg.norm(rays, axis=0).clip(SAME_POSITION_M)
-    x, y, z = rays / distances_m
-    ahead = x * np.cos(talkers.facings) + y * np.sin(talkers.facings)
-    directivity = 10 ** (-BEHIND_HEAD_DB / 10 * (np.arccos(ahead.clip(-1, 1)) / np.pi) ** 1.5)
-    # The square of the critical distance, where direct and reverberant sound are equally strong.
-    critical_m2 = SABINE_S_M * room.region.floor.area * room.ceiling_m / rt60_s / (16 * np.pi)
-    ratios = ONSET_GAIN * directivity * critical_m2 / distances_m**2
-    hidden = talkers.hidden(microphones) | _behind_walls(room, microphones, talkers)
-    weights = ratios / (1 + ratios) * ~hidden
-    gradient = (x, y, z, 1)
-    return np.array([weights * gradient[i] * gradient[j] for i, j in zip(*PAIRS, strict=True)])
+    return Paths.of(acoustics, microphones, talkers).information(talkers.hidden(microphones))
 
 
 class Prediction(NamedTuple):
@@ -61,31 +103,35 @@ class Prediction(NamedTuple):
 
     weight: Floats
     dop: Floats
+    constants: Constants
 
     @classmethod
-    def of(cls, acoustics: Acoustics, summed: Floats) -> Self:
+    def of(cls, acoustics: Acoustics, summed: Floats, constants: Constants = FITTED) -> Self:
         """From `information` that is summed over the microphones, `(10, ...)`."""
         xx, xy, xz, x, yy, yz, y, zz, z, weight = summed
-        weight = weight + ECHO_WEIGHT
+        echoes = constants.echo_weight
+        weight = weight + echoes
         # The Schur complement takes out the unknown time. The DOP² is the trace of its inverse.
-        xx, yy, zz = (ECHO_WEIGHT + uu - u * u / weight for uu, u in ((xx, x), (yy, y), (zz, z)))
+        xx, yy, zz = (echoes + uu - u * u / weight for uu, u in ((xx, x), (yy, y), (zz, z)))
         xy, xz, yz = xy - x * y / weight, xz - x * z / weight, yz - y * z / weight
         across = xx * yy - xy**2
         if acoustics.height is not None:
-            return cls(weight, np.sqrt((xx + yy) / across))
+            return cls(weight, np.sqrt((xx + yy) / across), constants)
         determinant = zz * across - xx * yz**2 - yy * xz**2 + 2 * xy * xz * yz
-        return cls(weight, np.sqrt((across + (xx + yy) * zz - xz**2 - yz**2) / determinant))
+        cofactors = across + (xx + yy) * zz - xz**2 - yz**2
+        return cls(weight, np.sqrt(cofactors / determinant), constants)
 
     @property
     def hit(self) -> Floats:
         """The probability of a position within 0.2 m."""
-        evidence = HIT_PER_WEIGHT * np.log(self.weight) + HIT_PER_DOP * np.log(self.dop)
-        return np.asarray(expit(HIT_BIAS + evidence))
+        weight, dop, constants = self
+        evidence = constants.hit_per_weight * np.log(weight) + constants.hit_per_dop * np.log(dop)
+        return np.asarray(expit(constants.hit_bias + evidence))
 
     @property
     def error_m(self) -> Floats:
         """The median error of such a position."""
-        return np.asarray(ERROR_M * self.dop**ERROR_EXPONENT)
+        return np.asarray(self.constants.error_m * self.dop**self.constants.error_exponent)
 
     def averaged(self, each: int) -> Floats:
         """The hit rate and the hits' error over `each` talkers in turn, `(2, talkers / each)`."""

@@ -8,8 +8,9 @@ from typer.testing import CliRunner
 import sonomesh
 from sonomesh.cli import app
 from sonomesh.files.microphone_table import read_layout
-from sonomesh.planning.model import Acoustics, Prediction, information
+from sonomesh.planning.model import FITTED, Acoustics, Prediction, information
 from sonomesh.planning.talkers import spread_over
+from sonomesh.studies import plan_fit
 
 BOX = (6, 5, 2.6)
 FLAT = sonomesh.Room([(0, 0), (8, 0), (8, 3), (3, 3), (3, 8), (0, 8)], 2.6)
@@ -29,7 +30,7 @@ def test_the_dop_is_that_of_the_inverted_information(height):
     rows, columns = np.triu_indices(4)
     matrices[:, rows, columns] = matrices[:, columns, rows] = summed.T
     unknown = [0, 1, 2, 3] if height is None else [0, 1, 3]
-    inverses = np.linalg.inv((matrices + 0.002 * np.eye(4))[:, unknown][:, :, unknown])
+    inverses = np.linalg.inv((matrices + FITTED.echo_weight * np.eye(4))[:, unknown][:, :, unknown])
     expected = np.sqrt(inverses[:, :-1, :-1].trace(axis1=1, axis2=2))
     assert Prediction.of(acoustics, summed).dop == pytest.approx(expected)
 
@@ -55,7 +56,30 @@ def test_each_room_gets_enough_and_walls_alone_can_be_asked_for():
     assert [len(room.channels) for room in coverage.layout.rooms] == [7, 4]
     for _, _, room in coverage.layout.rooms:
         gaps_m = room.space.floor.boundary.distance(shapely.points(room.microphones[:, :2]))
-        assert gaps_m == pytest.approx(0.1, abs=0.01)
+        assert gaps_m == pytest.approx(0.02, abs=0.01)
+
+
+def test_a_microphone_flat_on_the_ceiling_beats_one_just_under_it():
+    def hit_rate(z):
+        overhead = [(2, 2, z), (4, 3, z)]
+        return sonomesh.plan(BOX, microphones=[(0, 1, 1), (6, 2, 1), (3, 5, 1), *overhead]).overall[
+            0
+        ]
+
+    assert hit_rate(2.58) > hit_rate(2.5)
+    assert sonomesh.plan(BOX).layout.microphones[:, 2].max() == 2.58
+
+
+def test_the_fit_follows_its_examples():
+    drawn = [plan_fit.drawn(run) for run in range(0, 2500, 21)]
+    lucky = np.random.default_rng(0).random(len(drawn))
+    errors_m = [
+        0.05 if luck < (len(scene.true_microphones()) - 3) / 8 else np.inf
+        for scene, luck in zip(drawn, lucky, strict=True)
+    ]
+    fitted = plan_fit.fit([*map(plan_fit.Example, drawn, errors_m)])
+    assert fitted.hit_per_weight > 0
+    assert (fitted.error_m, fitted.error_exponent) == pytest.approx((0.05, 0), abs=1e-6)
 
 
 def test_too_few_microphones_are_promised_nothing():

@@ -26,7 +26,7 @@ const body = html(
   "div",
   { hidden: "" },
   html("label", {}, "Microphones in all ", nodes),
-  html("label", {}, ceiling, " Some may hang from the ceiling"),
+  html("label", {}, ceiling, " Some may go on the ceiling"),
   html("label", {}, "The map shows the ", shown),
   key,
   verdict,
