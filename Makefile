@@ -10,8 +10,9 @@ COMPILE := $(BIN)/python -c 'import sonomesh.api'
 demo: $(VENV)/.installed
 	@$(BIN)/sonomesh demo $(ARGS)
 
+# Three workers suit even two cores, as the live tests mostly wait for real time.
 test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

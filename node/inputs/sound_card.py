@@ -69,6 +69,7 @@ class Capture:
 
     def __exit__(self, *_: object) -> None:
         self._stream.close()
+        del self._counter  # the callback's cycle would keep its resampler, which soxr warns of
 
     def read(self) -> Block | None:
         """The next block, or None after `WAIT_S`."""

@@ -73,7 +73,7 @@ def test_a_closed_pipe_ends_it_quietly(fusion, pipe):
     pipe[0].close()
     with fusion(stdout=pipe[1]) as run:
         assert run.wait() == 0
-    assert run.errors.splitlines()[-1].startswith(("Listening", "Dashboard"))
+    assert run.errors.splitlines()[-1].startswith(("Listening", "Dashboard", "Its Set up tab"))
 
 
 def test_a_terminal_gets_the_live_view_and_its_cursor_back(fusion):

@@ -59,8 +59,8 @@ def test_from_an_empty_site_to_a_right_position_by_the_page_alone(tmp_path, page
         truth = f"{LOOPBACK}:{audio + TRUTH_PORT_OFFSET}"
         fusion = start("fusion", "fusion", "--http", http, "--truth", truth)
         start("simulator", "simulator", "--scene", "scene.toml", "--port", audio)
-        fusion.until(lambda: "`sonomesh link" in fusion.errors)
-        link = site_link(tmp_path / "site", http)
+        fusion.until(lambda: " --setup` prints it" in fusion.errors)
+        link = site_link(tmp_path / "site", http, setup=True)
         page.goto(link)
 
         expect(page.locator("#next")).to_have_text("Type or draw the room.")
