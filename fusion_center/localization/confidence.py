@@ -23,6 +23,7 @@ SURE = 0.9  # under this, a source says why
 LIKELY = 0.5
 REPORTED = 0.35  # beside a stronger source; one that is less sure is mostly its ghost
 SETTLED = 0.95  # from here on, a search from more starts mends no more positions than it spoils
+MOSTLY_SEEN = 0.8  # of the channels; with more hidden, a quick search may stop near the source
 TRUSTED = 0.8  # a source that was heard there so surely needs no such search again
 INHERITED = 0.98  # of the confidence of a source just heard there, so it fades unless renewed
 IN_VIEW = 0.9  # the probability of a free direct path, from which its arrival is reported
@@ -134,7 +135,8 @@ class Candidate:
     @property
     def is_settled(self) -> bool:
         """Whether a wider search is unlikely to change it."""
-        return self.foretold > TRUSTED or self.believed * self._mass > SETTLED
+        in_view = self.search.best.arrivals.probabilities[0, :, 0].mean() > MOSTLY_SEEN
+        return self.foretold > TRUSTED or bool(in_view and self.believed * self._mass > SETTLED)
 
     def source(self, channels: Integers) -> Source:
         """Row n of its search was heard at `channels[n]`."""

@@ -29,6 +29,7 @@ REORDERED_COST = 15.0  # for all the channels together
 # fault by chance. The costs then rise by the median channel's shortfall, a move's the most.
 AMPLE_EVIDENCE = 12.0
 DELAYED_DOUBT, MOVED_DOUBT = 0.35, 2.0
+USUAL_ECHOES, MISSING_DOUBT = 0.55, 25.0  # where fewer are found, furniture has taken their place
 HIDDEN_DOUBT = 6.0  # where another channel seems hidden, the suspect may well be hidden too
 SUSPECT_SHARE = 0.6  # of the median channel's evidence; one with more needs no second look
 IN_FRAME = 0.5  # of a frame: a channel that hears the source later shares too little to be judged
@@ -58,9 +59,11 @@ def _faults(fit: PositionFit, source: Hypotheses) -> dict[int, str]:
     inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + doubts)
     faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
     shortfall = max(AMPLE_EVIDENCE - usual, 0)
+    echoes = arrivals.probabilities[0, :, 1:]
+    missing = max(USUAL_ECHOES - echoes.sum() / max(echoes.size, 1), 0)
     costs = {
         Suspect.delayed: DELAYED_COST + DELAYED_DOUBT * shortfall,
-        Suspect.moved: MOVED_COST + MOVED_DOUBT * shortfall,
+        Suspect.moved: MOVED_COST + MOVED_DOUBT * shortfall + MISSING_DOUBT * missing,
     }
     [lags] = fit.paths(source.values, 1).lags[..., 0]
     in_frame = np.abs(lags - lags.min()) < IN_FRAME * len(fit.pairs.overlap)
