@@ -33,6 +33,7 @@ AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # two voices reach this by sharing tiles; a sound and its echo reach 0.3
 AT_HEIGHT_M = 0.12  # a source this near to a given height is reported at it
 ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bias the arrivals
+BEEP_SCALE = 1.5  # in its place for a beep, whose start is timed late at a faint microphone
 TAIL_SCALE = 1.2  # more, in the covariance that is reported: errors have long tails
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
 LOST_M = 0.6  # how far off a position usually is, when none of the hypotheses is right
@@ -199,7 +200,8 @@ class Candidate:
     def _local_covariance(self) -> Floats:
         """Of least squares, with the step to a given height."""
         best = self.search.best
-        fitted = ERROR_SCALE**2 * self._misfit * np.linalg.inv(best.information[0])[XYZ, XYZ]
+        scale = BEEP_SCALE if self.search.correlations.is_narrowband else ERROR_SCALE
+        fitted = scale**2 * self._misfit * np.linalg.inv(best.information[0])[XYZ, XYZ]
         return np.asarray(fitted + np.diag((self.position - best.positions[0]) ** 2))
 
     @cached_property
