@@ -23,8 +23,8 @@ from protocol.layout import Layout
 
 MOST_EXPECTED = 6  # sources heard lately, from which a group's search starts too
 SAME_M = 0.5  # two groups' sources that are nearer than this are one
-GHOST_M = 8.0  # from its source, a ghost is never sure; two loudspeakers may play one sound
 SAME_SOUND = 0.3  # and so are those whose powers by tile correlate more: see `CHANCE_LIKENESS`
+GHOST_M = 8.0  # from its source, a ghost is never sure; two loudspeakers may play one sound
 
 
 @dataclass(frozen=True)

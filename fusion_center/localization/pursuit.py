@@ -87,17 +87,18 @@ class Pursuit:
         """The model of these sources, and the candidate in what it leaves."""
         atoms = self._hum + [each.search.atom for each in found]
         model = Separation.of(self.tiles, atoms, self._rounds)
+        if is_full:
+            return model, None
         # Each atom claims some tiles by chance, so only a lone source's share tells anything.
         is_lone = self._rounds and len(found) == len(atoms) == 1
         hop_s = self.whole.correlations.encoding.hop_samples / SAMPLE_RATE
-        unexplained_s = model.unexplained * self.tiles.frames * hop_s
-        if is_full or (is_lone and unexplained_s < LEAST_UNEXPLAINED_S):
+        if is_lone and model.unexplained * self.tiles.frames * hop_s < LEAST_UNEXPLAINED_S:
             return model, None
         left = model.without(range(len(atoms)))
-        kept = np.average(left.energies / self.tiles.energies, weights=self.tiles.pair_weights)
-        share = math.sqrt(kept * model.unexplained)
-        if is_lone and share * found[0].search.evidence < LEAST_EVIDENCE_LEFT:
-            return model, None
+        if is_lone:
+            kept = np.average(left.energies / self.tiles.energies, weights=self.tiles.pair_weights)
+            if math.sqrt(kept * model.unexplained) * found[0].search.evidence < LEAST_EVIDENCE_LEFT:
+                return model, None
         search = self.whole.of(
             left, [c.search.best.positions[0] for c in found], self.whole.expected
         )

@@ -6,6 +6,7 @@ delay, visibility and echoes. Voices seldom share a tile, so each tile has its o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class Separation:
         atoms, bands = np.array(sources), tiles.numbers % tiles.bands
         return cls(tiles, atoms, *_learned(bands, tiles.levels, tiles.data, atoms, rounds))
 
-    @property
+    @cached_property
     def unexplained(self) -> float:
         """The share of the pairs' weight that lies in tiles which no source has claimed."""
         weights = self.tiles.pair_weights
