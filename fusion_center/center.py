@@ -13,6 +13,7 @@ from fusion_center.event_search.indoor import IndoorEvents
 from fusion_center.event_search.outdoor import OutdoorEvents
 from fusion_center.events.detection import Span
 from fusion_center.events.event import Event as SoundEvent
+from fusion_center.events.event import renumbered
 from fusion_center.jitter_buffer import JitterBuffer
 from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.link_stats import LinkStats
@@ -63,12 +64,16 @@ class FusionCenter:
         )
         self._reported_s: float | None = None
         self._claps: tuple[Floats, float] | None = None  # a calibration's position, and until when
+        self._cut_short: tuple[SoundEvent, ...] = ()  # by a change, and not yet reported
         self._withheld = False  # whether the clocks were too poor for some source of this window
         self._begin()
 
     def change(self, layout: Layout, method: Method) -> None:
         """Go on with other nodes or settings. Nodes keep their counts and clocks by name."""
         self.journal(Changed(layout, method))
+        names = self.layout.names
+        channels = {old: layout.names.index(n) for old, n in enumerate(names) if n in layout.names}
+        self._cut_short = tuple(renumbered(event, channels) for event in self.last_events())
         known = dict(zip(self.layout.names, self.links, strict=True))
         links = [known.get(name) or LinkStats() for name in layout.names]
         if method.encoding != self.method.encoding:
@@ -138,6 +143,8 @@ class FusionCenter:
         """
         up = self._up(now_s) if up is None else up
         estimate = self._solve(block, now_s, up)
+        estimate = replace(estimate, events=(*self._cut_short, *estimate.events))
+        self._cut_short = ()
         channel, sync = self.layout.names.index, self.synchronizer
         faults = {**estimate.faults, **{channel(n): fault for n, fault in sync.faults.items()}}
         found = {channel(name): position for name, position in sync.found.items()}
@@ -192,7 +199,7 @@ class FusionCenter:
 
     def last_events(self) -> tuple[SoundEvent, ...]:
         """Those that are still open when a live run ends."""
-        return self._doubted(self.events.finish())
+        return (*self._cut_short, *self._doubted(self.events.finish()))
 
     def _doubted(self, found: Sequence[SoundEvent]) -> tuple[SoundEvent, ...]:
         return tuple(self.synchronizer.host_clocks.doubted(each, self.layout) for each in found)

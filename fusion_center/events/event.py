@@ -48,6 +48,15 @@ class Event:
     span: int | None = None
 
 
+def renumbered(event: Event, channels: Mapping[int, int]) -> Event:
+    """With each old channel's new number. One that has none is left out."""
+    arrivals_s, residuals_s = (
+        {channels[old]: time_s for old, time_s in times_s.items() if old in channels}
+        for times_s in (event.arrivals_s, event.residuals_s)
+    )
+    return replace(event, arrivals_s=arrivals_s, residuals_s=residuals_s)
+
+
 def joined(one: Event, other: Event) -> Event:
     """Two parts of one sound, at the surer one's position: their errors are mostly the same."""
     best = max(one, other, key=lambda event: event.confidence)
