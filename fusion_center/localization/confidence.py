@@ -1,23 +1,20 @@
 """How sure a position is: the probability that it is right, its covariance, and any doubt."""
 
-import json
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 
 from fusion_center.localization.array_geometry import shape_fault
+from fusion_center.localization.fitted import weights
 from fusion_center.localization.gauss_newton import XYZ
-from fusion_center.localization.grid_search import FINE_CELL_M
+from fusion_center.localization.gcc import TINY
 from fusion_center.localization.search import Search
 from fusion_center.stages import DirectPaths, Source
 from protocol.arrays import Flags, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
 
-WEIGHTS_FILE = Path(__file__).with_name("confidence.json")  # see `sonomesh.studies.confidence`
 HIT_M = 0.2  # a confidence is the probability of being this near
 SURE = 0.9  # under this, a source says why
 LIKELY = 0.5
@@ -27,16 +24,16 @@ MOSTLY_SEEN = 0.8  # of the channels; with more hidden, a quick search may stop 
 TRUSTED = 0.8  # a source that was heard there so surely needs no such search again
 INHERITED = 0.98  # of the confidence of a source just heard there, so it fades unless renewed
 IN_VIEW = 0.9  # the probability of a free direct path, from which its arrival is reported
-TEMPERATURE = 1.5  # divides the scores: each pair's evidence is counted at both its channels
-MOST_LEAD = 30.0  # in score; a rival further behind tells no more
+MOST_LEAD = 15.0  # in SRP; a rival further behind tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # two voices reach this by sharing tiles; a sound and its echo reach 0.3
 AT_HEIGHT_M = 0.12  # a source this near to a given height is reported at it
 ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bias the arrivals
-BEEP_SCALE = 1.5  # in its place for a beep, whose start is timed late at a faint microphone
-TAIL_SCALE = 1.2  # more, in the covariance that is reported: errors have long tails
+BEEP_SCALE = 1.45  # in its place for many beeps, whose start is timed late at a faint microphone
+EDGE_FRAMES = 1.6  # that share one beep's start, in effect: a lone beep has twice the variance
+TAIL_SCALE = 1.27  # more, in the covariance that is reported: errors have long tails
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
-LOST_M = 0.6  # how far off a position usually is, when none of the hypotheses is right
+LOST_POWER = 3  # of the disbelief, weighs the whole region in: a slight one leaves the ellipsoid
 # Crossed cables leave some channels that fit a position by chance, and the rest pass for hidden.
 USUALLY_SEEN = 0.75  # of the channels: furniture seldom hides more
 USUALLY_EXPLAINED = 0.65  # of the pairs' peaks, by nine in ten of the strongest sources
@@ -44,20 +41,18 @@ LEAST_EXPLAINED = 0.35  # of the pairs' peaks; a source with two hidden micropho
 
 
 def nearness(covariance: Floats) -> float:
-    """The probability that an error of this covariance is a hit, along its loosest direction."""
-    return math.erf(HIT_M / math.sqrt(2 * np.linalg.eigvalsh(covariance)[-1] + 1e-12))
+    """The probability that an error of this covariance is a hit, along its loosest direction.
+
+    Echoes give errors long tails, so this is by Student's t with three degrees of freedom.
+    """
+    angle = math.atan2(HIT_M, math.sqrt(3 * np.linalg.eigvalsh(covariance)[-1]))
+    return (2 * angle + math.sin(2 * angle)) / math.pi
 
 
 def credible(ranked: list[Source]) -> list[Source]:
     """The strongest source, however unsure, and the plausible ones after it, numbered from 1."""
     kept = ranked[:1] + [source for source in ranked[1:] if source.confidence >= REPORTED]
     return [replace(source, id=number) for number, source in enumerate(kept, start=1)]
-
-
-@cache
-def weights() -> Mapping[str, float]:
-    """Of `Candidate.features`, in the log odds that the likelihood is to be believed."""
-    return dict(json.loads(WEIGHTS_FILE.read_text(encoding="utf-8")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +67,7 @@ class Candidate:
         weakness: The log of how many times the strongest source's z-score is its own.
         stronger: How many sources are stronger.
         tile_powers: `(tiles,)`, where its power lies in all the sound, as a unit vector.
-        foretold: The confidence of a source that was just heard at this very position, or 0.
+        track_confidence: That of a source that was just heard at this very position, or 0.
     """
 
     search: Search
@@ -83,34 +78,39 @@ class Candidate:
     weakness: float
     stronger: int
     tile_powers: Floats
-    foretold: float
+    track_confidence: float
 
     @cached_property
     def features(self) -> dict[str, float]:
         """What the likelihood leaves out, but tells whether to trust it."""
         search, gcc, best = self.search, self.search.correlations, self.search.best
-        seen, scores = best.arrivals.probabilities[0, :, 0], search.hypotheses.scores
-        srp = search.srp.at(search.hypotheses.positions.T, FINE_CELL_M, search.fit.ends)
+        seen, ranking = best.arrivals.probabilities[0, :, 0], search.ranking
+        evidences, height = np.sort(best.arrivals.evidence[0]), search.layout.height
+        nearest_m = np.linalg.norm(search.microphones - self.position, axis=1).min()
+        has_echoes = search.fit.ends.shape[1] > 1
         spare = float(seen @ (1 / gcc.cluster_sizes)) - search.layout.nodes_needed
         evidence = math.log1p(max(search.evidence, 0))
         return {
             "base": 1,
-            "lead": self._lead(scores) / MOST_LEAD,
             "quick": not search.is_thorough,
-            "quick_lead": self._lead(scores) / MOST_LEAD * (not search.is_thorough),
-            "srp_lead": math.asinh(self._lead(srp)),  # a second opinion, with no arrivals fitted
+            "srp_lead": math.asinh(self._lead(ranking.features["srp"])),
             "evidence": evidence,
             "unseen": max(USUALLY_SEEN - float(seen.mean()), 0),
             "spare": math.log1p(max(spare + 1, 0)),
-            "explained": self._explained,
+            "even_evidence": ranking.features["even_evidence"][0] / len(seen),
+            "low_evidence": evidences[len(seen) // 4] / 10,
+            "nearest_clearest": ranking.features["nearest_clearest"][0] / math.sqrt(len(seen)),
+            "range": math.log(nearest_m + HIT_M),
+            "other_height": height is not None and self.position[2] != height,
             "unexplained": max(USUALLY_EXPLAINED - self._explained, 0) * (not self.stronger),
             "reordered": search.is_reordered,
             "early": math.log1p(best.early_costs.sum() / math.sqrt(len(seen))),
             "misfit": math.log(self._misfit),
             "few_frequencies": math.log(max(AMPLE_FREQUENCIES / gcc.frequencies, 1)),
             "narrowband": gcc.is_narrowband,
-            "echoes": search.fit.ends.shape[1] > 1,
+            "echoes": has_echoes,
             "crowd": math.log1p(self.stronger),
+            "may_be_echo": bool(self.stronger) and not has_echoes,
             # A strong echo has much evidence, which then speaks for no source of its own.
             "likeness": max(self.likeness - CHANCE_LIKENESS, 0) * evidence,
             "overlap": self.overlap,
@@ -126,8 +126,8 @@ class Candidate:
     @cached_property
     def believed(self) -> float:
         """That the likelihood can be trusted here: no ghost, and no better position missed."""
-        log_odds = sum(weights()[name] * value for name, value in self.features.items())
-        return max((1 + math.tanh(log_odds / 2)) / 2, INHERITED * self.foretold)
+        log_odds = sum(weights("belief")[name] * value for name, value in self.features.items())
+        return max((1 + math.tanh(log_odds / 2)) / 2, INHERITED * self.track_confidence)
 
     @property
     def confidence(self) -> float:
@@ -137,14 +137,16 @@ class Candidate:
     def is_settled(self) -> bool:
         """Whether a wider search is unlikely to change it."""
         in_view = self.search.best.arrivals.probabilities[0, :, 0].mean() > MOSTLY_SEEN
-        return self.foretold > TRUSTED or bool(in_view and self.believed * self._mass > SETTLED)
+        return self.track_confidence > TRUSTED or bool(
+            in_view and self.believed * self._mass > SETTLED
+        )
 
     def source(self, channels: Integers) -> Source:
         """Row n of its search was heard at `channels[n]`."""
         believed = self.believed
         confidence, offsets = self.confidence, self._positions - self._positions[0]
         covariance = TAIL_SCALE**2 * self._local_covariance + (offsets.T * self._masses) @ offsets
-        covariance += ((1 - believed) * LOST_M) ** 2 * np.eye(3)
+        covariance += (1 - believed) ** LOST_POWER * self._region_covariance
         x, y, z = self.position.tolist()
         return Source(
             (x, y, z),
@@ -178,8 +180,7 @@ class Candidate:
 
     @cached_property
     def _masses(self) -> Floats:
-        scores = self.search.hypotheses.scores
-        masses = np.exp((scores - scores[0]) / TEMPERATURE)
+        masses = np.exp(self.search.ranking.log_odds - self.search.ranking.log_odds[0])
         return np.asarray(masses / masses.sum())
 
     @property
@@ -200,9 +201,19 @@ class Candidate:
     def _local_covariance(self) -> Floats:
         """Of least squares, with the step to a given height."""
         best = self.search.best
-        scale = BEEP_SCALE if self.search.correlations.is_narrowband else ERROR_SCALE
+        scale = ERROR_SCALE
+        if self.search.correlations.is_narrowband:
+            power = np.maximum(self.activity, TINY)
+            scale = BEEP_SCALE * math.sqrt(1 + EDGE_FRAMES * (power @ power) / power.sum() ** 2)
         fitted = scale**2 * self._misfit * np.linalg.inv(best.information[0])[XYZ, XYZ]
         return np.asarray(fitted + np.diag((self.position - best.positions[0]) ** 2))
+
+    @property
+    def _region_covariance(self) -> Floats:
+        """Of the error, were the source anywhere in the search region's bounds."""
+        low, high = self.search.neighbourhood.space.bounds
+        offset = (low + high) / 2 - self.position
+        return np.asarray(np.diag((high - low) ** 2 / 12) + np.outer(offset, offset))
 
     @cached_property
     def _explained(self) -> float:
@@ -212,7 +223,7 @@ class Candidate:
             np.abs(self.search.best.arrivals.amplitudes[0, :, 0]),
         )
         modelled = (direct[gcc.first] * direct[gcc.second]) @ gcc.variances
-        return min(float(modelled / gcc.values.max(axis=1).sum()), 1.0)
+        return min(float(modelled / gcc.peak_heights.sum()), 1.0)
 
     def _doubt(self) -> str:
         layout, microphones = self.search.layout, self.search.microphones

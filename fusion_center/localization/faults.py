@@ -5,6 +5,7 @@ only if the paths that it predicts are there, and outweigh how rare it is.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from itertools import combinations
 
@@ -13,6 +14,7 @@ import numpy as np
 from fusion_center.localization import path_model
 from fusion_center.localization.arrivals import responses
 from fusion_center.localization.compiled import kernel
+from fusion_center.localization.confidence import AMPLE_FREQUENCIES, LIKELY, Candidate
 from fusion_center.localization.grid_search import FINE_CELL_M
 from fusion_center.localization.position_fit import Hypotheses, PositionFit
 from fusion_center.localization.search import Search
@@ -31,6 +33,7 @@ AMPLE_EVIDENCE = 12.0
 DELAYED_DOUBT, MOVED_DOUBT = 0.35, 2.0
 USUAL_ECHOES, MISSING_DOUBT = 0.55, 25.0  # where fewer are found, furniture has taken their place
 HIDDEN_DOUBT = 6.0  # where another channel seems hidden, the suspect may well be hidden too
+MOST_RINGING = 0.35  # of the GCC's peak: a deeper trough passes for an inverted channel's peak
 SUSPECT_SHARE = 0.6  # of the median channel's evidence; one with more needs no second look
 IN_FRAME = 0.5  # of a frame: a channel that hears the source later shares too little to be judged
 LEAST_MOVE_M, MOST_MOVE_M = 0.1, 0.75  # a smaller error of position is the tape measure's
@@ -40,16 +43,23 @@ SWAP_GAIN = 2.0  # in SRP, for it to be fitted
 NOISE_LAGS = np.arange(-600, 900)  # about the direct sound: where a response's own spread is taken
 
 
-def diagnose(search: Search, channels: Integers) -> dict[int, str]:
-    """The faults by channel, given a search whose source is trusted. Row n is `channels[n]`."""
-    faults = _faults(search.fit, search.best)
-    if faults and not search.is_thorough:  # a channel may only seem to misfit a rough position
-        return diagnose(search.thorough(), channels)
+def diagnose(found: Sequence[Candidate], channels: Integers) -> dict[int, str]:
+    """The faults by channel that all the likely sources show. Their row n is `channels[n]`.
+
+    Furniture misleads about one path, but a fault is there for a source at any position.
+    """
+    first, *others = (each.search for each in found if each.confidence >= LIKELY)
+    faults = _faults(first.fit, first.best)
+    if faults and not first.is_thorough:  # a channel may only seem to misfit a rough position
+        first = first.thorough()
+        faults = _faults(first.fit, first.best)
+    for other in others if faults else ():
+        faults = {row: faults[row] for row in faults.keys() & _faults(other.fit, other.best)}
     return {int(channels[row]): fault for row, fault in faults.items()}
 
 
 def _faults(fit: PositionFit, source: Hypotheses) -> dict[int, str]:
-    if fit.correlations.is_narrowband:
+    if fit.correlations.ringing > MOST_RINGING or fit.correlations.frequencies < AMPLE_FREQUENCIES:
         return {}
     arrivals = source.arrivals
     explained = arrivals.evidence[0] - source.early_costs[0]

@@ -19,7 +19,7 @@ SURROUND_M = 1.0  # lags past a pair's spacing that count towards its noise, for
 CLUSTER_M = 0.2  # microphones this close hear much the same echoes, so they repeat each other
 WITHIN_CLUSTER = 0.2  # the weight of a pair inside a cluster, whose reverberation is coherent
 PEAK_LAGS = 256  # on each side of a peak, that its side lobes are followed
-RINGING = 0.45  # of a peak, that its deepest trough reaches; for speech it is 0.2
+NARROWBAND_RINGING = 0.45  # see `Correlations.ringing`: beeps have more, and voices less
 TINY = 1e-20
 
 
@@ -87,6 +87,11 @@ class Correlations:
         return self.weights**2
 
     @cached_property
+    def peak_heights(self) -> Floats:
+        """Each pair's highest value."""
+        return np.asarray(self.values.max(axis=1))
+
+    @cached_property
     def wavenumbers(self) -> Floats:
         """Of the bins, in rad/m."""
         return np.asarray(2 * np.pi * self.encoding.frequencies_hz / (self.lag_m * SAMPLE_RATE))
@@ -108,10 +113,15 @@ class Correlations:
         near = np.arange(-PEAK_LAGS, PEAK_LAGS) + len(lags) // 2
         return np.asarray(lags.take(near, mode="clip") / lags.max())
 
+    @cached_property
+    def ringing(self) -> float:
+        """The share of a peak that its deepest trough reaches: about 0.2 for speech."""
+        return float(-self.peak.min())
+
     @property
     def is_narrowband(self) -> bool:
         """Whether a peak rings, as a beep's does. Its lobes then pass for echoes, or for a sign."""
-        return bool(-self.peak.min() > RINGING)
+        return self.ringing > NARROWBAND_RINGING
 
 
 @cache

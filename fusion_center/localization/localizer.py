@@ -56,7 +56,7 @@ class SpatialSbl:
                 and (first := pursuit.found[0]) in found
                 and first.confidence >= LIKELY
             ):
-                faults |= pursuit.faults or diagnose(first.search, pursuit.channels)
+                faults |= pursuit.faults or diagnose(pursuit.found, pursuit.channels)
         powers = {tuple(candidate.position.tolist()): own for candidate, own in found.items()}
         return Finding(
             tuple(sources), _marked(_site_map(pursuits, layout), sources), faults, powers

@@ -39,7 +39,7 @@ BROKEN_COST = 8.0  # at most, as it may be the channel that is wrong
 
 
 def local_maxima(fit: PositionFit, starts: Floats) -> Hypotheses:
-    """Those that these `(starts, 3)` lead to, the best first."""
+    """Those that these `(starts, 3)` lead to."""
     count, (channels, paths, _) = len(starts), fit.ends.shape
 
     def passes(found: Hypotheses, slack_m: float) -> Hypotheses:
@@ -62,7 +62,7 @@ def local_maxima(fit: PositionFit, starts: Floats) -> Hypotheses:
     scores = found.scores - np.minimum(early_costs, BROKEN_COST).sum(axis=1)
     space = fit.neighbourhood.space
     scores[~space.contains(found.positions, space.slack_m)] = OUTSIDE_SCORE
-    return replace(found, scores=scores, early_costs=early_costs).best(count, 0)
+    return replace(found, scores=scores, early_costs=early_costs)
 
 
 def _spread(found: Hypotheses) -> Hypotheses:

@@ -24,7 +24,7 @@ THOROUGH_GAIN = 1.0  # in evidence, that a thorough search seldom adds to a quic
 GROUP_BELIEF = 0.25  # that a part of a site has a source of its own, as it hears the others too
 FAINT_BELIEF = 0.04  # under this after a quick search, a thorough one seldom finds a further source
 LEAST_EVIDENCE_LEFT = 0.8  # that a source as clear as the first would have in the unclaimed tiles
-FORETOLD_M = 0.12  # chance seldom puts the best fit so near to where a source was expected
+TRACK_GATE_M = 0.12  # chance seldom puts the best fit so near to where a source was expected
 LEAST_EVIDENCE = 2.0  # see `Search.evidence`: above the best that noise finds in a whole room
 LEAST_UNEXPLAINED_S = 0.05  # the unclaimed share times the window's length: less holds no source
 MAINS_FREQUENCIES = 62  # bins: its harmonics fill fewer, and at any phases fit some position
@@ -66,7 +66,9 @@ class Pursuit:
             return stated, {}, None
         if not _enters(first, beside_hum=False) and not stated.neighbourhood.is_whole:
             return stated, {}, None
-        may_be_shifted = stated.neighbourhood.is_whole and not (first.foretold or first.is_settled)
+        may_be_shifted = stated.neighbourhood.is_whole and not (
+            first.track_confidence or first.is_settled
+        )
         other = shifted(first.search, self.channels) if may_be_shifted else None
         if other := other or swapped(first.search, self.channels):
             return *other, self._decided(other[0], self.tiles, [])
@@ -183,10 +185,18 @@ def _candidate(
     overlap = max(
         (_overlap(powers, tiles.pooled(other.tile_powers)) for other in stronger), default=0
     )
-    near = (s for s in expected if math.dist(s.position, search.best.positions[0]) < FORETOLD_M)
-    foretold = max((source.confidence for source in near), default=0.0)
+    near = (s for s in expected if math.dist(s.position, search.best.positions[0]) < TRACK_GATE_M)
+    track_confidence = max((source.confidence for source in near), default=0.0)
     return Candidate(
-        search, activity, likeness, overlap, presence, weakness, len(stronger), powers, foretold
+        search,
+        activity,
+        likeness,
+        overlap,
+        presence,
+        weakness,
+        len(stronger),
+        powers,
+        track_confidence,
     )
 
 

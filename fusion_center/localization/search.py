@@ -13,6 +13,7 @@ from fusion_center.localization.grid_search import Grid, grid_over
 from fusion_center.localization.groups import Neighbourhood
 from fusion_center.localization.multistart import local_maxima
 from fusion_center.localization.position_fit import Hypotheses, PositionFit
+from fusion_center.localization.ranking import Ranking
 from fusion_center.localization.sent_tiles import SentTiles
 from fusion_center.localization.spatial_sbl import atom
 from fusion_center.localization.srp import SteeredResponse
@@ -38,7 +39,7 @@ class Search:
         expected: Positions to start from, beside the best of the scan.
         taken: Positions that other sources have. No hypothesis is near them.
         is_reordered: Whether the microphones are in another order than the user stated.
-        is_doubted: Whether a quick search left doubt.
+        is_second_try: Whether a quick search left doubt.
     """
 
     correlations: Correlations
@@ -48,7 +49,7 @@ class Search:
     expected: tuple[Floats, ...] = ()
     taken: tuple[Floats, ...] = ()
     is_reordered: bool = False
-    is_doubted: bool = False
+    is_second_try: bool = False
 
     @property
     def layout(self) -> Layout:
@@ -59,16 +60,16 @@ class Search:
         """Whether it fits from many starts. A clear source needs few, if echoes bear it out."""
         is_clustered = self.correlations.cluster_sizes.mean() > CLUSTERED
         is_vague = is_clustered or self.fit.ends.shape[1] == 1
-        return self.is_doubted or bool(is_vague and self.neighbourhood.is_whole)
+        return self.is_second_try or bool(is_vague and self.neighbourhood.is_whole)
 
     def at(self, microphones: Floats) -> Self:
         """The same search, had the channels been heard at these positions."""
-        other = replace(self, microphones=microphones, is_reordered=True, is_doubted=False)
+        other = replace(self, microphones=microphones, is_reordered=True, is_second_try=False)
         vars(other)["srp"] = self.srp
         return other
 
     def thorough(self) -> Self:
-        other = replace(self, is_doubted=True)
+        other = replace(self, is_second_try=True)
         vars(other).update(srp=self.srp, fit=self.fit, power=self.power)
         return other
 
@@ -80,7 +81,7 @@ class Search:
             correlations=Correlations.of_tiles(tiles, encoding, self.microphones, speed),
             expected=tuple(expected),
             taken=tuple(taken),
-            is_doubted=False,
+            is_second_try=False,
         )
 
     @cached_property
@@ -103,8 +104,7 @@ class Search:
         return self._grid(self.neighbourhood.region).map(self.power)
 
     @cached_property
-    def hypotheses(self) -> Hypotheses:
-        """The best first."""
+    def ranking(self) -> Ranking:
         near, ends = self.neighbourhood, self.fit.ends
         count = min(max(STARTS // len(ends), FEWEST_STARTS), MOST_STARTS)
         count = count if self.is_thorough else QUICK_STARTS
@@ -113,7 +113,12 @@ class Search:
             starts += [grid.starts(self.srp, ends, power, round(AT_HEIGHT_SHARE * count))]
             grid, power = self._grid(near.space), self._scan(self._grid(near.space))
         starts += [grid.starts(self.srp, ends, power, count)]
-        return local_maxima(self.fit, np.vstack(starts))
+        return Ranking.of(local_maxima(self.fit, np.vstack(starts)), self.fit, self.srp)
+
+    @property
+    def hypotheses(self) -> Hypotheses:
+        """The best first."""
+        return self.ranking.hypotheses
 
     @cached_property
     def best(self) -> Hypotheses:

@@ -28,12 +28,18 @@ def brief(seed: int, *, kind: str, sounds: Path | None = None) -> Simulation:
     """A clip of 0.1 s, cut round the steepest rise in a second of the sound."""
     sounds = _if_it_has(kind, sounds)
     whole = scenes.furnished(seed, sound=kind, duration_s=1.0, snr_db=math.inf, sounds=sounds)
+    cut, scene = brief_cut(whole), whole.scene.changed(snr_db=LOUD_SNR_DB)
+    start_s = whole.start_s + cut.start / SAMPLE_RATE
+    return scenes.with_scene_noise(whole.audio[:, cut], scene, start_s)
+
+
+def brief_cut(whole: Simulation) -> slice:
+    """The samples of 0.1 s round the steepest rise."""
     length, before = samples_in(BRIEF_S), whole.scene.random("cut").uniform(*BEFORE_ONSET_S)
     energy = np.square(whole.audio).reshape(len(whole.audio), -1, STEP).sum(axis=(0, 2))
     onset = STEP * np.diff(np.log(energy + QUIET * energy.max())).argmax()
     first = int(np.clip(onset - samples_in(before), 0, whole.audio.shape[1] - length))
-    scene, start_s = whole.scene.changed(snr_db=LOUD_SNR_DB), whole.start_s + first / SAMPLE_RATE
-    return scenes.with_scene_noise(whole.audio[:, first : first + length], scene, start_s)
+    return slice(first, first + length)
 
 
 def held_note(seed: int, *, sounds: Path | None = None) -> Simulation:

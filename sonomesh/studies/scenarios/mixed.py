@@ -15,7 +15,7 @@ from simulator.offline import Simulation
 from simulator.scene import homes
 from simulator.scene.config import Scene
 from sonomesh.studies import scenes
-from sonomesh.studies.scenarios import faults
+from sonomesh.studies.scenarios import faults, furnished
 from sonomesh.studies.scenarios.faults import Random, TrialInput
 
 Choice = TypeVar("Choice")
@@ -25,7 +25,7 @@ MICROPHONES = {4: 2, 5: 3, 6: 4, 8: 10, 12: 2, 16: 1}
 TALKERS = {1: 14, 2: 5, 3: 1}
 HIDDEN_SHARES = {0: 5, 0.13: 2, 0.25: 3}
 DURATIONS_S = {0.5: 3, 1.0: 3, 2.0: 3, 4.0: 1}
-SOUNDS = {"speech": 14, "clap": 1, "noise": 1, "beeps": 2, "note": 1, "other": 3}
+SOUNDS = {"speech": 14, "clap": 1, "noise": 1, "beeps": 3, "note": 1, "other": 3}
 ARRAYS = {"round the walls": 8, "in clusters": 3, "at one height": 1}
 HEIGHTS = {"unknown": 6, "given": 3, "wrong": 1}
 MISTAKES = {
@@ -42,6 +42,7 @@ TAPE_ERRORS_M = (0.01, 0.03)
 BARE_SHARE = 0.15  # of the rooms have mirror walls and no furniture
 REFLECTOR_SHARE, REFLECTOR_M, REFLECTOR_GAINS = 0.15, 1.0, (0.3, 0.7)
 DRY_SHARE, DRY_RT60_S = 0.15, 0.2  # of them are as dry and quiet as a studio
+BRIEF_SHARE, BRIEF_BEEP_SHARE = 0.1, 0.4  # of lone sounds, and of beeps, are cut to 0.1 s
 CLUSTER_M = 0.06  # the standard deviation of a cluster's microphones about its centre
 FLAT_M = 0.15  # and of the heights of an array on tables
 WRONG_HEIGHTS_M = (0.3, 0.6)
@@ -81,6 +82,8 @@ def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
     layout, audio = heard.layout, heard.audio
     if talkers == 1 and random.random() < REFLECTOR_SHARE:
         audio = audio + _reflected(scene, play, random)
+    if talkers == 1 and random.random() < (BRIEF_BEEP_SHARE if sound == "beeps" else BRIEF_SHARE):
+        audio = audio[:, furnished.brief_cut(heard)]
     if height != "unknown":
         error_m = random.uniform(*WRONG_HEIGHTS_M) if height == "wrong" else random.normal(0, 0.04)
         layout = replace(layout, height=float(heard.truth[0, 2] - error_m))

@@ -41,7 +41,7 @@ def test_a_track_lends_its_confidence_only_to_a_source_at_its_position():
         return candidate
 
     assert found(SOURCE).believed >= INHERITED * 0.99
-    assert found(SOURCE + 0.4).foretold == 0
+    assert found(SOURCE + 0.4).track_confidence == 0
 
 
 def test_a_track_makes_no_source_of_noise():

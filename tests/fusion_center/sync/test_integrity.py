@@ -104,5 +104,6 @@ def test_the_day_study_sums_up_its_meetings(monkeypatch):
     meetings = day._day(["the fusion center restarts"], PRESETS["default"], None, 3, 0)
     row = day._summary(list(meetings.values()))
     assert len(meetings) == 3
-    assert row["sure_hits"] > 0.9
+    assert row["sure"] == sum(len(each.sure_errors_m) for each in meetings.values())
+    assert row["hit_rate"] > 0.5
     assert 0.5 < row["minutes_with_positions"] <= 1
