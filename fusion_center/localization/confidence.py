@@ -29,8 +29,9 @@ AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # two voices reach this by sharing tiles; a sound and its echo reach 0.3
 AT_HEIGHT_M = 0.12  # a source this near to a given height is reported at it
 ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bias the arrivals
-BEEP_SCALE = 1.45  # in its place for many beeps, whose start is timed late at a faint microphone
+BEEP_SCALE = 1.4  # in its place for many beeps, whose start is timed late at a faint microphone
 EDGE_FRAMES = 1.6  # that share one beep's start, in effect: a lone beep has twice the variance
+BEEP_SLIP = 0.04  # the probability that a late start moves a beep, with no echo to show that
 TAIL_SCALE = 1.27  # more, in the covariance that is reported: errors have long tails
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
 LOST_POWER = 3  # of the disbelief, weighs the whole region in: a slight one leaves the ellipsoid
@@ -121,7 +122,8 @@ class Candidate:
     @cached_property
     def posterior(self) -> float:
         """That it is a hit, were the likelihood exact and the search complete."""
-        return self._mass * nearness(self._local_covariance)
+        unchecked = BEEP_SLIP * self.search.correlations.is_narrowband
+        return self._mass * nearness(self._local_covariance) * (1 - unchecked)
 
     @cached_property
     def believed(self) -> float:
