@@ -21,7 +21,7 @@ from protocol.layout import Layout
 # Standard deviations.
 NOISE_S = 12e-6  # of an arrival, as measured on simulated speech
 WALKING_S = 18e-6  # at a new position, whose source may be passing through
-BIAS_S = 6e-6  # more, that stays with a position
+BIAS_S = 12e-6  # more, that stays with a position
 SWAY_M = 0.035  # of a seated talker's mouth: 2 cm, and more as it is slow
 CREEP_M = 0.002  # of the seat itself, from one sound to the next
 NEW_POSITION_M = 1.0  # about its first fit: wide, so that the arrivals decide
@@ -32,7 +32,7 @@ SLOWNESS = 0.004  # of sound, relative: 2.5 °C
 UNKNOWN_S = 0.1  # of what is not known at all: the time of emission, or an outlier
 
 OUTLIER_Z = 3.5
-DETOUR_Z = 2.5  # the same for a late arrival that may have bent round furniture
+DETOUR_Z = 2.0  # the same for a late arrival that may have bent round furniture
 NEAR_OUTLIER_S = 0.3e-3  # an outlier this near is no echo: it counts, but for less
 SAME_POSITION_M = 0.3  # further off, the last position is not worth trying
 OTHER_PEAK_M = 0.06  # a later peak this near to the expected arrival is the direct sound

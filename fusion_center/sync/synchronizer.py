@@ -35,7 +35,7 @@ from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.packet import HOST_CLOCK, TIMELINE, Stamp
 
-LOCATED = 0.8  # the confidence from which the clocks learn from a source
+LOCATED = 0.45  # the confidence to learn from: poor clocks lower it, and must still recover
 LEARN_INTERVAL_S = 0.75  # in one subarray: sooner, a mouth's sway and the echoes are much the same
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
 
@@ -224,22 +224,21 @@ class Synchronizer:
         """From the direct paths of the sources that were just located in the compensated window."""
         if not self._is_live or self.is_surveying:
             return
-        located: dict[Subarray, tuple[Observation, Floats]] = {}
+        located: dict[Subarray, None] = {}
         for source in sources:
             position = np.array(source.position)
             subarray = self._subarrays.at(position) if source.confidence > LOCATED else None
-            if (
-                subarray
-                and subarray not in located
-                and (sound := self._arrivals(window, source, subarray))
-            ):
-                located[subarray] = sound, position
+            if not subarray or subarray in located:
+                continue
+            if sound := self._arrivals(window, source, subarray):
+                located[subarray] = None
                 subarray.sight.add(sound, position, subarray.synchronized)
-        for subarray in sorted(located, key=lambda subarray: subarray.learned_s)[
-            :SUBARRAYS_PER_BLOCK
-        ]:
-            if located[subarray][0].time_s > subarray.learned_s + LEARN_INTERVAL_S:
-                self._listener.follow(subarray, *located[subarray])
+                subarray.detector.bear_out(sound.names)
+        for subarray in sorted(located, key=lambda each: each.learned_s)[:SUBARRAYS_PER_BLOCK]:
+            sound = subarray.sight.in_steady_view()
+            is_due = sound.time_s > subarray.learned_s + LEARN_INTERVAL_S
+            if is_due and len(sound.names) > subarray.layout.nodes_needed:
+                self._listener.follow(subarray, sound, subarray.sight.position)
 
     def compensate(self, window: Window, spectra: Spectra) -> Spectra:
         """The synchronised channels, on the timeline."""

@@ -52,9 +52,7 @@ class FaultDetector:
     def restart(self, aside: Collection[str]) -> None:
         """With these nodes aside, and no doubt of the others."""
         self.aside, self._spare = frozenset(aside), 0
-        self.is_robust = (
-            False  # whether so many nodes are spare that one wrong one misleads nothing
-        )
+        self.is_robust = False  # whether so many nodes are spare that a wrong one misleads nothing
         self._supports: dict[Scenario | None, _Support] = {Scenario(self.aside): _Support(0.0)}
 
     def update(
@@ -85,6 +83,18 @@ class FaultDetector:
             evidence, sources, _ = _weigh(scenarios, kept, ranges_m, layout, stds_m, hint)
         self._score(scenarios, evidence, sources)
         return self._decide(scenarios)
+
+    def bear_out(self, names: Collection[str]) -> None:
+        """These nodes had a free path from a located source, so they are where they are said to be.
+
+        Two that furniture hides from several seats would otherwise pass for a swapped pair.
+        """
+        if self.is_robust:
+            self._supports = {
+                scenario: support
+                for scenario, support in self._supports.items()
+                if not scenario or set(names).isdisjoint(scenario.swapped)
+            }
 
     def trust(self, position: Sequence[float] | Floats) -> float:
         """The probability that no fault has misled a position that was found just now."""

@@ -5,9 +5,10 @@ one seat and not at the next, whereas a wrong clock is wrong at them all.
 """
 
 import math
+from collections import Counter, deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from protocol.layout import Layout
 
 FRESH_S = 2.0  # a source that was located this lately is most likely the one that sounds
 HIDDEN_SEATS = 3  # running: furniture seldom hides one node from more
+SIGHTINGS, STEADY_SHARE = 16, 0.65  # of the latest at a seat, a node in view has nearly all
 FEWEST_AGREEING = 3  # nodes, and half of those that both have, for two sounds to be of one source
 MISFIT_M = 0.12  # of an arrival, beyond the errors of good clocks and positions
 
@@ -27,10 +29,9 @@ class LineOfSight:
     """Remembers the last source that the spatial solver located, and which nodes had it in view."""
 
     def __init__(self) -> None:
-        self.position, self._located = (
-            np.full(3, np.inf),
-            Observation(-math.inf, (), (), np.ones(0)),
-        )
+        self.position = np.full(3, np.inf)
+        self._located = Observation(-math.inf, (), (), np.ones(0))
+        self._sightings: deque[Collection[str]] = deque(maxlen=SIGHTINGS)  # at this seat
         self._unseen: dict[str, list[Floats]] = {}  # the seats since each node last had one in view
 
     def is_fresh(self, time_s: float) -> bool:
@@ -38,12 +39,23 @@ class LineOfSight:
 
     def add(self, located: Observation, position: Floats, asked: Sequence[str]) -> None:
         """`located` holds those of the `asked` nodes whose direct paths were free."""
+        if math.dist(position, self.position) > SAME_POSITION_M:
+            self._sightings.clear()
+        self._sightings.append(located.names)
         self._located, self.position = located, position
         self._unseen = {n: self._unseen.get(n, []) for n in asked if n not in located.names}
         for seats in self._unseen.values():
             is_new = all(math.dist(position, seat) > SAME_POSITION_M for seat in seats)
             if is_new and len(seats) <= HIDDEN_SEATS:
                 seats.append(position)
+
+    def in_steady_view(self) -> Observation:
+        """The last located sound, less the nodes that have often lacked it at this seat.
+
+        A short detour passes for a free path now and then, and would pull that node's clock.
+        """
+        counts, least = Counter(chain(*self._sightings)), STEADY_SHARE * len(self._sightings)
+        return self._located.without([name for name, count in counts.items() if count < least])
 
     def without_hidden(
         self, sound: Observation, model: ClockModel, layout: Layout, timed: Collection[str]
