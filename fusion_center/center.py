@@ -248,8 +248,7 @@ class FusionCenter:
         spectra = self.synchronizer.compensate(window, self._recover(window))
         spectra = replace(spectra, expected=expected)
         found = solve_rooms(self.method.spatial_solver, spectra, self.synchronizer.layout)
-        sources = tuple(filter(None, map(self.synchronizer.with_clock_error, found.sources)))
-        self.synchronizer.learn(window, found.sources)
+        sources = self.synchronizer.review(window, found.sources)
         self._withheld |= len(sources) < len(found.sources)
         return replace(found, sources=sources)
 

@@ -7,9 +7,11 @@ positions and of the speed of sound, and the bias that this position's echoes gi
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from fusion_center.stages import Source
 from fusion_center.sync.clock_model import KINDS, ClockModel
 from fusion_center.sync.kalman import KalmanFilter, Key
 from fusion_center.tdoa.least_squares import directions
@@ -26,7 +28,7 @@ SWAY_M = 0.035  # of a seated talker's mouth: 2 cm, and more as it is slow
 CREEP_M = 0.002  # of the seat itself, from one sound to the next
 NEW_POSITION_M = 1.0  # about its first fit: wide, so that the arrivals decide
 MICROPHONE_M = 0.01  # of a position in a fit whose clocks take up the rest of its error
-LOCATED_M = 0.1  # about the spatial solver's position, which rests on echoes too
+LOCATED_M = 0.09  # at least, about the spatial solver's position, which rests on echoes too
 HEIGHT_M = 0.05  # about the height that a site gives
 SLOWNESS = 0.004  # of sound, relative: 2.5 °C
 UNKNOWN_S = 0.1  # of what is not known at all: the time of emission, or an outlier
@@ -37,6 +39,19 @@ NEAR_OUTLIER_S = 0.3e-3  # an outlier this near is no echo: it counts, but for l
 SAME_POSITION_M = 0.3  # further off, the last position is not worth trying
 OTHER_PEAK_M = 0.06  # a later peak this near to the expected arrival is the direct sound
 SOURCE = ("source x", "source y", "source z")  # the kinds of state of a subarray's source
+
+
+class Located(NamedTuple):
+    """Where the spatial solver found a sound, and the standard deviation of that as a prior."""
+
+    position: Floats
+    std_m: float
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        """A doubtful position may be the clocks' own doing: a narrow prior would confirm them."""
+        std_m = math.sqrt(LOCATED_M**2 + np.linalg.eigvalsh(source.covariance)[-1])
+        return cls(np.array(source.position), min(std_m, NEW_POSITION_M))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,18 +76,20 @@ def explain(
     sound: Observation,
     layout: Layout,
     anchors: Collection[str],
-    point: Floats | None = None,
+    located: Located | None = None,
     in_view: Collection[str] = (),
 ) -> Hypothesis:
-    """The likelier of a new position and the last. With no `point`, the `anchors` find one.
+    """The likelier of a new position and the last. Unless it is `located`, `anchors` find one.
 
     The nodes `in_view` have fitted the last position, so nothing hides it from them.
     """
     anchored, source = np.array([name in anchors for name in sound.names]), _source(sound)
     last = model.filter.marginal(source).mean if source[0] in model.filter.keys else None
-    barely_fixed = point is None and anchored.sum() <= layout.nodes_needed + 1  # so maybe far off
-    std_m = NEW_POSITION_M if point is None else LOCATED_M
-    if point is None:
+    barely_fixed = not located and anchored.sum() <= layout.nodes_needed + 1  # so maybe far off
+    if located:
+        point, std_m = located
+    else:
+        std_m = NEW_POSITION_M
         ranges_m = candidate_ranges_m(model, sound, layout)[anchored, 0]
         point = multilaterate(layout.positions_of(sound.names)[anchored], ranges_m, layout, last)
     hypotheses = [explain_at(model, sound, layout, point, std_m, anchors)]

@@ -24,6 +24,7 @@ NEW_OFFSET_S = 1.0  # far wider than the first stamp, which then decides
 WANDER = 0.03e-6  # of a drift in √s, as a room's temperature changes
 DELAY_WANDER_S = 1e-6  # in √s: the two ways through a network do not stay alike
 DRIFT_STEP = 30e-6  # of a clock that was found wrong: a board that warmed up
+REOPENED_DRIFT = 3e-6  # of a card's drift about its last, as its board cooled meanwhile
 STALL_S = 150e-6  # between the cards' losses in one stall; the network shows larger ones
 
 JUMP_S = 0.04  # a change of offset this large is no drift
@@ -108,15 +109,23 @@ class ClockModel:
 
     def attach(self, name: str, clock: int, offset_s: float, now_s: float) -> None:
         """A node counts on a clock that is new to it, with about this offset plus delay."""
+        drift = self._next_drift(name)
         self.detach([name])
         self.advance(now_s)
         self.clocks[name] = clock
         self.filter.reset({("delay", name): (0, DELAY_S)})
         if self.nodes_on(clock) == [name]:
             self.filter.reset(
-                {("offset", clock): (offset_s, NEW_OFFSET_S), ("drift", clock): (0, DRIFT)}
+                {("offset", clock): (offset_s, NEW_OFFSET_S), ("drift", clock): drift}
             )
             self.update({name: Measurement(now_s, offset_s, JUMP_S / 2)})
+
+    def _next_drift(self, name: str) -> tuple[float, float]:
+        """The prior of a node's next clock. A card that reopens has the crystal that it had."""
+        if self.clocks.get(name, TIMELINE) == TIMELINE:
+            return 0, DRIFT
+        old = self.filter.marginal([("drift", self.clocks[name])])
+        return old.mean.item(), math.sqrt(old.covariance.item() + REOPENED_DRIFT**2)
 
     def detach(self, names: Iterable[str]) -> None:
         """Forget these nodes, and any clock that was theirs alone."""

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import compress
 
 from fusion_center.stages import FrequencySolver, Window
+from fusion_center.sync.acoustic_update import Located
 from fusion_center.sync.claps import ClapCalibration
 from fusion_center.sync.integrity.detection import ROBUST_SPARE
 from fusion_center.sync.monitor import IntegrityMonitor
@@ -18,7 +19,6 @@ from fusion_center.sync.state import SYNCHRONIZED_S, SyncState
 from fusion_center.sync.subarrays import Subarray
 from fusion_center.sync.two_way_time import TimeTransfer
 from fusion_center.tdoa.observations import Observation
-from protocol.arrays import Floats
 from protocol.layout import Layout
 
 RECOVERABLE_S = 5e-3  # between clocks: up to this, a still source's drift brings them back
@@ -84,32 +84,31 @@ class Listener:
             )
         subarray.synchronized = self._anchors(subarray)
 
-    def follow(self, subarray: Subarray, located: Observation, position: Floats) -> None:
-        """Update the clocks by a located sound."""
+    def follow(self, subarray: Subarray, sound: Observation) -> None:
+        """Update the clocks by a sound of the source that was last located."""
         if self._has_free_clocks(subarray):
-            subarray.learned_s = located.time_s
-            self._update(subarray, located, located.names, position)
+            subarray.learned_s = sound.time_s
+            self._update(subarray, sound, sound.names, subarray.sight.source)
 
     def _hear(self, subarray: Subarray, sound: Observation, *, watch: bool) -> None:
-        layout, monitor, point = subarray.layout, self._monitor, None
+        layout, monitor, located = subarray.layout, self._monitor, None
         aside = monitor.aside.intersection(self.state.usable(subarray.up, layout))
         timed = [*self._anchors(subarray, RECOVERABLE_S), *aside]
         is_located = subarray.sight.is_fresh(sound.time_s)
         # With few spare nodes, a wrong one misleads the solver too, so its word is not taken.
         if len(timed) >= layout.nodes_needed + ROBUST_SPARE:
             if clear := subarray.sight.without_hidden(sound, self.state.model, layout, timed):
-                sound, point = clear, subarray.sight.position
+                sound, located = clear, subarray.sight.source
             watch &= bool(clear) or not is_located
         if watch and monitor.check(subarray, sound, self.state, timed):
             subarray.fitted.clear()
             subarray.synchronized = self._anchors(subarray)
         sound = sound.without(monitor.excluded)
-        if self._can_learn(subarray) and not (
-            is_located and {*sound.names} <= {*subarray.synchronized}
-        ):
-            self._learn(subarray, sound, point)
+        is_known = is_located and {*sound.names} <= {*subarray.synchronized}
+        if self._can_learn(subarray) and not is_known:
+            self._learn(subarray, sound, located)
 
-    def _learn(self, subarray: Subarray, sound: Observation, point: Floats | None) -> None:
+    def _learn(self, subarray: Subarray, sound: Observation, located: Located | None) -> None:
         layout, heard = subarray.layout, set(sound.names)
         anchors = heard.intersection(subarray.synchronized)
         if len(anchors) <= layout.nodes_needed:
@@ -119,17 +118,21 @@ class Listener:
             foreign = heard.intersection(self._usable(subarray)) - anchors
             if subarray.is_part_of_a_room and len(foreign) < FEWEST_JOINING:
                 sound = sound.without(foreign.difference(self._anchors(subarray, RECOVERABLE_S)))
-            self._update(subarray, sound, anchors, point)
+            self._update(subarray, sound, anchors, located)
         elif self.needs_acquisition(subarray):
             self._adopt(
                 subarray, subarray.acquisition.by_delays(self.state, layout, subarray.placed, sound)
             )
 
     def _update(
-        self, subarray: Subarray, sound: Observation, anchors: Collection[str], point: Floats | None
+        self,
+        subarray: Subarray,
+        sound: Observation,
+        anchors: Collection[str],
+        located: Located | None,
     ) -> None:
-        found = self.state.update(sound, subarray.layout, anchors, subarray.detector.trust, point)
-        subarray.fitted.append(found is not None or point is not None)
+        found = self.state.update(sound, subarray.layout, anchors, subarray.detector.trust, located)
+        subarray.fitted.append(found is not None or located is not None)
         for name in compress(sound.names, found.inliers if found else ()):
             self._transfer.confirmed_s[name] = sound.time_s
 

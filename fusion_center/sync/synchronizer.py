@@ -9,6 +9,7 @@ from statistics import median
 import numpy as np
 
 from fusion_center.stages import FoundPosition, FrequencySolver, Source, Spectra, Window
+from fusion_center.sync.acoustic_update import Located
 from fusion_center.sync.areas import CLAP_NODES, around
 from fusion_center.sync.claps import ClapCalibration
 from fusion_center.sync.host_clocks import (
@@ -35,7 +36,7 @@ from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.packet import HOST_CLOCK, TIMELINE, Stamp
 
-LOCATED = 0.45  # the confidence to learn from: poor clocks lower it, and must still recover
+LOCATED = 0.8  # the confidence from which the clocks learn from a source
 LEARN_INTERVAL_S = 0.75  # in one subarray: sooner, a mouth's sway and the echoes are much the same
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
 
@@ -220,25 +221,31 @@ class Synchronizer:
         own = {name: OWN_CLOCK for name, clock in clocks.items() if clock != common}
         return self.host_clocks.faults | own
 
-    def learn(self, window: Window, sources: Sequence[Source]) -> None:
-        """From the direct paths of the sources that were just located in the compensated window."""
-        if not self._is_live or self.is_surveying:
-            return
-        located: dict[Subarray, None] = {}
+    def review(self, window: Window, sources: Sequence[Source]) -> tuple[Source, ...]:
+        """The sources of a compensated window with the clocks' share of their errors.
+
+        Those for which that is too large are left out. The clocks then learn from them all.
+        """
+        reviewed = tuple(filter(None, map(self._with_clock_error, sources)))
+        if self._is_live and not self.is_surveying:
+            self._learn(window, sources)
+        return reviewed
+
+    def _learn(self, window: Window, sources: Sequence[Source]) -> None:
+        heard: dict[Subarray, None] = {}
         for source in sources:
-            position = np.array(source.position)
-            subarray = self._subarrays.at(position) if source.confidence > LOCATED else None
-            if not subarray or subarray in located:
+            subarray = self._subarrays.at(np.array(source.position))
+            if source.confidence < LOCATED or not subarray or subarray in heard:
                 continue
             if sound := self._arrivals(window, source, subarray):
-                located[subarray] = None
-                subarray.sight.add(sound, position, subarray.synchronized)
+                heard[subarray] = None
+                subarray.sight.add(sound, Located.of(source), subarray.synchronized)
                 subarray.detector.bear_out(sound.names)
-        for subarray in sorted(located, key=lambda each: each.learned_s)[:SUBARRAYS_PER_BLOCK]:
+        for subarray in sorted(heard, key=lambda each: each.learned_s)[:SUBARRAYS_PER_BLOCK]:
             sound = subarray.sight.in_steady_view()
             is_due = sound.time_s > subarray.learned_s + LEARN_INTERVAL_S
             if is_due and len(sound.names) > subarray.layout.nodes_needed:
-                self._listener.follow(subarray, sound, subarray.sight.position)
+                self._listener.follow(subarray, sound)
 
     def compensate(self, window: Window, spectra: Spectra) -> Spectra:
         """The synchronised channels, on the timeline."""
@@ -248,11 +255,9 @@ class Synchronizer:
         near_s = {c: late for c, late in late_s.items() if abs(late[-1] - usual_s) < LATE_S}
         return compensated(spectra, near_s)
 
-    def with_clock_error(self, source: Source) -> Source | None:
-        """A source with the clocks' share of its error, or None if that is too large."""
-        if (
-            subarray := self._subarrays.at(np.array(source.position))
-        ) is None or not self._is_ready(subarray):
+    def _with_clock_error(self, source: Source) -> Source | None:
+        subarray = self._subarrays.at(np.array(source.position))
+        if subarray is None or not self._is_ready(subarray):
             return None
         seen = [self.layout.names[c] for c in source.paths.channels] if source.paths else []
         return with_clock_error(source, subarray, seen, self.state.model, self.layout)

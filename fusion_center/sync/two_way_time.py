@@ -86,7 +86,7 @@ class TimeTransfer:
     def _follow_jump(self, state: SyncState, name: str, stamp: Stamp, now_s: float) -> None:
         """If most of the confirmed clocks jumped alike it was the timeline, and else this clock."""
         model, confirmed = state.model, list(state.confirmed())
-        waited = now_s - self._peers[name].steady_s > JUMP_WAIT_S
+        waited = now_s - self._peers[name].jumped_s > JUMP_WAIT_S
         if name in confirmed and (jump_s := self._common_jump_s(confirmed, JUMP_QUORUM)):
             model.shift_timeline(jump_s, now_s)
             for peer in self._peers.values():
@@ -124,7 +124,7 @@ class _Peer:
 
     def __init__(self, now_s: float) -> None:
         self.jump_s = self.innovation_s = 0.0
-        self.heard_s = self.steady_s = now_s
+        self.heard_s = self.jumped_s = now_s
         self._jitter_s = FIRST_JITTER_S  # between rounds, beyond what their own messages show
         self.start_over()
 
@@ -137,13 +137,15 @@ class _Peer:
     def add(self, stamp: Stamp, now_s: float, expected_s: float) -> None:
         self.heard_s, upper_s = now_s, now_s - stamp.sent / SAMPLE_RATE
         lower_s = -math.inf if stamp.ping_age is None else -stamp.ping_lead / SAMPLE_RATE
+        if not self.jump_s:  # so the wait counts from the first sign, not from before a stall
+            self.jumped_s = now_s
         # A message may take any time, but never less than none.
         if upper_s < expected_s - JUMP_S:
             self.jump_s = upper_s - expected_s
         elif lower_s > expected_s + JUMP_S:
             self.jump_s = lower_s - expected_s
         elif stamp.ping_age is not None or self.jump_s <= 0:
-            self.jump_s, self.steady_s = 0.0, now_s
+            self.jump_s = 0.0
             self._upper.append((now_s, upper_s))
             if stamp.ping_age is not None:
                 self._lower.append(((stamp.sent - stamp.ping_age) / SAMPLE_RATE + lower_s, lower_s))

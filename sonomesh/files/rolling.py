@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 PARTS = 16  # that fill the bound, so a deletion takes a small share of the history
 RETRY_S = 10.0  # after a failed write
+MOST_BACKLOG_BYTES = 2**27  # wait in memory while the disk is full: four hours of eight nodes
 
 
 def parts_of(path: Path) -> dict[Path, int]:
@@ -42,7 +43,7 @@ def parts_of(path: Path) -> dict[Path, int]:
 
 
 class RollingFile:
-    """Each write reaches the system at once and whole, or not at all. A fault ends no run.
+    """Each write reaches the system at once and whole, or waits for space. A fault ends no run.
 
     Args:
         path: The newest part.
@@ -65,10 +66,11 @@ class RollingFile:
         self._most_bytes, self._part_bytes = most_bytes, most_bytes // PARTS
         self._lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
         self._file: FileIO | None = None
+        self._backlog = bytearray()  # what the open file has not taken yet
         self._failed_s = -math.inf
         try:
             path.parent.stat()  # the lock would make a mistyped folder
-            self._open(is_unbroken=False)
+            self._flush(self._open(is_unbroken=False))
         except Timeout:
             raise InputError(f"{path} is being written already: choose another name.") from None
         except OSError as error:
@@ -78,25 +80,34 @@ class RollingFile:
             self._fail(error)
 
     def write(self, data: bytes) -> None:
-        if self._file is None and time.monotonic() - self._failed_s < RETRY_S:
+        is_waiting = time.monotonic() - self._failed_s < RETRY_S
+        if self._file is None and is_waiting:
             return
         try:
             file = self._file or self._open(is_unbroken=False)
-            if file.tell() + len(data) > self._part_bytes:
+            # A new part's header tells of now, so it must wait for all that came before.
+            if not self._backlog and file.tell() + len(data) > self._part_bytes:
                 self._close_file()
                 self._rotate()
                 file = self._open(is_unbroken=True)
-            _append(file, data)
+            self._backlog += data
+            if not is_waiting:
+                self._flush(file)
         except OSError as error:
             self._fail(error)
-            return
-        if math.isfinite(self._failed_s):
-            self._failed_s = -math.inf
-            log.info("%s is being written again.", self._path)
+        if len(self._backlog) > MOST_BACKLOG_BYTES:
+            self._close_file()
 
     def close(self) -> None:
         self._close_file()
         self._lock.release(force=True)
+
+    def _flush(self, file: FileIO) -> None:
+        _append(file, bytes(self._backlog))
+        self._backlog.clear()
+        if math.isfinite(self._failed_s):
+            self._failed_s = -math.inf
+            log.info("%s is being written again.", self._path)
 
     def _open(self, *, is_unbroken: bool) -> FileIO:
         self._lock.acquire()
@@ -110,7 +121,7 @@ class RollingFile:
         self._prune()
         self._file = file = FileIO(self._path, "a", opener=partial(os.open, mode=OWNER_ONLY))
         if not file.tell():
-            _append(file, self._signature + (self._header(is_unbroken) if self._header else b""))
+            self._backlog += self._signature + (self._header(is_unbroken) if self._header else b"")
         return file
 
     def _is_own(self) -> bool:
@@ -143,7 +154,8 @@ class RollingFile:
                     log.info("Deleted %s, to keep within %g MB.", part, self._most_bytes / 1e6)
 
     def _fail(self, error: OSError) -> None:
-        self._close_file()
+        if error.errno not in DISK_FULL:  # the file may be gone, so it is opened anew
+            self._close_file()
         if not math.isfinite(self._failed_s):
             message = "Cannot write %s (%s); the run goes on, and keeps trying."
             log.warning(message, self._path, error.strerror or error)
@@ -153,7 +165,11 @@ class RollingFile:
         file, self._file = self._file, None
         if file:
             with suppress(OSError), file:
+                self._flush(file)
                 os.fsync(file.fileno())
+        if self._backlog:
+            log.warning("%s lacks %d bytes that found no space.", self._path, len(self._backlog))
+            self._backlog.clear()
 
 
 def _append(file: FileIO, data: bytes) -> None:
@@ -162,7 +178,7 @@ def _append(file: FileIO, data: bytes) -> None:
         while data:
             data = data[file.write(data) :]
     except OSError:
-        file.truncate(start)
+        file.seek(file.truncate(start))
         raise
 
 

@@ -98,6 +98,14 @@ def test_a_stall_lowers_the_confidence_until_the_clocks_recover_and_they_outlast
     assert_right(site.talk(1))
 
 
+def test_a_stall_in_a_silence_keeps_the_calibration(office):
+    site = site_in(office)
+    site.be_silent(20)
+    site.stall()
+    site.be_silent(10)
+    assert len(site.network.center.synchronizer.state.confirmed()) == len(site.places)
+
+
 def test_the_day_study_sums_up_its_meetings(monkeypatch):
     for name, value in {"DAY_S": 100, "TURNS": 1, "LATEST_TURN": 1, "MINUTE_S": 4}.items():
         monkeypatch.setattr(day, name, value)

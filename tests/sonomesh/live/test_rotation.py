@@ -82,7 +82,7 @@ def test_a_second_writer_and_what_is_no_file_are_refused(tmp_path):
                 write_lines(tmp_path / path, [])
 
 
-def test_writing_resumes_once_the_disk_has_room(tmp_path, monkeypatch, caplog):
+def test_what_came_to_a_full_disk_is_written_once_it_has_room(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("sonomesh.files.rolling.RETRY_S", 0)
     path, limits = tmp_path / "a.csv", resource.getrlimit(resource.RLIMIT_FSIZE)
     with closing(RollingFile(path, 1600, TITLE)) as file:
@@ -93,8 +93,24 @@ def test_writing_resumes_once_the_disk_has_room(tmp_path, monkeypatch, caplog):
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         file.write(b"444\n")
-    assert lines(path) == [111, 444]
+    assert lines(path) == [111, 222, 333, 444]
     assert caplog.text.count("the run goes on") == 1
+
+
+def test_a_backlog_past_its_bound_is_given_up_with_a_warning(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("sonomesh.files.rolling.RETRY_S", 0)
+    monkeypatch.setattr("sonomesh.files.rolling.MOST_BACKLOG_BYTES", 6)
+    path, limits = tmp_path / "a.csv", resource.getrlimit(resource.RLIMIT_FSIZE)
+    with closing(RollingFile(path, 1600, TITLE)) as file:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(TITLE) + 6, limits[1]))
+        try:
+            for line in (b"111\n", b"222\n", b"333\n"):
+                file.write(line)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        file.write(b"444\n")
+    assert lines(path) == [111, 444]
+    assert "lacks 8 bytes" in caplog.text
 
 
 def test_a_recording_in_parts_replays_as_one_and_without_its_oldest(tmp_path):
