@@ -18,9 +18,9 @@ DEAD_DB = 60  # below the median: under any working microphone's own noise
 CLIPPED_PERMILLE = 8  # unclipped speech and noise keep a few samples in a thousand near the peak
 STEADY_CLIPPED_PERMILLE = 50  # a held note keeps more there, at its loudest microphone
 CLIPPED_FACTOR = 6  # times the share of the next flattest: tones are flat at many microphones
-MANY_RISES = 25  # at the median channel: then even a distant one has some
+MANY_RISES = 25  # at three channels in four: then even a distant one has some
 MANY_ONSETS = 4  # frames with such rises: a lone clap may precede the first frame of one channel
-DEAF_SHARE = 0.03  # of the median channel's rises
+DEAF_SHARE = 0.03  # of the rises at those
 FAULTY_SHARE = 0.4  # of the votes: a faint window misses a fault more often than it invents one
 LEAST_VOTES = 1  # one block blames nobody
 LASTING_S = 10.0  # a fault that went away is reported if it stood this long, or half the time
@@ -58,7 +58,7 @@ def _standing_apart(window: Window, channels: list[int], layout: Layout) -> dict
             blocks.setdefault(packet.block, {})[channel] = packet.level_db
     risen = {channel: window.onsets[channel] for channel in channels if channel in window.onsets}
     by_channel = [risen.get(channel, np.zeros(0, int)) for channel in channels]
-    usual = median(map(len, by_channel))
+    usual = sorted(map(len, by_channel))[len(channels) // 4]
     onsets = median(len(np.unique(numbers // window.encoding.bands)) for numbers in by_channel)
     faults = {
         channel: "noise only: it misses what the others hear"

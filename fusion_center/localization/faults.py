@@ -34,6 +34,7 @@ DELAYED_DOUBT, MOVED_DOUBT = 0.35, 2.0
 USUAL_ECHOES, MISSING_DOUBT = 0.55, 25.0  # where fewer are found, furniture has taken their place
 HIDDEN_DOUBT = 6.0  # where another channel seems hidden, the suspect may well be hidden too
 MOST_RINGING = 0.35  # of the GCC's peak: a deeper trough passes for an inverted channel's peak
+CROWD_DOUBT, FEW_CHANNELS = 3.0, 16  # for each factor e more: each is a chance of a false alarm
 SUSPECT_SHARE = 0.6  # of the median channel's evidence; one with more needs no second look
 IN_FRAME = 0.5  # of a frame: a channel that hears the source later shares too little to be judged
 LEAST_MOVE_M, MOST_MOVE_M = 0.1, 0.75  # a smaller error of position is the tape measure's
@@ -66,6 +67,8 @@ def _faults(fit: PositionFit, source: Hypotheses) -> dict[int, str]:
     usual = _usual(explained)
     is_seen = arrivals.probabilities[0, :, 0] > 0.5
     doubts = HIDDEN_DOUBT * (np.count_nonzero(~is_seen) > ~is_seen)
+    site_channels = len(fit.neighbourhood.layout.names)
+    doubts = doubts + CROWD_DOUBT * max(math.log(site_channels / FEW_CHANNELS), 0)
     inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + doubts)
     faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
     shortfall = max(AMPLE_EVIDENCE - usual, 0)
@@ -156,7 +159,7 @@ class Suspect:
             False,
         )
         deviation = found.take(self._reach + NOISE_LAGS, mode="wrap").std() + 1e-6
-        amplitudes = source.arrivals.strengths * path_model.gains(lengths_m[0, row])
+        amplitudes = source.arrivals.strengths * path_model.gains(lengths_m)[0, row]
         self._start = starts[row]
         self._curves = self._path_ratios(found / deviation, amplitudes * norm / deviation)
         # Healthy, each path may lie a few lags from where it is predicted.

@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fusion_center.localization.confidence import LIKELY, SURE, Candidate, credible
+from fusion_center.localization.confidence import LIKELY, SAME_SOUND, SURE, Candidate, credible
 from fusion_center.localization.faults import diagnose
 from fusion_center.localization.gcc import Correlations
 from fusion_center.localization.groups import groups
@@ -22,8 +22,7 @@ from protocol.arrays import Floats
 from protocol.layout import Layout
 
 MOST_EXPECTED = 6  # sources heard lately, from which a group's search starts too
-SAME_M = 0.5  # two groups' sources that are nearer than this are one
-SAME_SOUND = 0.3  # and so are those whose powers by tile correlate more: see `CHANCE_LIKENESS`
+SAME_M = 0.5  # two groups' sources that are nearer than this are one, and so is the same sound
 GHOST_M = 8.0  # from its source, a ghost is never sure; two loudspeakers may play one sound
 
 

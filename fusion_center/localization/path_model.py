@@ -5,11 +5,13 @@ furniture. Nothing of it is certain. The direct path may be hidden, so that it c
 or not at all; the channel may be inverted; a plane may give no clear echo.
 """
 
+import math
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from fusion_center.localization.compiled import kernel
 from protocol.arrays import Floats
 
 DIFFUSE_M = 1.0  # further from the source, reverberation is most of what a microphone hears
@@ -67,12 +69,17 @@ def _student(squares: Floats) -> Floats:
     return np.asarray(-(CLUTTER_DOF + 1) / 2 * np.log1p(squares / CLUTTER_DOF))
 
 
+@kernel
 def gains(lengths_m: Floats) -> Floats:
-    """Each path's amplitude as a share of all that its microphone hears, for `(..., paths)`.
+    """Each path's share of the amplitude at its microphone, `(hypotheses, channels, paths)`.
 
     Path 0 is direct. An echo gets 0 if it cannot be told from that, or its plane lies between.
     """
-    direct_m = lengths_m[..., :1]
-    amplitudes = DIFFUSE_M / np.hypot(direct_m, DIFFUSE_M) * direct_m / lengths_m
-    amplitudes[..., 1:] *= REFLECTION * (lengths_m[..., 1:] > direct_m + MERGED_M)
-    return np.asarray(amplitudes)
+    amplitudes = np.empty(lengths_m.shape)
+    for row in np.ndindex(lengths_m.shape[:-1]):
+        own, direct_m = lengths_m[row], lengths_m[row][0]
+        scale_m = DIFFUSE_M * direct_m / math.sqrt(direct_m**2 + DIFFUSE_M**2)
+        for path in range(len(own)):
+            share = REFLECTION * (own[path] > direct_m + MERGED_M) if path else 1.0
+            amplitudes[row][path] = share * scale_m / own[path]
+    return amplitudes

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fusion_center.localization.confidence import LIKELY, SURE, Candidate
+from fusion_center.localization.confidence import LIKELY, SURE, TRUSTED, Candidate
 from fusion_center.localization.faults import shifted, swapped
 from fusion_center.localization.gcc import TINY
 from fusion_center.localization.search import Search
@@ -21,6 +21,7 @@ from protocol.codec.tiling import CLEAR_RISE
 
 LEAST_BELIEF = 0.1  # for a later source to enter; it is reported only if it then proves likely
 THOROUGH_GAIN = 1.0  # in evidence, that a thorough search seldom adds to a quick one
+NEWCOMER_EVIDENCE = 8.0  # beside a track, a fainter sound is mostly its echo, or is clearer soon
 GROUP_BELIEF = 0.25  # that a part of a site has a source of its own, as it hears the others too
 FAINT_BELIEF = 0.04  # under this after a quick search, a thorough one seldom finds a further source
 LEAST_EVIDENCE_LEFT = 0.8  # that a source as clear as the first would have in the unclaimed tiles
@@ -55,6 +56,7 @@ class Pursuit:
         most_sources: int,
     ) -> None:
         self.channels, self.tiles, self._rounds, self._expected = channels, tiles, rounds, expected
+        self._is_tracking = any(source.confidence > TRUSTED for source in expected)
         self.weighed: list[Candidate] = []
         self.whole, self.faults, first = self._ordered(whole)
         # Hum enters the model too, so that it hides no source.
@@ -129,7 +131,8 @@ class Pursuit:
             candidate := _candidate(search, self.tiles, left, stronger, self._expected)
         )
         least = FAINT_BELIEF if stronger else 0 if search.neighbourhood.is_whole else GROUP_BELIEF
-        if search.is_thorough or candidate.is_settled or candidate.believed < least:
+        is_lull = self._is_tracking and search.evidence < NEWCOMER_EVIDENCE
+        if search.is_thorough or is_lull or candidate.is_settled or candidate.believed < least:
             return candidate if search.evidence > LEAST_EVIDENCE else None
         return self._decided(search.thorough(), left, stronger)
 

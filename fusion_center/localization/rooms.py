@@ -7,11 +7,12 @@ at a wall, and its onsets are clearer, or come sooner, in some other room.
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from fusion_center.localization.confidence import REPORTED, SURE, credible
+from fusion_center.localization.confidence import REPORTED, SAME_SOUND, SURE, credible
 from fusion_center.localization.gcc import TINY
 from fusion_center.localization.site_map import site_map
 from fusion_center.stages import Finding, Source, SpatialSolver, Spectra
@@ -31,6 +32,12 @@ class _Found(NamedTuple):
     source: Source
     room: int
     lead: float  # how many times clearer its onsets are in that room than in any other
+    powers: Floats | None  # by tile
+
+    def sounds_like(self, other: "_Found") -> bool:
+        if self.powers is None or other.powers is None:
+            return True
+        return bool(self.powers @ other.powers > SAME_SOUND)
 
 
 def solve_rooms(solver: SpatialSolver, spectra: Spectra, layout: Layout) -> Finding:
@@ -56,7 +63,7 @@ def solve_rooms(solver: SpatialSolver, spectra: Spectra, layout: Layout) -> Find
                 by_row = onsets @ np.maximum(powers, 0)
                 clarity = [_clearest(by_row[own]) for own in rows]
                 lead = clarity.pop(number) / max([*clarity, TINY])
-            found.append(_Found(source, number, lead))
+            found.append(_Found(source, number, lead, powers))
     kept = dict(_without_ghosts(found, layout, layout.room))
     faults = {
         int(rooms[number].channels[channel]): fault
@@ -98,11 +105,12 @@ def _without_ghosts(
     numbers = np.array([each.room for each in found], int)
     is_credible = np.array([each.source.confidence >= REPORTED for each in found], bool)
     gaps_m = building.distances_m(positions).T
-    for rank, ((source, number, lead), beyond_m) in enumerate(zip(found, gaps_m, strict=True)):
+    for rank, ((source, number, lead, _), beyond_m) in enumerate(zip(found, gaps_m, strict=True)):
         beyond_m[number] = np.inf
-        # A talker in a doorway is found from both sides.
+        # A talker in a doorway is found from both sides. So are two ghosts, but in other tiles.
         is_near = np.linalg.norm(positions - positions[rank], axis=1) < DOORWAY_M
         twins = is_near & is_credible & (numbers != number)
+        twins[twins] = [found[rank].sounds_like(other) for other in compress(found, twins)]
         # A sure source well inside is real at any lead: two radios may play one programme.
         least = (
             LEAST_LEAD if beyond_m.min() < NEXT_DOOR_M else FAINT_LEAD * (source.confidence < SURE)

@@ -42,9 +42,10 @@ class KalmanFilter:
     def reset(self, priors: Mapping[Key, tuple[float, float]]) -> None:
         """Add states, or forget all that was known of them. Each gets a mean and a deviation."""
         rows = np.array([self.keys.setdefault(key, len(self.keys)) for key in priors], int)
-        if added := len(self.keys) - len(self.mean):
-            self.mean = np.pad(self.mean, (0, added))
-            self.covariance = np.pad(self.covariance, (0, added))
+        if (size := len(self.keys)) > (known := len(self.mean)):
+            covariance = np.zeros((size, size))
+            covariance[:known, :known] = self.covariance
+            self.mean, self.covariance = np.resize(self.mean, size), covariance
         self.covariance[rows] = self.covariance[:, rows] = 0
         self.mean[rows], stds = np.reshape([*priors.values()], (-1, 2)).T
         self.covariance[rows, rows] = stds**2

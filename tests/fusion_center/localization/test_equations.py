@@ -78,8 +78,10 @@ def test_the_spatial_stage_is_equation_12_on_each_tile(window, points):
     lengths = np.linalg.norm(
         LAYOUT.propagation.images(MICROPHONES) - np.array(points)[:, None, None], axis=3
     )
-    atoms = [spatial_sbl.atom(each, gains(each), WAVENUMBERS) for each in lengths]
-    plain = np.sum(gains(lengths[0]) * np.exp(-1j * WAVENUMBERS[:, None, None] * lengths[0]), 2).T
+    atoms = [
+        spatial_sbl.atom(*each, WAVENUMBERS) for each in zip(lengths, gains(lengths), strict=True)
+    ]
+    plain = np.sum(gains(lengths)[0] * np.exp(-1j * WAVENUMBERS[:, None, None] * lengths[0]), 2).T
     np.testing.assert_allclose(atoms[0] * abs(plain).max() / abs(atoms[0]).max(), plain, atol=1e-3)
     tiles = SentTiles.of(TileSbl()(window).values, BINS)
     fast = spatial_sbl.Separation.of(tiles, atoms, rounds=3)
@@ -201,3 +203,8 @@ def test_a_step_solves_the_normal_equations_of_the_numerical_slopes(search):
         moved - values, [np.linalg.solve(information + damping, pulls)], atol=2e-4
     )
     assert misfit == pytest.approx(weights @ residuals_m**2)
+
+
+def test_a_path_is_weaker_by_its_length_and_its_reflection():
+    lengths = np.array([[[2.0, 4.0, 2.05]]])  # the last is too near the direct one to count
+    np.testing.assert_allclose(gains(lengths), np.array([[[1, 0.5 / 2, 0]]]) / np.hypot(2, 1))
