@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from fusion_center.diagnostics import FaultTally, meter_faults
+from fusion_center.diagnostics import FaultTally, meter_faults, silent
 from fusion_center.event_search.indoor import IndoorEvents
 from fusion_center.event_search.outdoor import OutdoorEvents
 from fusion_center.events.detection import Span
@@ -192,10 +192,8 @@ class FusionCenter:
         note = self._obstacle(window, up)
         spectra = self.synchronizer.compensate(window, self._recover(window))
         events = self._doubted(finder.add(spectra, window.first_frame))
-        time_s = float(window.frame_times_s.mean())
-        return Estimate(
-            time_s, len(up), (), None, spectra.spectrum, note, finder.faults, events=events
-        )
+        time_s, faults = float(window.frame_times_s.mean()), silent(self.links) | finder.faults
+        return Estimate(time_s, len(up), (), None, spectra.spectrum, note, faults, events=events)
 
     def last_events(self) -> tuple[SoundEvent, ...]:
         """Those that are still open when a live run ends."""

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fusion_center.link_stats import LinkStats
 from fusion_center.localization.groups import GROUP_CHANNELS, MOST_CHANNELS
 from fusion_center.stages import Source, Window
 from protocol.arrays import Integers
 from protocol.layout import Layout
+from protocol.messages.packet import SILENCE_DB
 
 QUIETER_DB = 18  # than the median: more than distance explains, as reverberation evens levels out
 LOUDER_DB = 22  # than the median: more than a microphone a hand's breadth from the source
@@ -32,6 +34,11 @@ def meter_faults(window: Window, layout: Layout) -> dict[int, str]:
     """What is wrong with each channel whose readings stand apart from its neighbours'."""
     groups = (_standing_apart(window, group, layout) for group in neighbours(layout))
     return {channel: fault for faults in groups for channel, fault in faults.items()}
+
+
+def silent(links: Sequence[LinkStats]) -> dict[int, str]:
+    """The channels whose last block was digital silence. Outdoors, no other level is a fault."""
+    return {c: NO_SIGNAL for c, link in enumerate(links) if link.level_db == SILENCE_DB}
 
 
 @lru_cache(maxsize=4)

@@ -19,6 +19,9 @@ PARAMETERS = 7
 # A path's error, as a share of the microphones' spacing, and how likely a site is to have it:
 # surveyed and calm; usual; placed by a phone's GPS, or among buildings.
 ERROR_SHARES, ERROR_PRIORS = np.array([0.003, 0.01, 0.03]), np.array([0.3, 0.5, 0.2])
+# Recorders whose time came over a network, and not from GPS, are about this far apart. The prior is
+# far above how often that is, as detours would else explain such arrivals away.
+POOR_CLOCK_S, POOR_CLOCKS = 0.01, 0.4  # a standard deviation, and its probability
 # A path is straight, bent round something, or an echo. It is never early. Each row has the
 # probability, and the mean and deviation of the detour as shares of the spacing.
 DETOURS = np.array([[0.7, 0.0, 0.0], [0.22, 0.03, 0.018], [0.08, 0.12, 0.06]])
@@ -51,6 +54,7 @@ class ArrivalModel:
         self.radius_m = float(np.linalg.norm(self.microphones[:, :2], axis=1).max()) + 0.1
         self.near_m = max(NEAR_SHARE * self.radius_m, LEAST_NEAR_M)
         self.errors_m = np.hypot(ERROR_SHARES * spacing_m, layout.position_error_m)
+        self.poor_clocks_m = math.hypot(self.errors_m[1], POOR_CLOCK_S * speed)
         self._detours = DETOURS * [1, spacing_m, spacing_m]
 
         table = np.zeros((len(channels), max(map(len, candidates)), 3))

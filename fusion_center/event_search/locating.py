@@ -10,7 +10,7 @@ import numpy as np
 from fusion_center.event_search.arrival_model import ArrivalModel
 from fusion_center.event_search.history import Recovered
 from fusion_center.event_search.matching import Candidate, Template
-from fusion_center.event_search.posterior import posterior
+from fusion_center.event_search.posterior import posteriors
 from fusion_center.events.event import Event
 from fusion_center.localization.confidence import SURE
 from protocol.arrays import Flags, Floats
@@ -98,12 +98,11 @@ class Locator:
         local = LOCAL_ODDS * math.prod(1 - sum(c.coherent for c in own) for own in found.values())
         found = {channel: [Candidate(0, 0, 1, 1)], **found}
         model = ArrivalModel(self.layout, [*found], [*found.values()], self.spacing_m)
-        belief = posterior(model)
+        belief, cautious = posteriors(model)
         best, near = belief.about(self.radius_m)
         roughly = belief.mass_about(best, ROUGHLY * self.radius_m)
         if far := belief.along_bearing(model.radius_m, near):
             best, roughly = far[0], far[1] ** BEARING_POWER
-            near = belief.mass_about(best, self.radius_m)
         lags_s, residuals_s = self._heard(model, best, found)
         shared = burst[self._shared(template, {c: lags_s[c] for c in [*lags_s][1:]}, sent)]
         if len(lags_s) < self.layout.nodes_needed or not len(shared):
@@ -118,7 +117,7 @@ class Locator:
         deaf = sum(c not in lags_s and travel_s[c] < furthest_s * AS_NEAR for c in others)
         evidence = belief.evidence * DEAF**deaf
         is_one_source = evidence / (evidence + max(local, 0) + 1e-300)
-        confidence = float(is_one_source * near)
+        confidence = is_one_source * min(cautious.mass_about(best, self.radius_m), near)
         event = Event(
             onset_s + left_s,
             max((shared.box[1] + 0.5) * self.hop_s, onset_s + self.hop_s) + left_s,

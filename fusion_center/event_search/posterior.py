@@ -2,12 +2,17 @@
 
 import math
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln
 
-from fusion_center.event_search.arrival_model import ERROR_PRIORS, PARAMETERS, ArrivalModel
+from fusion_center.event_search.arrival_model import (
+    ERROR_PRIORS,
+    PARAMETERS,
+    POOR_CLOCKS,
+    ArrivalModel,
+)
 from protocol.arrays import Floats
 
 CELLS = 14  # of the grid, from the middle to the furthest microphone
@@ -18,8 +23,10 @@ DRAWS = 96  # about each fit at each error
 PRIOR_DRAWS = 256  # which find the mass that lies far from every fit
 FREEDOM = 4  # of Student's t about a fit: detours give the posterior long tails
 RANGE_ERROR = 0.25  # of the range: with more, only the bearing is told
+PLANE_WAVE = 4.0  # array radii: further off, the few draws that fit overstate how well it is known
 BEARING_ERROR = 0.25  # radians: a posterior that lies mostly within this has a bearing
 ONE_SIGMA = (0.16, 0.5, 0.84)  # the quantiles
+MOST_WEIGHT = 0.01  # of one draw in a mean, lest chance move it (Ionides, 2008)
 WIDER = 1.3  # than the fit's own deviations
 
 
@@ -31,11 +38,15 @@ class Posterior(NamedTuple):
     fits: Floats
     evidence: float
 
+    @classmethod
+    def of(cls, draws: Floats, weights: Floats, fits: Floats) -> Self:
+        return cls(draws, weights / weights.sum(), fits, float(weights.mean()))
+
     def about(self, radius_m: float) -> tuple[Floats, float]:
         """The hypothesis that has the most mass within this distance across, and that mass."""
         centres = self.fits
         for _ in range(2):  # mean shift
-            near = self._near(centres, radius_m) + 1e-300
+            near = np.minimum(self._near(centres, radius_m), MOST_WEIGHT) + 1e-300
             centres = near @ self.draws / near.sum(axis=1, keepdims=True)
         masses = self._near(centres, radius_m).sum(axis=1)
         return centres[masses.argmax()], float(masses.max())
@@ -46,7 +57,7 @@ class Posterior(NamedTuple):
     def along_bearing(self, inside_m: float, least: float) -> tuple[Floats, float] | None:
         """A hypothesis at the median range and the mass along its bearing, if only that is known.
 
-        That mass must be over `least`, and the range beyond `inside_m`.
+        That mass must be over `least`, and the range beyond the array's radius `inside_m`.
         """
         across = self.draws[:, 0] + 1j * self.draws[:, 1]
         ranges_m = np.abs(across)
@@ -55,7 +66,8 @@ class Posterior(NamedTuple):
         if (mass := float(along.sum())) <= max(least, 0.5):
             return None
         low, middle, high = np.quantile(ranges_m, ONE_SIGMA, weights=along, method="inverted_cdf")
-        if middle < inside_m or high - low < 2 * RANGE_ERROR * middle:
+        has_range = high - low < 2 * RANGE_ERROR * middle and middle < PLANE_WAVE * inside_m
+        if middle < inside_m or has_range:
             return None
         along *= np.abs(ranges_m - middle) < RANGE_ERROR * middle
         return along @ self.draws / along.sum(), mass
@@ -71,7 +83,8 @@ class Posterior(NamedTuple):
         return np.asarray(self.weights * (np.vecdot(offsets, offsets) < radius_m**2))
 
 
-def posterior(model: ArrivalModel) -> Posterior:
+def posteriors(model: ArrivalModel) -> tuple[Posterior, Posterior]:
+    """Given good clocks; and if they may be poor, which would make any sound fit some position."""
     cell_m, widest_m = model.radius_m / CELLS, model.errors_m[-1]
     fits = _best_cells(model, math.hypot(cell_m, widest_m))
     for blur_m in (cell_m, cell_m / 2):
@@ -81,12 +94,15 @@ def posterior(model: ArrivalModel) -> Posterior:
         fits, precisions, scores = _refined(model, fits, error_m)
         kept = _distinct(fits, scores, widest_m)
         stages.append((fits[kept], precisions[kept]))
-    fits, precisions = map(np.concatenate, zip(*stages, strict=True))
+    fits, precisions, _ = _refined(model, stages[0][0], model.poor_clocks_m)
+    fits, precisions = map(np.concatenate, zip(*stages, (fits, precisions), strict=True))
     draws, density = _sampled(model, fits, precisions)
     lags_m = model.lags_m(draws)
-    likelihoods = [model.likelihoods(lags_m, e)[0].prod(axis=1) for e in model.errors_m]
-    weights = ERROR_PRIORS @ likelihoods * np.exp(model.log_prior(draws)) / density + 1e-300
-    return Posterior(draws, weights / weights.sum(), fits, float(weights.mean()))
+    errors_m, prior = [*model.errors_m, model.poor_clocks_m], np.exp(model.log_prior(draws))
+    *each, poor = (model.likelihoods(lags_m, e)[0].prod(axis=1) * prior / density for e in errors_m)
+    good = ERROR_PRIORS @ each + 1e-300
+    either = (1 - POOR_CLOCKS) * good + POOR_CLOCKS * poor
+    return Posterior.of(draws, good, fits), Posterior.of(draws, either, fits)
 
 
 @cache
@@ -140,7 +156,7 @@ def _refined(model: ArrivalModel, fits: Floats, error_m: float) -> tuple[Floats,
 def _standard_draws() -> tuple[Floats, Floats]:
     """Of Student's t, and of the prior in its own units. In opposite pairs, so with no bias."""
     random = np.random.default_rng(0)
-    shape = len(ERROR_PRIORS) * MODES, DRAWS // 2
+    shape = (len(ERROR_PRIORS) + 1) * MODES, DRAWS // 2
     about = random.normal(size=(*shape, PARAMETERS))
     about /= np.sqrt(random.chisquare(FREEDOM, (*shape, 1)) / FREEDOM)
     prior = random.normal(size=(PRIOR_DRAWS, PARAMETERS))

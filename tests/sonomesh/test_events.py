@@ -106,11 +106,11 @@ def test_an_echo_that_is_louder_than_the_direct_sound_is_passed_over():
     assert across_m(event, gun) < 5
 
 
-@pytest.mark.parametrize(("spacing_m", "range_m"), [(60, 900), (0.6, 40)])
+@pytest.mark.parametrize(("spacing_m", "range_m"), [(60, 500), (60, 900), (60, 1400), (0.6, 40)])
 def test_a_far_source_or_a_compact_array_gives_only_a_bearing(spacing_m, range_m):
     microphones = grid(spacing_m) * [1, 1, 0]
     source = microphones.mean(axis=0) + range_m * np.array([0.6, -0.8, 0])
-    [event] = events(heard([(1, source, SONG)], microphones, 6), microphones)
+    [event] = events(heard([(1, source, SONG)], microphones, 7), microphones)
     assert not event.has_range
     assert event.confidence < 0.5
     assert event.bearing_deg == pytest.approx(143.1, abs=4)
@@ -237,3 +237,13 @@ def test_indoors_each_clap_is_an_event():
 def test_what_cannot_be_used_is_refused(options, words):
     with pytest.raises(InputError, match=words):
         events(np.zeros((6, RATE)), **options)
+
+
+def test_the_confidence_stays_a_probability_with_clocks_that_are_10_ms_apart():
+    found, audio = [], heard([(1, BIRD, SONG)], GRID, 3)
+    for seed in range(24):
+        late = np.random.default_rng(seed).normal(0, 0.01 * RATE, len(GRID)).astype(int)
+        found += events([np.roll(row, n) for row, n in zip(audio, late, strict=True)])
+    right = [across_m(event, BIRD) < event.radius_m for event in found]
+    assert len(found) >= 22
+    assert np.mean([event.confidence for event in found]) < min(np.mean(right) + 0.1, 0.88)

@@ -5,7 +5,7 @@ from fusion_center.center import FusionCenter
 from fusion_center.events.event import Event
 from fusion_center.sync import host_clocks
 from protocol.layout import Layout
-from protocol.messages.packet import HOST_CLOCK, Stamp
+from protocol.messages.packet import HOST_CLOCK, SILENCE_DB, Stamp
 from simulator.scene.config import load_scene
 from sonomesh.presets import PRESETS
 
@@ -69,3 +69,9 @@ def test_an_event_is_unsure_if_nothing_could_show_a_wrong_clock(
     times_s = dict.fromkeys(range(heard), residual_s)
     event = Event(0, 1, (50, 20, 3), np.eye(3), 0.99, 3.0, (2000, 4000), times_s, times_s)
     assert center.synchronizer.host_clocks.doubted(event, LAYOUT).confidence == confidence
+
+
+def test_a_microphone_that_gives_no_signal_is_named_outdoors():
+    center, _ = center_after(lambda _: [0] * 6)
+    center.links[2].level_db, center.links[3].level_db = SILENCE_DB, -90
+    assert center.solve(24, 13.1, LAYOUT.names).faults == {2: "dead: it gives no signal"}
