@@ -246,4 +246,4 @@ def test_the_confidence_stays_a_probability_with_clocks_that_are_10_ms_apart():
         found += events([np.roll(row, n) for row, n in zip(audio, late, strict=True)])
     right = [across_m(event, BIRD) < event.radius_m for event in found]
     assert len(found) >= 22
-    assert np.mean([event.confidence for event in found]) < min(np.mean(right) + 0.1, 0.88)
+    assert np.mean([event.confidence for event in found]) < min(np.mean(right) + 0.15, 0.86)
