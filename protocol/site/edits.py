@@ -10,15 +10,8 @@ from tomlkit.items import AoT, Comment, InlineTable, Item, Table
 from protocol.building import Rooms, checked_rooms, floor_plan_of
 from protocol.errors import InputError
 from protocol.messages import keys
-from protocol.site.config import (
-    Site,
-    load_site,
-    room_item,
-    save_site,
-    site_file,
-    version_for,
-    writing,
-)
+from protocol.site.config import Site, load_site, site_file, version_for
+from protocol.site.saving import room_item, save_site, writing
 
 
 class Draft:

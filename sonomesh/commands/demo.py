@@ -58,7 +58,8 @@ def demo(
     stop = Stop(duration)  # the fusion center keeps the time, so our clock is never started
 
     from protocol.simulation import TRUTH_PORT_OFFSET
-    from protocol.site.config import create_site, token_file
+    from protocol.site.config import token_file
+    from protocol.site.saving import create_site
     from simulator.network_emulator import Impairment
     from sonomesh.dashboard.address import listen
     from sonomesh.files.new import refuse_existing

@@ -64,7 +64,8 @@ def init(
 
     Example: sonomesh init --room 7x6x3 --host 192.168.1.20
     """
-    from protocol.site.config import SITE_FILE, TOKEN_FOLDER, create_site
+    from protocol.site.config import SITE_FILE, TOKEN_FOLDER
+    from protocol.site.saving import create_site
     from sonomesh.commands.advice import advise
     from sonomesh.presets import PRESETS, checked_for, resolve_preset
 

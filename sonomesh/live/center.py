@@ -19,11 +19,11 @@ from protocol.files import Watch, replace_text
 from protocol.site.config import (
     ADDRESS_FILE,
     CALIBRATION_FILE,
-    finish_interrupted_edit,
     load_fusion_key,
     load_site,
     site_file,
 )
+from protocol.site.saving import finish_interrupted_edit
 from sonomesh.live.calibration_file import STANDING, CalibrationFile
 from sonomesh.live.recording import Entry, Recorder, TruthSeen, WallClock
 from sonomesh.live.requests import RequestHandler

@@ -7,8 +7,9 @@ from protocol.building import Building
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.room import Room
-from protocol.site.config import create_site, load_site
+from protocol.site.config import load_site
 from protocol.site.edits import editing
+from protocol.site.saving import create_site
 from sonomesh.commands.options import room_size
 from sonomesh.files.room_table import read_room
 

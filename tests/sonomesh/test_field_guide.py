@@ -22,7 +22,7 @@ from support.sound_card import SoundCards
 
 import sonomesh
 from protocol.codec.encoding import SAMPLE_RATE
-from protocol.site.config import create_site
+from protocol.site.saving import create_site
 from sonomesh.launcher import ONE_THREAD
 
 GUIDE = Path(__file__).parents[2] / "docs" / "field-guide.md"

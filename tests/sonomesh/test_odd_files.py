@@ -8,7 +8,7 @@ import pytest
 import sonomesh
 from protocol.errors import InputError
 from protocol.files import replace_text
-from protocol.site import config
+from protocol.site import saving
 
 
 @pytest.mark.parametrize("side", ["9" * 5000, "0x" + "9" * 5000, "9" * 400], ids=len)
@@ -33,7 +33,7 @@ def test_a_full_disk_is_named_and_the_old_file_stays(tmp_path, monkeypatch):
 
     (path := tmp_path / "site.toml").write_text("old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(InputError, match=r"site\.toml \(No space") as raised, config.writing(path):
+    with pytest.raises(InputError, match=r"site\.toml \(No space") as raised, saving.writing(path):
         replace_text(path, "new")
     assert "owner" not in str(raised.value)
     assert path.read_text() == "old"

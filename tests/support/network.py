@@ -19,7 +19,8 @@ from node.service import run_nodes
 from protocol.layout import Layout
 from protocol.messages.keys import read_token
 from protocol.messages.packet import Packet
-from protocol.site.config import create_site, load_fusion_key, token_file
+from protocol.site.config import load_fusion_key, token_file
+from protocol.site.saving import create_site
 from sonomesh.launcher import LOOPBACK, free_ports
 from sonomesh.presets import resolve_preset
 

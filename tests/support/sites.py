@@ -9,7 +9,8 @@ from pathlib import Path
 
 from support.dashboards import fetch, opened
 
-from protocol.site.config import create_site, site_file
+from protocol.site.config import site_file
+from protocol.site.saving import create_site
 from sonomesh.dashboard import Dashboard
 from sonomesh.dashboard.setup.site import Setup
 from sonomesh.dashboard.warning_log import WarningLog

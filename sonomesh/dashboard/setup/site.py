@@ -8,8 +8,9 @@ from fusion_center.localization.array_geometry import appraise
 from protocol.building import rooms_of
 from protocol.errors import InputError
 from protocol.layout import Layout
-from protocol.site.config import LOCK_FILE, TOKEN_FOLDER, load_site, site_file
+from protocol.site.config import TOKEN_FOLDER, load_site, site_file
 from protocol.site.edits import editing
+from protocol.site.saving import LOCK_FILE
 from sonomesh.dashboard.setup.changes import LineRequest, SiteChange, TaskRequest
 from sonomesh.dashboard.setup.task import Task
 from sonomesh.live import invitation

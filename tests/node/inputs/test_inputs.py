@@ -15,7 +15,7 @@ from node.network.token_pool import claim_token
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.errors import InputError
 from protocol.simulation import AudioBlock, audio_topic
-from protocol.site.config import create_site
+from protocol.site.saving import create_site
 
 
 def played(source, first_sample, count):

@@ -9,14 +9,9 @@ import pytest
 from support.network import LAYOUT
 
 from protocol.errors import InputError
-from protocol.site.config import (
-    create_site,
-    finish_interrupted_edit,
-    held_token,
-    load_fusion_key,
-    load_site,
-)
+from protocol.site.config import held_token, load_fusion_key, load_site
 from protocol.site.edits import editing
+from protocol.site.saving import create_site, finish_interrupted_edit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 

@@ -14,7 +14,8 @@ from protocol.codec.encoding import PAPER_ENCODING
 from protocol.errors import InputError, ProtocolError
 from protocol.messages.control import Welcome, unpack_control
 from protocol.messages.keys import TOKEN_PREFIX, Token, public_key, read_token
-from protocol.site.config import LOCK_FILE, create_site, load_fusion_key, load_site, token_file
+from protocol.site.config import load_fusion_key, load_site, token_file
+from protocol.site.saving import LOCK_FILE, create_site
 
 FOUR = replace(LAYOUT, names=LAYOUT.names[:4], microphones=LAYOUT.microphones[:4])
 

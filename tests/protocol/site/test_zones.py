@@ -3,8 +3,9 @@ import pytest
 
 from protocol.errors import InputError
 from protocol.layout import Layout
-from protocol.site.config import create_site, load_site
+from protocol.site.config import load_site
 from protocol.site.edits import editing
+from protocol.site.saving import create_site
 from protocol.zones import zones_at
 from sonomesh.live.recording import Setup
 from sonomesh.presets import resolve_preset

@@ -7,8 +7,9 @@ import pytest
 from support.processes import running
 
 from fusion_center.sync.synchronizer import DRIFTED
-from protocol.site.config import CALIBRATION_FILE, create_site, token_file
+from protocol.site.config import CALIBRATION_FILE, token_file
 from protocol.site.edits import editing
+from protocol.site.saving import create_site
 from simulator.scene.config import load_scene
 from sonomesh.launcher import LOOPBACK, free_ports
 

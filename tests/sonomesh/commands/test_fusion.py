@@ -14,7 +14,7 @@ from support.processes import running
 from fusion_center.network.status import NodeStatus, Status
 from fusion_center.network.traffic import Traffic
 from fusion_center.stages import Estimate, Source
-from protocol.site.config import create_site
+from protocol.site.saving import create_site
 from sonomesh.launcher import free_ports
 from sonomesh.live.report import Reporter
 from sonomesh.live.scoring import Scorer

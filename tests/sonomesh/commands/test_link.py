@@ -14,7 +14,8 @@ from support.network import LAYOUT
 from support.processes import running
 from typer.testing import CliRunner
 
-from protocol.site.config import create_site, load_fusion_key
+from protocol.site.config import load_fusion_key
+from protocol.site.saving import create_site
 from sonomesh.cli import app
 from sonomesh.commands.link import logged_link, site_link
 from sonomesh.dashboard.address import TOKEN_VARIABLE, Access

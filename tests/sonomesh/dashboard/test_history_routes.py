@@ -10,7 +10,7 @@ from support.dashboards import event_update, fetch
 from support.network import LAYOUT, wait_for
 from support.processes import running
 
-from protocol.site.config import create_site
+from protocol.site.saving import create_site
 from sonomesh.dashboard import Dashboard
 from sonomesh.dashboard.address import TOKEN_VARIABLE
 from sonomesh.history.file import FILE_NAME, EventFile

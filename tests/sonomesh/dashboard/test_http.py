@@ -11,7 +11,7 @@ from support.network import LAYOUT, wait_for
 from support.processes import running
 
 from protocol.errors import InputError
-from protocol.site.config import create_site
+from protocol.site.saving import create_site
 from sonomesh.dashboard import Dashboard, broadcast
 from sonomesh.dashboard.address import TOKEN_VARIABLE, Access
 from sonomesh.dashboard.routes import MOST_STREAMS

@@ -19,7 +19,8 @@ from fusion_center.network.connections import MOST_UNREAD_BYTES
 from protocol import descriptors
 from protocol.layout import Layout
 from protocol.messages.sockets import client_socket, monitor
-from protocol.site.config import create_site, token_file
+from protocol.site.config import token_file
+from protocol.site.saving import create_site
 from sonomesh.dashboard import Dashboard
 from sonomesh.dashboard.address import TOKEN_VARIABLE
 from sonomesh.launcher import LOOPBACK

@@ -16,7 +16,8 @@ from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.messages.packet import STAMP_BYTES, Packet
 from protocol.messages.sockets import MAX_UPLINK_BYTES
-from protocol.site.config import create_site, token_file
+from protocol.site.config import token_file
+from protocol.site.saving import create_site
 from sonomesh.live.center import LiveCenter
 
 HIT_M = 0.2

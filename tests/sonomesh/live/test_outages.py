@@ -6,7 +6,8 @@ import time
 from support.namespaces import Hosts
 
 from protocol.simulation import DEFAULT_PORT, TRUTH_PORT_OFFSET
-from protocol.site.config import create_site, token_file
+from protocol.site.config import token_file
+from protocol.site.saving import create_site
 from simulator.scene.config import load_scene
 from sonomesh.launcher import LOOPBACK, ONE_THREAD
 

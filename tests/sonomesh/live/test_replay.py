@@ -19,7 +19,7 @@ from fusion_center.center import FusionCenter
 from fusion_center.journal import Changed, Received
 from fusion_center.stages import Estimate, Source
 from protocol.errors import InputError
-from protocol.site.config import create_site
+from protocol.site.saving import create_site
 from sonomesh.launcher import LOOPBACK, free_ports
 from sonomesh.live.recording import MAGIC, Recorder, read_recording
 from sonomesh.outputs.records import Update, estimate_record

@@ -13,12 +13,12 @@ from protocol.messages.sockets import client_socket
 from protocol.site.config import (
     ADDRESS_FILE,
     control_endpoints,
-    create_site,
     load_fusion_key,
     site_file,
     token_file,
 )
 from protocol.site.edits import editing
+from protocol.site.saving import create_site
 from sonomesh.launcher import LOOPBACK, free_ports
 from sonomesh.live import requests
 from sonomesh.live.center import LiveCenter

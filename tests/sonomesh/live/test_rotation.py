@@ -14,7 +14,7 @@ from support.processes import running
 from fusion_center.center import FusionCenter
 from fusion_center.journal import Received, Solved
 from protocol.errors import InputError
-from protocol.site.config import create_site
+from protocol.site.saving import create_site
 from sonomesh.files.rolling import RollingFile, parts_of
 from sonomesh.launcher import free_ports
 from sonomesh.live import loop

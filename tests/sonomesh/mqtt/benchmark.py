@@ -17,7 +17,8 @@ from support.broker import listening, mosquitto
 
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.simulation import TRUTH_PORT_OFFSET
-from protocol.site.config import create_site, token_file
+from protocol.site.config import token_file
+from protocol.site.saving import create_site
 from simulator.scene.config import BUILT_IN_SCENES, load_scene
 from sonomesh.launcher import LOOPBACK, Launcher, free_ports
 from sonomesh.live.scoring import TruthSubscriber

@@ -13,7 +13,7 @@ from support.network import wait_for
 from support.processes import running
 
 from protocol.errors import InputError
-from protocol.site.config import create_site
+from protocol.site.saving import create_site
 from protocol.zones import checked_zones
 from sonomesh.launcher import LOOPBACK, free_ports
 from sonomesh.mqtt import broker as settings
