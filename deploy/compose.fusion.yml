@@ -7,6 +7,7 @@ services:
     extends: { file: compose.role.yml, service: role }
     command: fusion --site /site
     user: ${OWNER:?give the owner of the site as UID:GID}
+    environment: [SONOMESH_MQTT, SONOMESH_MQTT_USERNAME, SONOMESH_MQTT_PASSWORD, SONOMESH_MQTT_CA]
     volumes:
       - type: bind
         source: ${SITE:?give the absolute path of the site}

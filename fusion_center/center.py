@@ -21,20 +21,18 @@ from fusion_center.localization.array_geometry import unplaced_note
 from fusion_center.localization.confidence import LIKELY
 from fusion_center.localization.rooms import short_rooms, solve_rooms
 from fusion_center.stages import Estimate, Finding, Method, PowerMap, Source, Window
+from fusion_center.sync.claps import ClapFilter
 from fusion_center.sync.storage import Calibration
 from fusion_center.sync.synchronizer import DRIFTED, Synchronizer
 from fusion_center.tracking.detections import Detection
 from fusion_center.tracking.tracker import Tracker
 from fusion_center.windowing import MOVING_WINDOW_S, STILL_WINDOW_S, newest_sources, still_sources
-from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.control import Ping
 from protocol.messages.packet import TIMELINE, Packet
 
 REMINDER_S = 2.0  # how often to say that no node is there
-LAST_CLAPS_S = 3.0  # after a calibration is done, until whoever claps has learned so and stopped
-HANDS_M = 0.5  # from the stated position, within which a sound is then taken for a clap
 
 
 class FusionCenter:
@@ -63,7 +61,7 @@ class FusionCenter:
             method.encoding, [LinkStats() for _ in layout.names], self.epoch
         )
         self._reported_s: float | None = None
-        self._claps: tuple[Floats, float] | None = None  # a calibration's position, and until when
+        self._claps = ClapFilter()
         self._cut_short: tuple[SoundEvent, ...] = ()  # by a change, and not yet reported
         self._withheld = False  # whether the clocks were too poor for some source of this window
         self._begin()
@@ -161,8 +159,7 @@ class FusionCenter:
             block, math.ceil(MOVING_WINDOW_S / self.method.encoding.block_s)
         )
         frames_s = window.last_block.frame_times_s
-        if self.synchronizer.is_calibrating and (claps := self.synchronizer.clap_calibration):
-            self._claps = claps.position, frames_s[-1] + LAST_CLAPS_S
+        self._claps.follow(self.synchronizer.clap_calibration, frames_s[-1])
         if note := self._obstacle(window, up):
             return Estimate(float(frames_s.mean()), len(up), note=note)
         self._withheld = False
@@ -170,22 +167,13 @@ class FusionCenter:
         found = newest_sources(window, partial(self._locate, expected=expected))
         self._tally.add({**found.faults, **meter_faults(window, self.layout)}, found.sources)
         detections = [Detection.of(source, frames_s) for source in found.sources]
-        detections = self._without_claps(detections)
+        detections = self._claps.without_claps(detections)
         time_s = detections[0].time_s if detections else float(frames_s.mean())
         sources = self._tracker.update(detections, time_s)
         note = f"Synchronising: {DRIFTED}." if self._withheld and not sources else None
         spectrum = self._recover(window.last_block).spectrum
         events, faults = tuple(self.events.add(window.last_block, sources)), self._tally.faults
         return Estimate(time_s, len(up), sources, found.map, spectrum, note, faults, events=events)
-
-    def _without_claps(self, detections: list[Detection]) -> list[Detection]:
-        """A calibration's claps, and their ghosts in that room, are no source and take no id."""
-        if not self._claps:
-            return detections
-        position, until_s = self._claps
-        near = (d for d in detections if math.dist(d.point, position) < HANDS_M)
-        rooms = {clap.source.room for clap in near if clap.time_s < until_s}
-        return [d for d in detections if d.source.room not in rooms]
 
     def _solve_outdoors(self, finder: OutdoorEvents, block: int, up: Sequence[str]) -> Estimate:
         window = replace(self._buffer.close(block, 1), is_aligned=False)

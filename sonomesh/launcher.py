@@ -25,6 +25,7 @@ WATCH_INTERVAL_S = 0.05
 
 # Many processes share a few cores, where a pool of BLAS threads in each would only spin.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+NO_SITE_BROKER = {"SONOMESH_MQTT": ""}  # a simulated talker must not set off the house
 
 # A launcher that is killed cannot tidy up, but its end of a pipe closes. This script waits for
 # that, then ends the process group that it leads (`kill 0`), which holds the roles and no other.
@@ -111,7 +112,7 @@ class Launcher:
                 stdin=subprocess.DEVNULL,
                 stdout=None if shown else subprocess.DEVNULL,
                 stderr=errors,
-                env=os.environ | ONE_THREAD,
+                env=os.environ | ONE_THREAD | NO_SITE_BROKER,
                 process_group=self._watchdog.pid,
             )
         self._processes.append(process)

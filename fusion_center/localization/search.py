@@ -39,7 +39,7 @@ class Search:
         expected: Positions to start from, beside the best of the scan.
         taken: Positions that other sources have. No hypothesis is near them.
         is_reordered: Whether the microphones are in another order than the user stated.
-        is_second_try: Whether a quick search left doubt.
+        is_second_try: Whether it follows a quick search that left doubt.
     """
 
     correlations: Correlations

@@ -1,5 +1,6 @@
 """Synchronises the nodes that hear calibration claps, from a position that the user measured."""
 
+import math
 from collections import deque
 from collections.abc import Collection, Sequence
 
@@ -8,6 +9,7 @@ import numpy as np
 from fusion_center.sync.acoustic_update import explain_at
 from fusion_center.sync.state import SyncState
 from fusion_center.tdoa.observations import Observation, still_valid
+from fusion_center.tracking.detections import Detection
 from protocol.layout import Layout
 
 CLAPS = 5  # that agree: enough to outvote an echo at any node, and to show the drifts
@@ -15,6 +17,8 @@ MOST_CLAPS = 10  # then a node that heard too few is left to learn from later so
 FEWEST_TIMED = 3  # nodes that earlier claps have timed, to tell a stray sound from a clap
 AGREEING_SHARE = 2 / 3  # of those; the rest may have picked an echo
 CLAP_POSITION_M = 0.03  # how well a person can tell where their hands meet
+LAST_CLAPS_S = 3.0  # after a calibration is done, until whoever claps has learned so and stopped
+HANDS_M = 0.5  # from the stated position, within which a sound is then taken for a clap
 
 
 class ClapCalibration:
@@ -61,3 +65,19 @@ class ClapCalibration:
                 state.accept(clap, found)
                 count += 1
         return count, state
+
+
+class ClapFilter:
+    """A calibration's claps, and their ghosts in that room, are no source and take no id."""
+
+    def __init__(self) -> None:
+        self._position, self._until_s = np.zeros(3), -math.inf
+
+    def follow(self, calibration: ClapCalibration | None, now_s: float) -> None:
+        if calibration and not calibration.is_done:
+            self._position, self._until_s = calibration.position, now_s + LAST_CLAPS_S
+
+    def without_claps(self, detections: Sequence[Detection]) -> list[Detection]:
+        near = (d for d in detections if math.dist(d.point, self._position) < HANDS_M)
+        rooms = {clap.source.room for clap in near if clap.time_s < self._until_s}
+        return [d for d in detections if d.source.room not in rooms]

@@ -33,7 +33,7 @@ def fusion(
     csv: options.Csv = None,
     keep_mb: options.KeepMb = options.KEEP_MB,
     publish: options.Publish = None,
-    mqtt: options.Mqtt = None,
+    mqtt: options.SiteMqtt = None,
     duration: options.Duration = None,
     json: options.Json = False,
     # The demo's own `time.monotonic()`, so that the time to the first position counts all of it.

@@ -56,13 +56,14 @@ Publish = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Publish the JSON over ZeroMQ, to all who reach it."),
 ]
-Mqtt = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL",
-        help="Publish events, the zones' activity and the nodes' health to mqtt://HOST:PORT, or "
-        "mqtts:// for TLS. It logs in with SONOMESH_MQTT_USERNAME and SONOMESH_MQTT_PASSWORD.",
-    ),
+MQTT_HELP = (
+    "Publish events, the zones' activity and the nodes' health to mqtt://HOST:PORT, or mqtts:// "
+    "for TLS. It logs in with SONOMESH_MQTT_USERNAME and SONOMESH_MQTT_PASSWORD."
+)
+Mqtt = Annotated[str | None, typer.Option(metavar="URL", help=MQTT_HELP)]
+# Only for a live site: a replay or a demo must not set off the house's automations unasked.
+SiteMqtt = Annotated[
+    str | None, typer.Option(metavar="URL", envvar="SONOMESH_MQTT", help=MQTT_HELP)
 ]
 Http = Annotated[
     str,

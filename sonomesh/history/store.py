@@ -37,7 +37,7 @@ class EventStore:
         self._waiting: deque[Record] = deque(maxlen=MOST_WAITING)
         self._unwritten: deque[Record] = deque(maxlen=MOST_WAITING)  # the thread's own
         self._wakeup, self._stopping = threading.Event(), threading.Event()
-        self._clock = CautiousClock()
+        self._clock: CautiousClock | None = None
         self._uptime_origin_s: float | None = None
         self._problem: str | None = None
         self._damage: Exception | None = None
@@ -92,13 +92,9 @@ class EventStore:
             self._unwritten.clear()
             self._file.delete()
             return
-        expired_s = self._clock.now_s(time.time(), time.monotonic()) - keep_s
-        with suppress(FileNotFoundError):
-            if self._file.damaged.stat().st_mtime < expired_s:
-                self._file.damaged.unlink()
         if not self._damage:
             try:
-                self._write(expired_s, keep_s)
+                self._write(keep_s)
             except sqlite3.Error as error:
                 if not is_damage(error):
                     raise
@@ -111,10 +107,15 @@ class EventStore:
                 *(self._file.path, self._damage, self._file.damaged.name),
             )
             self._damage = None
-            self._write(expired_s, keep_s)
+            self._write(keep_s)
 
-    def _write(self, expired_s: float, keep_s: float) -> None:
+    def _write(self, keep_s: float) -> None:
         with self._file.writing() as table:
+            self._clock = self._clock or CautiousClock(table.extent()["last_s"])
+            expired_s = self._clock.now_s(time.time(), time.monotonic()) - keep_s
+            with suppress(FileNotFoundError):
+                if self._file.damaged.stat().st_mtime < expired_s:
+                    self._file.damaged.unlink()
             # Running time goes on from run to run. It expires what a wrong clock dated far ahead.
             if self._uptime_origin_s is None:
                 self._uptime_origin_s = time.monotonic() - table.last_uptime_s()

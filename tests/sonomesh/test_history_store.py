@@ -181,6 +181,13 @@ def test_a_clock_that_is_wrong_for_a_while_deletes_nothing(tmp_path, monkeypatch
     assert len(kept(tmp_path)) == 3
 
 
+def test_a_clock_that_is_years_ahead_at_the_start_deletes_nothing(tmp_path, monkeypatch):
+    keep(tmp_path, [start_s := now_s()])
+    monkeypatch.setattr(time, "time", lambda: start_s + 3000 * DAY_S)
+    keep(tmp_path, [])
+    assert kept(tmp_path) == [start_s]
+
+
 def test_an_event_that_is_dated_far_ahead_expires_by_the_running_time(tmp_path):
     with EventFile(tmp_path).writing() as table:
         table.add([event_update(now_s() + 400 * DAY_S).record], uptime_s=5)

@@ -207,11 +207,11 @@ def test_a_wrong_url_is_refused_without_being_repeated(url, cause):
     assert "secret" not in str(raised.value)
 
 
-def test_a_killed_center_leaves_its_last_will(house, port, tmp_path):
+def test_a_killed_center_leaves_its_last_will(house, port, tmp_path, monkeypatch):
     create_site(tmp_path / "site", replace(SITE, names=tuple("abcd")), LOOPBACK, port + 2)
     options = "--site", tmp_path / "site", "--http", "off"
-    url = f"mqtt://{LOOPBACK}:{port}/home"
-    with running(tmp_path / "fusion", "fusion", *options, "--mqtt", url) as fusion:
+    monkeypatch.setenv("SONOMESH_MQTT", f"mqtt://{LOOPBACK}:{port}/home")
+    with running(tmp_path / "fusion", "fusion", *options) as fusion:
         fusion.until(lambda: house.last(STATUS) == "online")
         assert house.last(SOFA) == "OFF"
     house.until(STATUS, "offline")
