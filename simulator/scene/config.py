@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Mapping
-from functools import lru_cache
 from operator import not_
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -13,18 +12,10 @@ import shapely
 from pydantic import Field, ValidationError, model_validator
 
 from protocol.arrays import Floats
-from protocol.building import (
-    Building,
-    FloorPlan,
-    Rooms,
-    RoomSetting,
-    described,
-    floor_plan_of,
-    rooms_of,
-)
+from protocol.building import Building, FloorPlan, RoomSetting, described, floor_plan_of, rooms_of
 from protocol.errors import InputError
 from protocol.layout import MAX_MICROPHONES, MAX_OUTDOOR_SIDE_M, POSITION_ERROR_M, Layout
-from protocol.room import Region, Room, Sides
+from protocol.room import Room, Sides
 from protocol.simulation import Point, SourceTruth
 from protocol.toml_files import explain, read_toml
 from protocol.zones import ZonesSetting
@@ -32,6 +23,7 @@ from simulator.scene.clocks import Clocks
 from simulator.scene.doors import Door, joined_floor
 from simulator.scene.furnishing import Furnishing
 from simulator.scene.outdoors import Outdoors
+from simulator.scene.placement import drawn_microphones, generator, sides_m
 from simulator.scene.source import SceneSource, SceneTable, Seconds
 from simulator.signals.calls import CALLS
 from simulator.signals.noise import Colour
@@ -41,8 +33,6 @@ BUILT_IN_SCENES = {path.stem: path for path in sorted(SCENE_FOLDER.glob("*.toml"
 INDOOR_SOUNDS = ("voice", "string", "claps", "noise", "fan", "hum", "beeper", "beeps", "note")
 BUILT_IN_SOUNDS = (*INDOOR_SOUNDS, *CALLS)
 MOST_CROSSINGS = 400  # of the room's shortest side within RT60; the images grow as its cube
-CLEARANCE_M = 0.5  # between a drawn microphone and the surfaces
-CANDIDATES = 30  # tried for each drawn microphone: enough to spread them, too few for a lattice
 SHORTEST_SIDE_M = 1.0
 ROUNDING_M = 1e-9  # a point on a slanted wall is inside
 
@@ -138,7 +128,7 @@ class Scene(SceneTable):
     def _check_rooms(self) -> None:
         if self.microphones.error_m > 1:
             raise ValueError("`microphones.error_m` is at most 1 in a room: give metres")
-        if min(_sides_m(room).min() for room in rooms_of(self.room).values()) < SHORTEST_SIDE_M:
+        if min(sides_m(room).min() for room in rooms_of(self.room).values()) < SHORTEST_SIDE_M:
             raise ValueError(f"each side of the room must be at least {SHORTEST_SIDE_M:g} m")
         if self.furnishing is None:
             self._check_bare()
@@ -242,7 +232,7 @@ class Scene(SceneTable):
 
     def random(self, purpose: str) -> np.random.Generator:
         """A generator for each purpose, so that changing one part of a scene keeps the others."""
-        return _random(self.seed, purpose)
+        return generator(self.seed, purpose)
 
     def moves_until(self, time_s: float) -> list[Move]:
         """The microphones' moves up to this time, in order."""
@@ -261,7 +251,7 @@ class Scene(SceneTable):
             return np.array(self.microphones.places, dtype=float)
         if self.outdoors:
             return self.outdoors.drawn_microphones(self.microphones.count, self.random("recorders"))
-        return _drawn_microphones(self.room, self.microphones.count, self.seed).copy()
+        return drawn_microphones(self.room, self.microphones.count, self.seed).copy()
 
     def layout(self) -> Layout:
         """What the estimator is told: the microphones at their stated positions."""
@@ -332,7 +322,7 @@ def load_scene(scene: SceneLike = None) -> Scene:
 
 
 def _rt60_range_s(room: Room, speed_of_sound: float) -> tuple[float, float]:
-    longest_s = MOST_CROSSINGS * _sides_m(room).min() / speed_of_sound
+    longest_s = MOST_CROSSINGS * sides_m(room).min() / speed_of_sound
     return sabine_rt60_s(room, 1.0, speed_of_sound), float(longest_s)
 
 
@@ -351,45 +341,3 @@ def _with_sounds_beside(scene: Scene, folder: Path) -> Scene:
             path = folder / os.path.expanduser(source.sound)  # noqa: PTH111, as Path's raises
             scene = scene.with_source(index, sound=str(path))
     return scene
-
-
-def _random(seed: int, purpose: str) -> np.random.Generator:
-    return np.random.default_rng([seed, *purpose.encode()])
-
-
-def _sides_m(room: Room) -> Floats:
-    return np.asarray(np.ptp(room.region.bounds, axis=0))
-
-
-@lru_cache(maxsize=4)
-def _drawn_microphones(rooms: Rooms, count: int, seed: int) -> Floats:
-    """`(count, 3)`, well apart. Several rooms get as many each."""
-    random, plans, drawn = _random(seed, "microphones"), rooms_of(rooms).values(), []
-    for room, own in zip(plans, np.array_split(np.arange(count), len(plans)), strict=True):
-        margin = np.minimum(CLEARANCE_M, _sides_m(room) / 4)
-        low, sides = room.region.bounds[0] + margin, _sides_m(room) - 2 * margin
-        if isinstance(rooms, tuple):
-            first, rest = random.random(3), random.random((count - 1, CANDIDATES, 3))
-            drawn.append(low + _best_candidates(first, rest) * sides)
-        elif len(own):
-            drawn.append(_spread_over(room.region, low[2], sides[2], len(own), random))
-    return np.vstack(drawn).round(3)
-
-
-def _spread_over(
-    region: Region, bottom_m: float, rise_m: float, count: int, random: np.random.Generator
-) -> Floats:
-    """`(count, 3)` over any floor plan: drawn in its box, and moved clear of its walls."""
-    clearance_m = min(CLEARANCE_M, shapely.maximum_inscribed_circle(region.floor).length / 2)
-    clear = Region(region.floor.buffer(-clearance_m), bottom_m, bottom_m + rise_m)
-    drawn = clear.nearest(random.uniform(*clear.bounds, (count * CANDIDATES, 3)))
-    return _best_candidates(drawn[0], drawn.reshape(count, CANDIDATES, 3)[1:])
-
-
-def _best_candidates(first: Floats, rest: Floats) -> Floats:
-    """Mitchell's method: of each `(candidates, 3)`, the one farthest from the earlier points."""
-    points = first[None]
-    for candidates in rest:
-        gaps = np.linalg.norm(candidates[:, None] - points, axis=2).min(axis=1)
-        points = np.vstack([points, candidates[gaps.argmax()]])
-    return points

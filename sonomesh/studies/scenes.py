@@ -18,7 +18,8 @@ from protocol.simulation import Point
 from simulator.acoustics.shoebox import Shoebox
 from simulator.offline import Simulation, simulate
 from simulator.scene import homes
-from simulator.scene.config import BUILT_IN_SOUNDS, CLEARANCE_M, Scene, load_scene
+from simulator.scene.config import BUILT_IN_SOUNDS, Scene, load_scene
+from simulator.scene.placement import CLEARANCE_M
 from simulator.signals.noise import Noise
 from simulator.signals.sounds import load_sound, read_sound
 from simulator.signals.waveforms import samples_in
