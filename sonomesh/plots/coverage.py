@@ -7,6 +7,7 @@ from protocol.building import rooms_of
 from sonomesh.outputs.plan_report import described
 from sonomesh.planning.coverage import Coverage
 from sonomesh.plots import maps
+from sonomesh.plots.labels import name_points
 
 HIT_RANGE = (50, 100)  # per cent
 ERROR_RANGE_CM = (2, 6)
@@ -26,10 +27,11 @@ def coverage_figure(coverage: Coverage) -> Figure:
         ("A hit's median error (cm)", coverage.errors_m, "viridis_r", ERROR_RANGE_CM, "max"),
     ]
     given, proposed = np.split(layout.microphones, [len(layout.names) - coverage.proposed])
+    one_more = np.reshape(coverage.next_position or (), (-1, 3))
     marks = [
         ("microphone", given, "^", maps.MICROPHONE_COLOUR),
         ("proposed", proposed, "^", maps.SOURCE_COLOUR),
-        ("one more", np.reshape(coverage.next_position or (), (-1, 3)), "P", "#fc8961"),
+        ("one more", one_more, "P", "#fc8961"),
     ]
     for number, (title, values, colours, (low, high), extend) in enumerate(panels, start=1):
         axes = figure.add_subplot(*((2, 1) if is_long else (1, 2)), number)
@@ -52,7 +54,7 @@ def coverage_figure(coverage: Coverage) -> Figure:
             f"{name}, z {z:g}"
             for name, z in zip(layout.names, layout.microphones[:, 2], strict=True)
         ]
-        maps.name_points(axes, layout.microphones[:, :2], heights, np.empty((0, 2)))
+        name_points(axes, layout.microphones[:, :2], heights, one_more[:, :2], **maps.LETTERING)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(marks))
     figure.suptitle(f"Predicted: {described(coverage.overall)}", fontweight="bold")
     return figure

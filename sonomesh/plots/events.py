@@ -18,6 +18,7 @@ from protocol.arrays import Floats
 from protocol.building import rooms_of
 from protocol.layout import Layout
 from sonomesh.outputs.records import Record
+from sonomesh.plots.labels import name_points
 
 MOST_EVENTS = 5000  # more would only cover each other, and the memory would grow
 MOST_NAMES = 40  # of microphones, likewise
@@ -75,11 +76,8 @@ class EventsPlot:
         axes.scatter(
             points[:, 0], points[:, 1], marker="^", s=45, color=MICROPHONE_COLOUR, zorder=3
         )
-        for name, point in zip(layout.names, points, strict=True):
-            if len(points) <= MOST_NAMES:
-                axes.annotate(
-                    name, point, (5, 4), textcoords="offset points", fontsize=8, parse_math=False
-                )
+        if len(points) <= MOST_NAMES:
+            name_points(axes, points, layout.names)
         axes.set_xlabel(self._axes[0], parse_math=False)
         axes.set_ylabel(self._axes[1], parse_math=False)
         axes.set_aspect("equal", adjustable="datalim")

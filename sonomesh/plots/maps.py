@@ -15,7 +15,6 @@ from matplotlib.patches import PathPatch, Polygon
 from matplotlib.path import Path as Outline
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
-from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
 from fusion_center.stages import PowerMap, Source, Spectrum
@@ -24,15 +23,20 @@ from protocol.building import rooms_of
 from protocol.errors import InputError
 from protocol.layout import Layout
 from protocol.room import Room
+from sonomesh.plots.labels import name_points
 
 COLOURS = colormaps["magma"]
 NIGHT = COLOURS(0.0)
 MICROPHONE_COLOUR, SOURCE_COLOUR, TRUTH_COLOUR = "white", "#4de1ff", "#7dff9b"
-WALL_COLOUR, OUTSIDE_COLOUR, ROOM_COLOUR = "0.35", "0.85", "0.7"
+WALL_COLOUR, OUTSIDE_COLOUR = "0.35", "0.85"
 SPECTRUM_COLOUR = COLOURS(0.45)
 MAP_GAMMA = 0.7  # lifts the faint parts, where the echoes show
 SPECTRUM_RANGE_DB = 40.0
-LETTER_SIZE = (0.018, 0.03)  # width and height in a name, as shares of the plot's longer side
+# Outlined, so that it can be read on any colour of a map.
+LETTERING: dict[str, Any] = {
+    "color": "white",
+    "path_effects": [withStroke(linewidth=1.5, foreground=NIGHT)],
+}
 
 
 def draw_map(
@@ -72,7 +76,7 @@ def draw_map(
     found = np.reshape([source.position for source in sources], (-1, 3))[:, plane]
     mark(axes, microphones, "microphone", marker="^", s=42, color=MICROPHONE_COLOUR, ec=NIGHT)
     if names:
-        name_points(axes, microphones, layout.names, found)
+        name_points(axes, microphones, layout.names, found, **LETTERING)
     if sources:
         mark(axes, found, "estimate", s=330, fc="none", ec=SOURCE_COLOUR, lw=1.8)
     if truth is not None:
@@ -179,37 +183,12 @@ def draw_walls(axes: Axes, image: AxesImage, rooms: Mapping[str | None, Room]) -
         axes.add_patch(wall)
         if name:
             x, y = room.region.middle
-            axes.text(x, y, name, ha="center", va="center", color=ROOM_COLOUR, parse_math=False)
+            axes.text(
+                x, y, name, ha="center", va="center", style="italic", parse_math=False, **LETTERING
+            )
     axes.set_facecolor(OUTSIDE_COLOUR)
 
 
 def mark(axes: Axes, points: Floats, label: str, **style: Any) -> None:
     # Unclipped, or a microphone on a wall would be cut in half.
     axes.scatter(points[:, 0], points[:, 1], label=label, clip_on=False, zorder=3, **style)
-
-
-def name_points(axes: Axes, points: Floats, names: Sequence[str], sources: Floats) -> None:
-    """Put each name at a free corner of its point. With no corner free, leave it out."""
-    view = axes.viewLim
-    letter = np.multiply(LETTER_SIZE, max(view.size))
-    taken = [Bbox([source, source]).padded(1.5 * letter[0]) for source in sources]
-    taken += [Bbox([point, point]).padded(letter[0] / 4) for point in points]
-    for point, name in zip(points, names, strict=True):
-        for corner in np.array([(1, 1), (-1, 1), (1, -1), (-1, -1)]):
-            near = point + corner * letter[0] / 3
-            far = near + corner * letter * (len(name), 1)
-            box = Bbox(np.sort([near, far], axis=0))
-            if view.contains(*far) and not box.count_overlaps(taken):
-                taken.append(box)
-                axes.text(
-                    near[0],
-                    near[1],
-                    name,
-                    ha="left" if corner[0] > 0 else "right",
-                    va="bottom" if corner[1] > 0 else "top",
-                    color=MICROPHONE_COLOUR,
-                    fontsize=8,
-                    parse_math=False,
-                    path_effects=[withStroke(linewidth=1.5, foreground=NIGHT)],
-                )
-                break

@@ -21,19 +21,20 @@ def trip_figure(trip: Trip) -> Figure:
     x, y, _ = np.array(trip.poses).T
     floor.plot(x, y, color=PATH_COLOUR, label="path")
     floor.plot(x[0], y[0], "s", color=PATH_COLOUR, label="start")
-    floor.add_patch(Circle(trip.world.goal, GOAL_M, fill=False, color=PATH_COLOUR, label="goal"))
+    floor.add_patch(Circle(trip.world.goal, GOAL_M, fill=False, color=PATH_COLOUR))
+    floor.plot([], [], "o", color=PATH_COLOUR, mfc="none", markersize=11, label="goal")
     steps = [*(step for step in SHOWN_STEPS if step < len(x) - 1), len(x) - 1]
     for step, alpha in zip(steps, np.linspace(0.25, 1, len(steps)), strict=True):
         _ellipse(floor, trip.beliefs[step], alpha, "belief, 95%" if alpha == 1 else None)
         floor.plot(x[step], y[step], ".", color=BELIEF_COLOUR, alpha=alpha)
     floor.plot(*trip.world.source, "*", color=SOURCE_COLOUR, markersize=11, label="source")
-    floor.set(xlim=(0, ROOM[0]), ylim=(0, ROOM[1]), aspect="equal", xlabel="x, m", ylabel="y, m")
+    floor.set(xlim=(0, ROOM[0]), ylim=(0, ROOM[1]), aspect="equal", xlabel="x (m)", ylabel="y (m)")
 
     times_s = STEP_S * np.arange(1, len(x) + 1)
     spreads_m = [np.sqrt(np.trace(belief.covariance)) for belief in trip.beliefs]
     course.semilogy(times_s, trip.errors_m, color="black", label="error")
     course.semilogy(times_s, spreads_m, "--", color=BELIEF_COLOUR, label="predicted error")
-    course.set(xlabel="time, s", ylabel="m", xlim=(0, None))
+    course.set(xlabel="time (s)", ylabel="error (m)", xlim=(0, None))
     course.yaxis.set_major_formatter("{x:g}")
     for axes in (floor, course):
         axes.grid(visible=True, alpha=0.25)

@@ -7,9 +7,11 @@ from matplotlib.patches import Circle, Polygon
 
 from protocol.building import FloorPlan
 from sonomesh.offline.surveying import Survey
+from sonomesh.plots.labels import name_points
 
 COLOUR = "#1f6fb2"
 SIGMAS = 2  # the circles' radius, in standard deviations
+BACKING = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 0}  # of a name, as a wall may cross it
 
 
 def survey_figure(survey: Survey, room: FloorPlan | None) -> Figure:
@@ -20,26 +22,15 @@ def survey_figure(survey: Survey, room: FloorPlan | None) -> Figure:
     height = float(np.clip(6.4 * (y_m + z_m) / x_m + 1.4, 4, 12))
     figure = Figure(figsize=(7.2, height), dpi=110, layout=ConstrainedLayoutEngine(w_pad=0.15))
     above, side = figure.subplots(2, 1, sharex=True, height_ratios=(y_m, z_m))
+    radii_m = SIGMAS * survey.errors_m
+    with_errors = [f"{n} ±{100 * m:.1f} cm" for n, m in zip(survey.names, radii_m, strict=True)]
     for axes, up in ((above, 1), (side, 2)):
         axes.plot(*survey.sources[:, [0, up]].T, ".", color="0.65", label="sounds")
         axes.plot(*survey.microphones[:, [0, up]].T, "+", color=COLOUR, label="microphones, ±2σ")
-        for name, position, error_m in zip(
-            survey.names, survey.microphones, survey.errors_m, strict=True
-        ):
-            at = position[0], position[up]
-            axes.add_patch(Circle(at, SIGMAS * error_m, color=COLOUR, alpha=0.3))
-            label = f"{name} ±{100 * SIGMAS * error_m:.1f} cm" if up == 1 else name
-            inward = np.where(at < (low + high)[[0, up]] / 2, 1, -1)  # so that no wall crosses it
-            axes.annotate(
-                label,
-                at,
-                tuple(4 * inward),
-                textcoords="offset points",
-                ha="left" if inward[0] > 0 else "right",
-                va="bottom" if inward[1] > 0 else "top",
-                size=8,
-                parse_math=False,
-            )
+        microphones = survey.microphones[:, [0, up]]
+        for at, radius_m in zip(microphones, radii_m, strict=True):
+            axes.add_patch(Circle(at, radius_m, color=COLOUR, alpha=0.3))
+        name_points(axes, microphones, with_errors if up == 1 else survey.names, bbox=BACKING)
         if room:
             axes.add_patch(Polygon(room.region.silhouette(up), fill=False))
         axes.set(

@@ -1,12 +1,19 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from fusion_center.stages import PowerMap, Source, Spectrum
 from protocol.errors import InputError
 from protocol.layout import Layout
+from protocol.room import Room
+from sonomesh.offline.surveying import Survey
+from sonomesh.plots.events import EventsPlot
 from sonomesh.plots.maps import COLOURS, draw_map, result_figure, save_figure
+from sonomesh.plots.survey import survey_figure
 
 NAMES = ("$\\frac$", "b", "c", "d")  # mathtext would fail on the first
 LAYOUT = Layout(NAMES, np.array([[0, 0, 1], [7, 0, 2], [7, 6, 1], [0, 6, 2]]), (7, 6, 3))
@@ -31,6 +38,35 @@ def test_the_peak_and_its_marker_are_drawn_at_their_place_and_to_scale(side, pla
     assert marker.get_offsets().tolist() == [list(place)]
     across, up = axes.transData.transform((1, 1)) - axes.transData.transform((0, 0))
     assert across == pytest.approx(up)
+
+
+def map_of(layout):
+    return result_figure(peak_at(1, 1, 1), Spectrum(np.ones(1), np.zeros(1)), layout, [])
+
+
+def events_of(layout):
+    return EventsPlot(layout, None).figure({"events": 0, "sure": 0})
+
+
+def survey_of(layout):
+    survey = Survey(layout.names, layout.microphones, np.full(6, 0.02), np.ones((1, 3)))
+    return survey_figure(survey, Room.of(layout.room))
+
+
+@pytest.mark.parametrize("figure_of", [map_of, events_of, survey_of])
+def test_close_microphones_all_get_names_that_cover_nothing(figure_of):
+    on_a_wall = [[3.0, 0, 1], [3.3, 0, 2], [3.6, 0, 1]]
+    positions = np.array([*on_a_wall, [5, 5, 1], [5, 5, 2], [7, 6, 2]])
+    names = tuple(f"shelf{number}" for number in range(6))
+    canvas = FigureCanvasAgg(figure_of(Layout(names, positions, (7, 6, 3))))
+    canvas.draw()
+    above = canvas.figure.axes[0]
+    shown = [text for text in above.texts if text.get_visible()]
+    assert tuple(text.get_text().split()[0] for text in shown) == names
+    boxes = [Text.get_window_extent(text) for text in shown]
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    points = above.transData.transform(positions[:, :2])
+    assert not any(box.contains(*point) for box in boxes for point in points)
 
 
 def test_a_failed_save_is_a_sentence(tmp_path):
