@@ -106,6 +106,11 @@ def open_recording(paths: Sequence[Path], rows: Mapping[str, int | None], table:
     """The audio of the `rows` of `table`, which are ids with any channel numbers."""
     if len(paths) == 1:
         return _of_channels(open_sound(paths[0]), rows, table)
+    if not any(owners(paths, list(rows))) and open_sound(paths[0]).channels >= len(rows):
+        raise InputError(
+            f"{paths[0]} has a channel for each microphone, so it is a whole recording: give one "
+            "such file, or the folder that holds them all."
+        )
     tracks = {}
     for name, (path, *others) in files_by_row(paths, list(rows), table).items():
         if others:

@@ -231,3 +231,11 @@ def test_a_file_needs_a_row_of_its_own(located):
         open_recording(files, dict.fromkeys(list(MICROPHONES)[:-1]), TABLE)
     with pytest.raises(InputError, match="both microphone mic1"):
         located([*files, write("mic1_b.flac", AUDIO[0])])
+
+
+def test_several_whole_recordings_are_not_taken_for_a_file_for_each_microphone(tmp_path):
+    takes, rows = [tmp_path / "monday.wav", tmp_path / "friday.wav"], dict.fromkeys("abcd")
+    for take in takes:
+        soundfile.write(take, np.zeros((100, len(rows))), 48_000)
+    with pytest.raises(InputError, match=r"monday.wav has a channel for each .* or the folder"):
+        open_recording(takes, rows, tmp_path / "mics.csv")
