@@ -33,7 +33,7 @@ ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bia
 BEEP_SCALE = 1.4  # in its place for many beeps, whose start is timed late at a faint microphone
 EDGE_FRAMES = 1.6  # that share one beep's start, in effect: a lone beep has twice the variance
 BEEP_SLIP = 0.04  # the probability that a late start moves a beep, with no echo to show that
-TAIL_SCALE = 1.27  # more, in the covariance that is reported: errors have long tails
+TAIL_SCALE = 1.38  # more, in the covariance that is reported: errors have long tails
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
 LOST_POWER = 3  # of the disbelief, weighs the whole region in: a slight one leaves the ellipsoid
 # Crossed cables leave some channels that fit a position by chance, and the rest pass for hidden.

@@ -96,7 +96,7 @@ Scheduler = Annotated[
     typer.Option(
         metavar="ADDRESS",
         help="A Dask scheduler to run on, or `local` for all of this machine's cores.",
-        show_default="this machine",
+        show_default="a study uses all cores, and `locate` one",
     ),
 ]
 Head = Annotated[

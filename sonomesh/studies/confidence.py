@@ -31,6 +31,7 @@ class Outcome:
 
 
 def run(plan: Plan) -> Report:
+    plan.select_rows(["all"])  # there is nothing to choose, so any other pattern is refused
     preset = plan.presets[0] if plan.presets else PRESETS["default"]
     (rooms,) = plan.repeat([partial(_trial, preset, plan.sounds)], RUNS)
     outcomes = [outcome for room in rooms for outcome in room]
