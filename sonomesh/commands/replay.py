@@ -78,7 +78,7 @@ def replay(
         view = view_for(reopen(sys.stdout), as_json=json, paced=bool(speed or http))
         watchers: list[Watcher] = [lambda update: view.show(update.record)]
         if http:
-            results, dashboard = stack.enter_context(showing(http, [file], stop))
+            results, dashboard = stack.enter_context(showing(http, [file], stop, has_updates=True))
             timed.append(results.add)
             watchers.append(dashboard.show)
         watchers += stack.enter_context(

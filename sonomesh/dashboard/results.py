@@ -27,6 +27,7 @@ class Results:
     def __init__(self, title: str, site: Layout | None = None) -> None:
         self._id = secrets.token_hex(8)  # by which a page knows that another has taken its address
         self._title = title
+        self.layout = site  # the latest
         self._frames = {kind: FrameLog() for kind in ("status", "estimate", "event")}
         self._table, self._lock = EventTable.in_memory(), threading.Lock()
         self._started_s: float | None = None
@@ -41,6 +42,7 @@ class Results:
     def add(self, update: Update, at_s: float) -> None:
         """`at_s` is when the player shows it, in seconds from the start."""
         record, at_s = update.record, max(at_s, self._duration_s)
+        self.layout = update.layout
         kind = "status" if record["type"] == "summary" else record["type"]
         if self._started_s is None and at_s and kind == "status":
             self._started_s = time_of(record) - at_s

@@ -43,6 +43,8 @@ def application(
     playground: Playground | None,
     history: History | None,
     setup: Setup | None,
+    *,
+    has_updates: bool,
 ) -> ASGIApp:
     most_streams = min(MOST_STREAMS, spare_connections() // 2)
 
@@ -70,14 +72,19 @@ def application(
 
         return Route(path, endpoint)
 
+    live_routes = [
+        Route("/api/status", status),
+        Route("/metrics", metrics),
+        stream("/api/estimates", broadcaster.estimates),
+    ]
+    if not has_updates:
+        live_routes = [Route(route.path, _no_live_status) for route in live_routes]
     results = history if isinstance(history, Results) else None
     frames = partial(broadcaster.changes, results.describe) if results else broadcaster.frames
     routes = [
         Route("/", page),
-        Route("/api/status", status),
-        Route("/metrics", metrics),
-        stream("/api/estimates", broadcaster.estimates),
-        plan_route(lambda: broadcaster.layout),
+        *live_routes,
+        plan_route(lambda: broadcaster.layout or (results.layout if results else None)),
         stream("/api/frames", frames),
         Mount(PAGE_FILES, StaticFiles(directory=PAGE_FOLDER)),
     ]
@@ -90,6 +97,10 @@ def application(
     if setup:
         routes += setup_routes(setup)
     return AccessMiddleware(Starlette(routes=routes), access)
+
+
+async def _no_live_status(_: Request) -> Response:
+    raise HTTPException(404, "A recording's results have no live status: see /api/events.")
 
 
 def _playground_route(playground: Playground) -> Route:

@@ -21,7 +21,7 @@ class Dashboard:
     """Serves at `address` while it is entered; `url` is then the link. `show` is a `Watcher`.
 
     Where a token is needed, the same `secret` gives the same one. If it `is_open`, only
-    `setup` needs one.
+    `setup` needs one. Without `has_updates`, `show` is never called, so there is no status.
     """
 
     def __init__(
@@ -33,8 +33,9 @@ class Dashboard:
         secret: str | None = None,
         setup: Setup | None = None,
         warnings: Callable[[], list[str]] = list,
+        has_updates: bool = True,
     ) -> None:
-        self._history = history
+        self._history, self._has_updates = history, has_updates
         self._address, self._playground, self._secret = address, playground, secret
         self._broadcaster = Broadcaster(
             playground, lambda: {"setup": bool(setup), "warnings": warnings()}
@@ -74,6 +75,11 @@ class Dashboard:
 
         with listener:
             app = application(
-                self._broadcaster, access, self._playground, self._history, self._setup
+                self._broadcaster,
+                access,
+                self._playground,
+                self._history,
+                self._setup,
+                has_updates=self._has_updates,
             )
             serve(app, listener, self._stopping, self._broadcaster.close)

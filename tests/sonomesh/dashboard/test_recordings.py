@@ -48,6 +48,11 @@ def test_a_sound_file_shows_its_events_up_to_its_end(tmp_path, address, command)
     options = "--mics", mics, "--room", "4x3x2.5", "--height", 1.2, "--http", address
     with running(tmp_path, *command, audio, *options) as run:
         recording, frames, [last, *_] = whole(run, address)
+        for route in "/api/status", "/metrics", "/api/estimates":
+            code, text = fetch(f"http://{address}", route)
+            assert (code, "no live status" in text) == (404, True)
+        plan = json.loads(fetch(f"http://{address}", "/api/plan")[1])
+        assert len(plan["microphones"]) == len(LAYOUT.names)
         run.process.terminate()
         assert run.wait() == 0
     assert [last[axis] for axis in "xyz"] == pytest.approx(TALKER, abs=0.2)
