@@ -65,7 +65,7 @@ def unheard_note(missing: list[str]) -> str | None:
 def _listen(client: Client, position: Point, should_stop: Callable[[], bool]) -> Progress:
     claps, (x, y, z) = 0, position
     client.tell(f"Clap about once a second, with your hands at x {x:g}, y {y:g}, z {z:g} m.")
-    client.tell("Keep the room quiet, and stand between no microphone and your hands.")
+    client.tell("Keep the room quiet, and clap where every microphone can see your hands.")
     for progress in client.follow(should_stop, claps_at=position):
         if progress.claps > claps:
             claps = progress.claps

@@ -134,7 +134,7 @@ class LiveCenter:
             self.service.require_descriptors()
         except InputError as error:
             self._note_fault(str(error))
-        log.info("The site has changed: %d nodes.", len(site.nodes))
+        log.info("The site has changed.")
         self._log_geometry()
 
     def _note_fault(self, fault: str) -> None:

@@ -2,6 +2,8 @@
 
 export const whole = (value) => Math.round(value).toLocaleString("en");
 export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
+/** No probability is rounded up to a certainty. */
+export const chance = (probability) => percent(Math.min(probability, 0.99));
 export const coordinates = (point, digits = 2) =>
   `${point.map((value) => value.toFixed(digits)).join(", ")} m`;
 export const distance = (m) => (m < 1 ? `${(100 * m).toFixed(1)} cm` : `${m.toFixed(2)} m`);

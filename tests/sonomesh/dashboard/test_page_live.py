@@ -2,10 +2,11 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.browsers import centre, showing, swipe, until
+from support.browsers import PHONE, centre, showing, swipe, until
 from support.sites_shown import CORRIDOR, Simulated, estimate_of, status_of
 
 from fusion_center.diagnostics import NO_SIGNAL
+from sonomesh.dashboard.playground import Change
 
 TALKERS = {1: (3, 1, 1.5), 2: (10, 2, 1.5), 3: (16, 1, 1.5)}
 
@@ -45,6 +46,23 @@ def test_each_talker_keeps_its_colour_and_row_with_its_confidence_beside_it(phon
         assert phone.evaluate(look) == before
         assert len(set(before[1])) == 3
         assert centre(phone, ".sure")[1] == pytest.approx(centre(phone, ".position")[1], abs=4)
+
+
+def test_no_source_is_called_certain(page, address):
+    update = estimate_of(CORRIDOR, {1: TALKERS[1]})
+    update.record["sources"][0]["confidence"] = 0.998
+    with showing(page, address, update):
+        expect(page.locator("#sources .sure")).to_have_text("99% sure within 20 cm")
+
+
+def test_on_a_phone_a_name_stays_beside_its_switch_among_many_states(phone, address, simulated):
+    simulated.start(talkers=1)
+    simulated.playground.change(Change())  # which fetches the switches
+    status = status_of(simulated.scene.layout(), {0: "dead", 1: "waiting"}, unsynchronised=[2])
+    with showing(phone, address, simulated.update(), status, playground=simulated.playground):
+        expect(phone.locator("#total")).to_contain_text("1 offline")
+        assert phone.locator("#nodes label").first.bounding_box()["height"] < 25
+        assert phone.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
 def test_each_talker_has_its_own_sound_and_moves_and_a_restart_is_followed(

@@ -1,7 +1,7 @@
 // The events of the period, and the places that they came from, in words.
 
 import { html, setChildren } from "../elements.js";
-import { coordinates, percent, whole } from "../format.js";
+import { chance, coordinates, percent, whole } from "../format.js";
 import { scene } from "../scene.js";
 import { clock, day, duration, elapsed } from "./times.js";
 
@@ -50,7 +50,7 @@ export class EventList {
       html("b", {}, when(event)),
       html("span", {}, has_range ? where([x, y, z]) : `towards ${Math.round(bearing_deg)}°`),
       html("span", { class: "detail" }, about.join(", ")),
-      html("span", { class: "detail" }, `${percent(confidence)} sure`),
+      html("span", { class: "detail" }, `${chance(confidence)} sure`),
     );
     button.addEventListener("click", () => this.choose(event));
     return html("li", {}, button);
@@ -64,7 +64,7 @@ export function when(event) {
 
 export function description(event) {
   const { x, y, z, confidence, radius_m, arrivals_s, doubt } = event;
-  const sure = `${percent(confidence)} sure within ${radius_m.toFixed(1)} m`;
+  const sure = `${chance(confidence)} sure within ${radius_m.toFixed(1)} m`;
   const heard = `from ${Object.keys(arrivals_s).length} microphones`;
   return `${when(event)} at ${where([x, y, z])}: ${sure}, ${heard}${doubt ? ` (${doubt})` : ""}.`;
 }

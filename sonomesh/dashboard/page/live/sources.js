@@ -1,7 +1,7 @@
 // The list of sources, and the reason when there is none.
 
 import { find, html, write } from "../elements.js";
-import { coordinates, distance, percent, whole } from "../format.js";
+import { chance, coordinates, distance, whole } from "../format.js";
 import { conditionOf } from "../health.js";
 import { onForget, scene } from "../scene.js";
 import { tracks } from "./tracks.js";
@@ -61,7 +61,7 @@ function fill(item, source) {
   const clock = source.time && new Date(source.time).toLocaleTimeString();
   const truth = error_m == null ? "" : `${distance(error_m)} from the truth`;
   const about = [room && `in ${room}`, clock, truth].filter(Boolean).join(", ");
-  const sure = `${percent(confidence)} sure within ${radius(radius_m)}`;
+  const sure = `${chance(confidence)} sure within ${radius(radius_m)}`;
   item.className = `colour-${colour} ${sounds ? "" : "paused"}`;
   item.replaceChildren(
     html("b", {}, label),

@@ -1,14 +1,13 @@
 // "Where to put them", on the Set up tab. It asks the server for a plan while it is switched on.
 
 import { html } from "../elements.js";
-import { coordinates, distance, percent } from "../format.js";
+import { chance, coordinates, distance, percent } from "../format.js";
 import { onFrame, scene } from "../scene.js";
 import { ask } from "../server.js";
 import { currentTab, onTab, tab } from "../tabs.js";
 import { colour, RANGES, showPlan } from "./layer.js";
 
 const FORMATS = { hit_rate: percent, error_m: distance };
-const MOST_CLAIMED = 0.99; // the model was never held against a higher hit rate
 
 const isOn = html("input", { type: "checkbox", role: "switch" });
 const nodes = html("input", { type: "number", min: 1, inputmode: "numeric" });
@@ -84,7 +83,7 @@ const at = ({ x, y, z }) => coordinates([x, y, z]);
 
 function described({ hit_rate, error_m }) {
   if (error_m === null) return "too few microphones for a position";
-  const share = percent(Math.min(hit_rate, MOST_CLAIMED));
+  const share = chance(hit_rate);
   return `${share} of talkers located within 0.2 m, typically to ${distance(error_m)}`;
 }
 

@@ -38,7 +38,7 @@ export class ClockStep extends Step {
         ),
         row(this.survey),
       ),
-      hint("Talk at five or more positions also synchronises them, with no button."),
+      hint("Talking at five or more positions also synchronises them, with no button."),
     );
     this.outdoors = hint("Outdoors there are no claps: each node's machine follows GPS or PTP.");
     this.lines = html("p", { class: "progress", role: "status" });
