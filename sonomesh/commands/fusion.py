@@ -70,6 +70,7 @@ def fusion(
     simulator = None if truth is None else host_and_port(truth, "--truth")
     with ExitStack() as stack:
         truths = simulator and stack.enter_context(closing(TruthSubscriber(*simulator)))
+        log.info("Starting. A first run also compiles the solver.")
         live = LiveCenter(site, bind, truths)
         broker = mqtt and Broker.at(mqtt, f"site-{short_hash(live.service.site.fusion_key)}")
         playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, live)
@@ -102,7 +103,7 @@ def fusion(
         if record:
             live.record(stack.enter_context(closing(Recorder(record, live.center, most_bytes))))
         host, settings = live.service.host, live.service.site
-        log.info("Listening on %s:%d for %d nodes.", host, settings.port, len(settings.nodes))
+        log.info("Listening on %s:%d. Nodes in the site: %d.", host, settings.port, len(settings.nodes))
         if link:
             log.info("%s", logged_link(link, site, is_open=dashboard.is_open))
         if broker:
