@@ -33,6 +33,7 @@ HEIGHT_M = 0.05  # about the height that a site gives
 SLOWNESS = 0.004  # of sound, relative: 2.5 °C
 UNKNOWN_S = 0.1  # of what is not known at all: the time of emission, or an outlier
 
+HEAVY_TAIL = 0.7  # of a residual at an unchanged position adds to its noise, as for Cauchy errors
 OUTLIER_Z = 3.5
 DETOUR_Z = 2.0  # the same for a late arrival that may have bent round furniture
 NEAR_OUTLIER_S = 0.3e-3  # an outlier this near is no echo: it counts, but for less
@@ -138,6 +139,8 @@ def explain_at(
     # Were near outliers dropped, a filter that had gone a little wrong would never come back.
     is_near = (np.abs(residuals_s) < NEAR_OUTLIER_S) & ~detours
     stds_s = np.where(is_near, residuals_s / 2, UNKNOWN_S) * ~inliers
+    if std_m is None:  # a shelf's echo merges with a peak, and shifts it with the voice
+        stds_s = np.hypot(stds_s, HEAVY_TAIL * residuals_s * anchored)
     noise += np.diag(stds_s**2)
     kalman.update(rows, innovation_s, noise)
 

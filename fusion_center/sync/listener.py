@@ -132,7 +132,10 @@ class Listener:
         located: Located | None,
     ) -> None:
         found = self.state.update(sound, subarray.layout, anchors, subarray.detector.trust, located)
-        subarray.fitted.append(found is not None or located is not None)
+        if located:  # the late ones are left out, and with no spare one any clocks would fit
+            subarray.fitted.append(len(sound.names) > subarray.layout.nodes_needed)
+        else:
+            subarray.fitted.append(found is not None)
         for name in compress(sound.names, found.inliers if found else ()):
             self._transfer.confirmed_s[name] = sound.time_s
 

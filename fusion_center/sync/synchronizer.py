@@ -8,6 +8,7 @@ from statistics import median
 
 import numpy as np
 
+from fusion_center.localization.confidence import SURE
 from fusion_center.stages import FoundPosition, FrequencySolver, Source, Spectra, Window
 from fusion_center.sync.acoustic_update import Located
 from fusion_center.sync.areas import CLAP_NODES, around
@@ -36,7 +37,6 @@ from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.packet import HOST_CLOCK, TIMELINE, Stamp
 
-LOCATED = 0.8  # the confidence from which the clocks learn from a source
 LEARN_INTERVAL_S = 0.75  # in one subarray: sooner, a mouth's sway and the echoes are much the same
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
 
@@ -235,7 +235,7 @@ class Synchronizer:
         heard: dict[Subarray, None] = {}
         for source in sources:
             subarray = self._subarrays.at(np.array(source.position))
-            if source.confidence < LOCATED or not subarray or subarray in heard:
+            if source.confidence < SURE or not subarray or subarray in heard:
                 continue
             if sound := self._arrivals(window, source, subarray):
                 heard[subarray] = None

@@ -103,7 +103,9 @@ def fusion(
         if record:
             live.record(stack.enter_context(closing(Recorder(record, live.center, most_bytes))))
         host, settings = live.service.host, live.service.site
-        log.info("Listening on %s:%d. Nodes in the site: %d.", host, settings.port, len(settings.nodes))
+        log.info(
+            "Listening on %s:%d. Nodes in the site: %d.", host, settings.port, len(settings.nodes)
+        )
         if link:
             log.info("%s", logged_link(link, site, is_open=dashboard.is_open))
         if broker:

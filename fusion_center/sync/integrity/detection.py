@@ -18,7 +18,7 @@ from fusion_center.sync.acoustic_update import SAME_POSITION_M
 from fusion_center.tdoa.fit import STRAY_SHARE
 from fusion_center.tdoa.multilateration import local_fits
 from fusion_center.tdoa.noise import Noise
-from protocol.arrays import Floats
+from protocol.arrays import Flags, Floats
 from protocol.layout import Layout
 
 # In nats. An arrival that fits gives about 4, and one that does not costs 3.
@@ -27,6 +27,7 @@ MARGIN = 2.0  # over the present scenario, for another to replace it
 LESSER_PEAK_COST = 1.5  # for the direct sound to be another peak than the likeliest
 
 SWAP_EQUATIONS = 4  # over different positions: of all the pairs, one may fit fewer by chance
+SWAP_POSITIONS = 3  # among many nodes, where there is no hurry: two hidden ones may fit fewer
 MOST_SUSPECTS, MOST_WITNESSES, MOST_RETURNING = 8, 8, 2  # nodes for one sound: bounds its work
 ROBUST_SPARE = 3  # nodes beyond those needed, with which one wrong node misleads no position
 
@@ -42,7 +43,7 @@ class Scenario(NamedTuple):
 class _Support:
     score: float = -CHANGE_COST  # the log odds against the best scenario
     source: Floats | None = None  # where it puts the latest sound, if that fits any position
-    positions: list[Floats] = field(default_factory=list)  # the latest that it explained better
+    positions: list[Floats] = field(default_factory=list)  # the latest that it explained in full
 
 
 class FaultDetector:
@@ -73,15 +74,17 @@ class FaultDetector:
         if spare < 1:
             return None
         self._spare, hint = spare, self._supports[present].source
-        evidence, sources, [ratios] = _weigh([present], names, ranges_m, layout, stds_m, hint)
-        fits, scenarios = dict(zip(names, ratios.tolist(), strict=True)), [present]
+        evidence, sources, ratios = _weigh([present], names, ranges_m, layout, stds_m, hint)
+        fits = dict(zip(names, ratios[0].tolist(), strict=True))
+        scenarios, kept = [present], [*names]
         is_clean = all((fit > 0) != (name in self.aside) for name, fit in fits.items())
         if not is_clean or len(self._supports) > 1:
             scenarios, kept = self._scenarios(fits, lost, layout.nodes_needed)
             rows = [names.index(name) for name in kept]
             ranges_m, stds_m = ranges_m[rows], stds_m[rows]
-            evidence, sources, _ = _weigh(scenarios, kept, ranges_m, layout, stds_m, hint)
-        self._score(scenarios, evidence, sources)
+            evidence, sources, ratios = _weigh(scenarios, kept, ranges_m, layout, stds_m, hint)
+        used = np.array([[name not in each.aside for name in kept] for each in scenarios])
+        self._score(scenarios, evidence, sources, np.all(ratios > 0, axis=1, where=used))
         return self._decide(scenarios)
 
     def bear_out(self, names: Collection[str]) -> None:
@@ -124,16 +127,18 @@ class FaultDetector:
         ]
         return scenarios, kept
 
-    def _score(self, scenarios: Sequence[Scenario], evidence: Floats, sources: Floats) -> None:
+    def _score(
+        self, scenarios: Sequence[Scenario], evidence: Floats, sources: Floats, all_fit: Flags
+    ) -> None:
         """`None` is the scenario in which all nodes are wrong, and any sound is as by chance."""
         gains = np.logaddexp(evidence + math.log1p(-STRAY_SHARE), math.log(STRAY_SHARE))
         supports = {each: self._supports.get(each) or _Support() for each in (*scenarios, None)}
-        for scenario, gain, source in zip(scenarios, gains, sources, strict=True):
+        for scenario, gain, source, fits in zip(scenarios, gains, sources, all_fit, strict=True):
             support = supports[scenario]
             support.score += gain
             support.source = source if gain > 0 else None
             is_new = all(math.dist(source, old) > SAME_POSITION_M for old in support.positions)
-            if is_new and gain > max(gains[0] + MARGIN, 0):
+            if is_new and fits and gain > max(gains[0] + MARGIN, 0):
                 support.positions = [*support.positions, source][-SWAP_EQUATIONS:]
         best = max(support.score for support in supports.values())
         for support in supports.values():
@@ -152,7 +157,9 @@ class FaultDetector:
             return None
         if not leader.swapped:
             self.aside = leader.aside
-        elif len(support.positions) * self._spare >= SWAP_EQUATIONS:
+        elif len(support.positions) >= (
+            SWAP_POSITIONS if self.is_robust else SWAP_EQUATIONS / self._spare
+        ):
             self.restart(leader.aside)
         else:
             return None
