@@ -79,7 +79,6 @@ def demo(
     free_clocks &= len(layout.rooms) == 1  # the claps come from one position, so reach one room
     relayed = Impairment(delay, jitter, loss) != Impairment()
 
-    log.info("Starting %d nodes. A first run also compiles the solver.", len(layout.names))
     with free_ports() as ports, Launcher() as launcher:
         site, site_port, audio_port = launcher.folder / "site", ports[0], ports[len(ports) // 2]
         create_site(site, layout, LOOPBACK, site_port, preset, budget)

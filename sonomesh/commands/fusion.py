@@ -70,7 +70,6 @@ def fusion(
     simulator = None if truth is None else host_and_port(truth, "--truth")
     with ExitStack() as stack:
         truths = simulator and stack.enter_context(closing(TruthSubscriber(*simulator)))
-        log.info("Starting. A first run also compiles the solver.")
         live = LiveCenter(site, bind, truths)
         broker = mqtt and Broker.at(mqtt, f"site-{short_hash(live.service.site.fusion_key)}")
         playground = simulator and Playground(simulator[0], simulator[1] - TRUTH_PORT_OFFSET, live)

@@ -18,6 +18,7 @@ from protocol.room import Room
 from simulator.scene.config import load_scene
 from sonomesh.cli import app
 from sonomesh.live.recording import Recorder, read_runs
+from sonomesh.plots import maps
 from sonomesh.presets import PRESETS
 
 FLAT = load_scene("rooms").changed(duration_s=2.0, snr_db=35)
@@ -90,6 +91,7 @@ def test_a_walker_keeps_its_id_through_a_door():
 
 def test_the_command_names_the_room_in_json_csv_and_plot(in_kitchen, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(maps.LETTERING, "path_effects", [])  # outlined letters are saved as shapes
     soundfile.write("take.wav", in_kitchen.audio.T, 48_000, "FLOAT")
     np.savetxt("mics.csv", in_kitchen.microphones, delimiter=",", header="x,y,z", comments="")
     arguments = ["locate", "take.wav", "--mics=mics.csv", "--json", "--csv=p.csv", "--plot=p.svg"]
