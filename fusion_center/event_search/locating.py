@@ -117,7 +117,7 @@ class Locator:
         deaf = sum(c not in lags_s and travel_s[c] < furthest_s * AS_NEAR for c in others)
         evidence = belief.evidence * DEAF**deaf
         is_one_source = evidence / (evidence + max(local, 0) + 1e-300)
-        confidence = is_one_source * min(cautious.mass_about(best, self.radius_m), near)
+        confidence = float(is_one_source * min(cautious.mass_about(best, self.radius_m), near))
         event = Event(
             onset_s + left_s,
             max((shared.box[1] + 0.5) * self.hop_s, onset_s + self.hop_s) + left_s,

@@ -26,7 +26,7 @@ RANGE_ERROR = 0.25  # of the range: with more, only the bearing is told
 PLANE_WAVE = 4.0  # array radii: further off, the few draws that fit overstate how well it is known
 BEARING_ERROR = 0.25  # radians: a posterior that lies mostly within this has a bearing
 ONE_SIGMA = (0.16, 0.5, 0.84)  # the quantiles
-MOST_WEIGHT = 0.01  # of one draw in a mean, lest chance move it (Ionides, 2008)
+MOST_WEIGHT = 0.01  # of one draw in a mean, lest chance move it
 WIDER = 1.3  # than the fit's own deviations
 
 

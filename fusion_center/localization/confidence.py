@@ -140,9 +140,8 @@ class Candidate:
     def is_settled(self) -> bool:
         """Whether a wider search is unlikely to change it."""
         in_view = self.search.best.arrivals.probabilities[0, :, 0].mean() > MOSTLY_SEEN
-        return self.track_confidence > TRUSTED or bool(
-            in_view and self.believed * self._mass > SETTLED
-        )
+        is_clear = in_view and self.believed * self._mass > SETTLED
+        return self.track_confidence > TRUSTED or bool(is_clear)
 
     def source(self, channels: Integers) -> Source:
         """Row n of its search was heard at `channels[n]`."""
