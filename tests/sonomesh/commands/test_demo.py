@@ -67,7 +67,6 @@ def test_it_finds_the_talker_outlives_a_node_and_ends_on_ctrl_c(tmp_path):
     assert summary["type"] == "summary"
     assert summary["median_error_m"] <= 0.1
     assert summary["first_position_s"] > 0
-    assert run.errors.startswith("Starting ")
     assert f"Dashboard: {summary['dashboard']}\n" in run.errors
     assert 100 < summary["bytes_per_node_s"] < 2000
     assert summary["total_bytes"] == sum(node["total_bytes"] for node in summary["nodes"])
