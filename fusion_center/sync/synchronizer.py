@@ -37,7 +37,8 @@ from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.packet import HOST_CLOCK, TIMELINE, Stamp
 
-UNWATCHED = 0.8  # the confidence to learn from while claps elsewhere take all the blind listening
+# While claps are awaited, no other subarray gets blind sounds, so it learns from less sure sources.
+CALIBRATING_CONFIDENCE = 0.8
 LEARN_INTERVAL_S = 0.75  # in one subarray: sooner, a mouth's sway and the echoes are much the same
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
 
@@ -234,7 +235,7 @@ class Synchronizer:
 
     def _learn(self, window: Window, sources: Sequence[Source]) -> None:
         heard: dict[Subarray, None] = {}
-        least = UNWATCHED if self.is_calibrating else SURE
+        least = CALIBRATING_CONFIDENCE if self.is_calibrating else SURE
         for source in sources:
             subarray = self._subarrays.at(np.array(source.position))
             if source.confidence < least or not subarray or subarray in heard:

@@ -82,9 +82,10 @@ def test_a_second_writer_and_what_is_no_file_are_refused(tmp_path):
                 write_lines(tmp_path / path, [])
 
 
-def test_what_came_to_a_full_disk_is_written_once_it_has_room(tmp_path, monkeypatch, caplog):
+def lines_after_a_full_disk(path, monkeypatch):
+    """The disk is full for the second and third of four lines."""
     monkeypatch.setattr("sonomesh.files.rolling.RETRY_S", 0)
-    path, limits = tmp_path / "a.csv", resource.getrlimit(resource.RLIMIT_FSIZE)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with closing(RollingFile(path, 1600, TITLE)) as file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (len(TITLE) + 6, limits[1]))
         try:
@@ -93,23 +94,17 @@ def test_what_came_to_a_full_disk_is_written_once_it_has_room(tmp_path, monkeypa
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         file.write(b"444\n")
-    assert lines(path) == [111, 222, 333, 444]
+    return lines(path)
+
+
+def test_what_came_to_a_full_disk_is_written_once_it_has_room(tmp_path, monkeypatch, caplog):
+    assert lines_after_a_full_disk(tmp_path / "a.csv", monkeypatch) == [111, 222, 333, 444]
     assert caplog.text.count("the run goes on") == 1
 
 
 def test_a_backlog_past_its_bound_is_given_up_with_a_warning(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("sonomesh.files.rolling.RETRY_S", 0)
     monkeypatch.setattr("sonomesh.files.rolling.MOST_BACKLOG_BYTES", 6)
-    path, limits = tmp_path / "a.csv", resource.getrlimit(resource.RLIMIT_FSIZE)
-    with closing(RollingFile(path, 1600, TITLE)) as file:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (len(TITLE) + 6, limits[1]))
-        try:
-            for line in (b"111\n", b"222\n", b"333\n"):
-                file.write(line)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        file.write(b"444\n")
-    assert lines(path) == [111, 444]
+    assert lines_after_a_full_disk(tmp_path / "a.csv", monkeypatch) == [111, 444]
     assert "lacks 8 bytes" in caplog.text
 
 
