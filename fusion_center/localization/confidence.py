@@ -24,7 +24,7 @@ MOSTLY_SEEN = 0.8  # of the channels; with more hidden, a quick search may stop 
 TRUSTED = 0.7  # a source that was heard there so surely needs no such search again
 INHERITED = 0.98  # of the confidence of a source just heard there, so it fades unless renewed
 IN_VIEW = 0.9  # the probability of a free direct path, from which its arrival is reported
-MOST_LEAD = 15.0  # in SRP; a rival further behind tells no more
+MOST_LEAD = 15.0  # in SRP or z; a rival further behind tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # the correlation of two voices' powers by tile, as they share some
 SAME_SOUND = 0.3  # the same, of a sound and its echo
@@ -96,6 +96,7 @@ class Candidate:
             "base": 1,
             "quick": not search.is_thorough,
             "srp_lead": math.asinh(self._lead(ranking.features["srp"])),
+            "z_lead": math.asinh(self._lead(ranking.features["z"])),
             "evidence": evidence,
             "unseen": max(USUALLY_SEEN - float(seen.mean()), 0),
             "spare": math.log1p(max(spare + 1, 0)),
@@ -103,6 +104,7 @@ class Candidate:
             "low_evidence": evidences[len(seen) // 4] / 10,
             "nearest_clearest": ranking.features["nearest_clearest"][0] / math.sqrt(len(seen)),
             "range": math.log(nearest_m + HIT_M),
+            "unusual_height": ranking.features["unusual_height"][0],
             "other_height": height is not None and self.position[2] != height,
             "unexplained": max(USUALLY_EXPLAINED - self._explained, 0) * (not self.stronger),
             "reordered": search.is_reordered,
@@ -140,7 +142,9 @@ class Candidate:
     def is_settled(self) -> bool:
         """Whether a wider search is unlikely to change it."""
         in_view = self.search.best.arrivals.probabilities[0, :, 0].mean() > MOSTLY_SEEN
-        is_clear = in_view and self.believed * self._mass > SETTLED
+        is_clear = (
+            in_view and not self.features["unexplained"] and self.believed * self._mass > SETTLED
+        )
         return self.track_confidence > TRUSTED or bool(is_clear)
 
     def source(self, channels: Integers) -> Source:

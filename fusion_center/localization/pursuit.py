@@ -19,7 +19,7 @@ from protocol.arrays import Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.codec.tiling import CLEAR_RISE
 
-LEAST_BELIEF = 0.1  # for a later source to enter; it is reported only if it then proves likely
+LEAST_BELIEF = 0.03  # for a later source to enter; it is reported only if it then proves likely
 THOROUGH_GAIN = 1.0  # in evidence, that a thorough search seldom adds to a quick one
 NEWCOMER_EVIDENCE = 8.0  # beside a track, a fainter sound is mostly its echo, or is clearer soon
 GROUP_BELIEF = 0.25  # that a part of a site has a source of its own, as it hears the others too

@@ -19,6 +19,7 @@ from fusion_center.localization.srp import SteeredResponse
 from protocol.arrays import Floats
 
 AMPLE_EVIDENCE = 3.0  # of one channel, in log likelihood: beyond, `even_evidence` grows slowly
+MOUTH_M, MOUTH_SPREAD_M = 1.4, 0.6  # above the floor: from a table top to a tall talker
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,18 @@ def _features(found: Hypotheses, fit: PositionFit, srp: SteeredResponse) -> dict
         "nearest_clearest": _nearest_clearest(found.positions, fit.microphones, gcc),
         "inverted": (arrivals.amplitudes[:, :, 0] < 0).sum(axis=1) * (not gcc.is_narrowband),
         "misfit": found.misfits,
+        "unusual_height": _unusual_height(found.positions[:, 2], fit),
     }
+
+
+def _unusual_height(heights_m: Floats, fit: PositionFit) -> Floats:
+    """0 at a mouth's height, and near 1 at the floor or a ceiling, where ghosts are as common.
+
+    It takes a room to know the floor. It does not hold for beeps, as alarms hang on ceilings.
+    """
+    layout = fit.neighbourhood.layout
+    holds = layout.room is not None and layout.height is None and not fit.correlations.is_narrowband
+    return np.asarray(holds * -np.expm1(-(((heights_m - MOUTH_M) / MOUTH_SPREAD_M) ** 4)))
 
 
 def _nearest_clearest(positions: Floats, microphones: Floats, gcc: Correlations) -> Floats:

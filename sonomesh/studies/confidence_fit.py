@@ -28,9 +28,9 @@ from sonomesh.presets import PRESETS
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios import mixed
 
-SEED, RUNS = 2**40, 4000  # a seed that nobody types
+SEED, RUNS = 2**40, 7000  # a seed that nobody types
 MISS_WEIGHT = 1.5  # a miss counts so many times, as real rooms hold more than the simulator does
-FAR_M, FAR_WEIGHT = 0.5, 2.0  # and so many times if it points at something else
+FAR_M, FAR_WEIGHT = 0.5, 3.0  # and so many times if it points at something else
 RIDGE = 0.05  # on the squared weights
 
 

@@ -47,6 +47,8 @@ def _furnished_cases() -> dict[str, Case]:
         "L-shaped flat": Case(partial(room, plan="L")),
         "two voices, 4 s": Case(voices, baseline=False),
         "standing, height 1.2 m given": Case(furnished.standing, across=True),
+        "near the floor": Case(partial(room, mouth_heights_m=(0.15, 0.6))),
+        "near the ceiling": Case(partial(room, mouth_heights_m=(2.0, 2.25))),
         "beeps": Case(furnished.beeps),
         "held note": Case(furnished.held_note),
         "tape 3 cm": Case(rough),

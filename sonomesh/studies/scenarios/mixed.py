@@ -46,6 +46,8 @@ BRIEF_SHARE, BRIEF_BEEP_SHARE = 0.1, 0.4  # of lone sounds, and of beeps, are cu
 CLUSTER_M = 0.06  # the standard deviation of a cluster's microphones about its centre
 FLAT_M = 0.15  # and of the heights of an array on tables
 WRONG_HEIGHTS_M = (0.3, 0.6)
+ANY_HEIGHTS_M = (0.15, 2.25)  # from the floor to the lowest ceiling
+ANY_HEIGHT_SHARE, ANY_HEIGHT_VOICE_SHARE = 0.5, 0.15  # of the sounds; the rest are at a mouth's
 
 
 def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
@@ -59,13 +61,17 @@ def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
         sound = str(random.choice(kinds or ["string"]))
     has_clip = any(clip.name.startswith(sound) for clip in scenes.clips_in(sounds))
     duration_s = _choose(DURATIONS_S, random) * (2 if talkers > 1 or sound == "beeps" else 1)
+    is_anywhere = random.random() < (
+        ANY_HEIGHT_VOICE_SHARE if sound == "speech" else ANY_HEIGHT_SHARE
+    )
     scene = homes.draw_scene(
         seed,
         "L" if random.random() < 0.15 and mistake is not faults.wrong_room else "box",
         count,
         talkers,
         round(count * _choose(HIDDEN_SHARES, random)),
-        error_m=random.uniform(*TAPE_ERRORS_M),
+        ANY_HEIGHTS_M if is_anywhere else homes.MOUTH_HEIGHTS_M,
+        random.uniform(*TAPE_ERRORS_M),
     )
     scene = _arranged(scene, _choose(ARRAYS, random), random).changed(
         snr_db=random.uniform(*SNRS_DB)
@@ -86,7 +92,7 @@ def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
         audio = audio[:, furnished.brief_cut(heard)]
     if height != "unknown":
         error_m = random.uniform(*WRONG_HEIGHTS_M) if height == "wrong" else random.normal(0, 0.04)
-        layout = replace(layout, height=float(heard.truth[0, 2] - error_m))
+        layout = replace(layout, height=abs(float(heard.truth[0, 2] - error_m)))
     given = TrialInput(audio, layout)
     try:
         return mistake(given, random) if mistake else given, heard.truth
