@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from node.inputs.devices import CARD_NUMBER, Device
+from node.inputs.last_ports import LastPorts
+from node.inputs.usb import UsbCard
 from protocol.errors import InputError
 
 DEFAULT = "default"
@@ -34,6 +36,16 @@ def find_device(name: str, devices: Sequence[Device]) -> Device:
     return found[0]
 
 
+def find_own(name: str, devices: Sequence[Device], last: LastPorts) -> Device:
+    """As `find_device`, but only a port can give a node the twin of its last microphone."""
+    device = find_device(name, devices)
+    cards = _cards_behind([device], devices)
+    if name.casefold() != (device.port or "").casefold():
+        last.check(name, cards)
+    last.keep(cards)
+    return device
+
+
 def find_again(device: Device, before: Sequence[Device], now: Sequence[Device]) -> Device | None:
     """The same microphone, once it is free: on USB, the same model in the same port."""
     found = [other for other in _same_model(device, now) if other.usb == device.usb]
@@ -59,17 +71,20 @@ def _named(wanted: str, devices: Sequence[Device]) -> list[Device]:
     return whole or [device for device in devices if wanted in device.name.casefold()]
 
 
-def _twins(found: Sequence[Device], devices: Sequence[Device]) -> list[Device]:
-    """The inputs of identical USB cards, of which one may be behind those found."""
-    cards = {device.usb for device in devices if device.usb}
-    models = [card.model for card in cards]
+def _cards_behind(found: Sequence[Device], devices: Sequence[Device]) -> set[UsbCard]:
+    """The USB cards that those found may record from: a sound server takes any."""
     is_served = any(
         not (device.usb or device.is_hardware)
         and (device.is_default or device.name in SOUND_SERVERS)
         for device in found
     )
-    suspects = models if is_served else [device.usb.model for device in found if device.usb]
-    doubled = {model for model in suspects if models.count(model) > 1}
+    return {device.usb for device in (devices if is_served else found) if device.usb}
+
+
+def _twins(found: Sequence[Device], devices: Sequence[Device]) -> list[Device]:
+    """The inputs of identical USB cards, of which one may be behind those found."""
+    models = [card.model for card in {device.usb for device in devices if device.usb}]
+    doubled = {card.model for card in _cards_behind(found, devices) if models.count(card.model) > 1}
     return [one for one in devices if one.port and one.usb and one.usb.model in doubled]
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from node.inputs import devices
 from node.inputs.blocks import WAIT_S, Block, Timeline, check_channels
 from node.inputs.devices import Device, portaudio
-from node.inputs.naming import BUSY, find_again, find_device
+from node.inputs.last_ports import LastPorts
+from node.inputs.naming import BUSY, find_again, find_own
 from node.inputs.sample_counter import SampleCounter
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
@@ -110,10 +111,10 @@ def _offered_format(device: Device, last_channel: int) -> tuple[int, int]:
 class DeviceInput:
     """A device that fails at the start is the user's mistake; one that fails later is awaited."""
 
-    def __init__(self, name: str, *channels: int) -> None:
+    def __init__(self, name: str, last: LastPorts, *channels: int) -> None:
         """`channels` count from 1."""
         self._first_devices = devices.list_devices()
-        self._device = find_device(name, self._first_devices)
+        self._device = find_own(name, self._first_devices, last)
         check_channels(channels, self._device.channels, repr(self._device.name))
         self._channels = channels
         self._has_heard = self._is_hearing = False

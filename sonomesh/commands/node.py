@@ -148,9 +148,10 @@ def _input(
     if not channels and (device or len(tokens) > 1):
         channels = list(range(1, len(tokens) + 1))
     if device:
+        from node.inputs.last_ports import LastPorts
         from node.inputs.sound_card import DeviceInput
 
-        return DeviceInput(device, *channels)
+        return DeviceInput(device, LastPorts(tokens[0]), *channels)
     if file:
         from node.inputs.file import FileInput
 

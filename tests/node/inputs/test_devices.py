@@ -85,7 +85,7 @@ def test_a_node_outlasts_a_portaudio_that_fails_to_start_for_a_while(monkeypatch
     monkeypatch.setattr(listing, "list_devices", lambda: DEVICES)
     monkeypatch.setattr(sound_card, "Capture", lambda *_: capture)
     monkeypatch.setattr(sound_card, "RETRY_S", 0)
-    blocks = sound_card.DeviceInput("yeti", 1)(lambda: None)
+    blocks = sound_card.DeviceInput("yeti", Mock(), 1)(lambda: None)
     assert [next(blocks), next(blocks)] == ["before", "after"]
     assert library._initialize.call_count == 3
 

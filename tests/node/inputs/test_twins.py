@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from node.inputs import alsa, devices, usb
-from node.inputs.naming import find_again, find_device
+from node.inputs.last_ports import LastPorts
+from node.inputs.naming import find_again, find_device, find_own
 from protocol.errors import InputError
 from sonomesh.commands import devices as command
 
@@ -97,6 +98,45 @@ def test_a_running_node_waits_for_its_own_though_it_never_saw_the_twin(machine, 
     assert find_again(own, before, machine(OTHER, OWN, busy=[OWN], default=default)) is None
     back = machine(OTHER, OWN, default=None if default is None else 1)
     assert find_again(own, before, back).usb.port == PORT
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+    def run(name, inputs, node="mic1"):
+        return find_own(name, inputs, LastPorts(SimpleNamespace(name=node, fusion_key="key")))
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "default"), [("mic", None), ("default", 0), ("default", -1)])
+def test_a_restarted_node_refuses_a_lone_twin(machine, start, name, default):
+    start(name, machine(OWN, default=default))
+    for _ in range(2):
+        with pytest.raises(InputError, match=f"'{PORT}'.*'{PORT}.2' may be its twin"):
+            start(name, machine(OTHER, default=default))
+    assert start(name, machine(OWN, default=default, bus=3)).index is not None
+    assert start(name, machine(OTHER, default=default), node="mic2").index is not None
+
+
+def test_a_microphone_that_was_moved_is_taken_once_its_port_is_given(machine, start):
+    start("mic", machine(OWN))
+    start(f"{PORT}.2", machine(OTHER))
+    assert start("mic", machine(OTHER)).port == f"{PORT}.2"
+
+
+def test_another_model_is_no_twin_and_makes_a_node_forget_nothing(machine, start):
+    start("default", machine(OWN))
+    assert start("default", machine("2", models={"2": "Webcam"})).usb.product == "Webcam"
+    with pytest.raises(InputError, match="twin"):
+        start("default", machine(OTHER))
+
+
+def test_a_node_that_cannot_note_its_port_says_so_and_runs(machine, start, tmp_path, caplog):
+    (tmp_path / "state").touch()
+    assert start("mic", machine(OWN)).port == PORT
+    assert "XDG_STATE_HOME" in caplog.text
 
 
 def test_devices_shows_the_port_of_a_busy_card_too(machine, capsys):
