@@ -30,7 +30,7 @@ class IntegrityMonitor:
         self._lost: set[str] = set()  # of those aside: their misfit is no echo
         self._fitted: dict[str, tuple[int, str]] = {}  # each one's last fit: changes, and subarray
         self._fitted_s = -math.inf
-        self._explained_s: dict[str, float] = {}  # when each node last came back changed
+        self._returned_s: dict[str, float] = {}  # when each node last came back
 
     @property
     def excluded(self) -> frozenset[str]:
@@ -86,11 +86,13 @@ class IntegrityMonitor:
         if scenario.swapped:
             self.placement.swap(*scenario.swapped)
             state.forget_geometry(scenario.swapped)
-        # If a node misfits again so soon, it was the explanation that failed and not its arrivals.
+        # If a node misfits again so soon, it came back in error, and its arrivals still hold.
         since_s = sound.time_s - PROBATION_S
-        self._explained_s = {n: s for n, s in self._explained_s.items() if s > since_s}
-        changed = (scenario.aside - before).difference(self._explained_s)
+        self._returned_s = {n: s for n, s in self._returned_s.items() if s > since_s}
+        changed = (scenario.aside - before).difference(self._returned_s)
         self.forget(changed.union(scenario.swapped))
+        back = before.difference(scenario.aside, scenario.swapped)
+        self._returned_s |= dict.fromkeys(back, sound.time_s)
         self._lost &= self.aside
         return True
 
@@ -120,8 +122,7 @@ class IntegrityMonitor:
             state.forget_geometry([name] if explained.found else [])
             if own_clock:
                 _correct_clock(state, name, names[:-1], explained)
-            if explained.found or explained.has_jumped:
-                self._explained_s[name] = model.time_s
+            self._returned_s[name] = model.time_s
             self.pardon([name])
 
 

@@ -30,6 +30,8 @@ SWAP_EQUATIONS = 4  # over different positions: of all the pairs, one may fit fe
 SWAP_POSITIONS = 3  # among many nodes, where there is no hurry: two hidden ones may fit fewer
 MOST_SUSPECTS, MOST_WITNESSES, MOST_RETURNING = 8, 8, 2  # nodes for one sound: bounds its work
 ROBUST_SPARE = 3  # nodes beyond those needed, with which one wrong node misleads no position
+# With fewer, a position may absorb a fault and fit. So a misfit casts doubt for a round of seats.
+PROBATION_SOUNDS, PROBATION_TRUST = 50, 0.85
 
 
 class Scenario(NamedTuple):
@@ -48,6 +50,7 @@ class _Support:
 
 class FaultDetector:
     def __init__(self) -> None:
+        self._probation = 0  # sounds that must still fit
         self.restart(())
 
     def restart(self, aside: Collection[str]) -> None:
@@ -85,6 +88,8 @@ class FaultDetector:
             evidence, sources, ratios = _weigh(scenarios, kept, ranges_m, layout, stds_m, hint)
         used = np.array([[name not in each.aside for name in kept] for each in scenarios])
         self._score(scenarios, evidence, sources, np.all(ratios > 0, axis=1, where=used))
+        misfits = self._supports[present].score < -MARGIN
+        self._probation = PROBATION_SOUNDS if misfits else max(self._probation - 1, 0)
         return self._decide(scenarios)
 
     def bear_out(self, names: Collection[str]) -> None:
@@ -107,7 +112,8 @@ class FaultDetector:
             harmless = self.is_robust and not (scenario and scenario.swapped)
             agrees = support.source is not None and math.dist(support.source, position) < HIT_M / 2
             doubt += weight * (scenario != present and not harmless and not agrees)
-        return 1 - doubt / total
+        most = PROBATION_TRUST if self._probation and not self.is_robust else 1
+        return min(1 - doubt / total, most)
 
     def _scenarios(
         self, fits: dict[str, float], lost: Collection[str], needed: int

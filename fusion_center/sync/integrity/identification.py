@@ -45,10 +45,11 @@ class Explanation:
     """The corrections to the node's clock hold at `Arrivals.time_s`."""
 
     evidence: float  # ln of the Bayes factor against arrivals that are unrelated to the sources
-    found: FoundPosition | None = None  # if the node has moved
-    has_jumped: bool = False
-    offset_s: float = 0.0
-    drift: float = 0.0
+    has_moved: bool
+    has_jumped: bool
+    offset_s: float
+    drift: float
+    found: FoundPosition | None = None  # of a move that has enough evidence
     is_unique: bool = True
 
 
@@ -62,7 +63,10 @@ def identify(
     cases = product(moves, (False, True) if own_clock else (False,))
     tried = [_explain(*located, arrivals, layout, *case) for case in cases]
     best = max(tried, key=lambda each: each.evidence)
-    return best if best.evidence > ENOUGH and best.is_unique else None, tried[0].evidence < LOST
+    # A move may change the ranges of a few seats alike, and so pass for a jump.
+    rival = max([0, *(each.evidence for each in tried if each.has_moved != best.has_moved)])
+    is_clear = best.evidence > rival + ENOUGH and best.is_unique
+    return best if is_clear else None, tried[0].evidence < LOST
 
 
 def _located(
@@ -121,7 +125,7 @@ def _explain(
     node, speed_m_s = best.nodes[0, -1], layout.speed_of_sound
     offset_m, drift_m_s = node[OFFSET:] - best.nodes[0, :-1, OFFSET:].mean(axis=0)
     offset_m += drift_m_s * (arrivals.time_s - arrivals.middle_s)
-    clock = Explanation(evidence.max(), None, jumped, offset_m / speed_m_s, drift_m_s / speed_m_s)
+    clock = Explanation(evidence.max(), moved, jumped, offset_m / speed_m_s, drift_m_s / speed_m_s)
     if not moved or evidence.max() < ENOUGH:
         return clock
     # Talkers sit near one plane, so the node's mirror image in it may serve as well.
