@@ -51,7 +51,7 @@ def test_a_move_that_lengthens_three_seats_ranges_alike_is_not_taken_for_a_clock
             time_s=0,
             times_s=[0] * count,
             delays_s=delays_s.tolist(),
-            leads_s=np.full_like(delays_s, np.nan).tolist(),
+            leads_s=np.zeros_like(delays_s).tolist(),
             drifts=[0] * 5,
             drift_errors=[1e-6] * 5,
             one_clock_s=[0] * 5,
