@@ -19,9 +19,8 @@ PARAMETERS = 7
 # A path's error, as a share of the microphones' spacing, and how likely a site is to have it:
 # surveyed and calm; usual; placed by a phone's GPS, or among buildings.
 ERROR_SHARES, ERROR_PRIORS = np.array([0.003, 0.01, 0.03]), np.array([0.3, 0.5, 0.2])
-# Recorders whose time came over a network, and not from GPS, are about this far apart. The prior is
-# far above how often that is, as detours would else explain such arrivals away.
-POOR_CLOCK_S, POOR_CLOCKS = 0.01, 0.4  # a standard deviation, and its probability
+# Recorders whose time came over a network, and not from GPS, are about this far apart.
+POOR_CLOCK_S = 0.01  # a standard deviation
 # A path is straight, bent round something, or an echo. It is never early. Each row has the
 # probability, and the mean and deviation of the detour as shares of the spacing.
 DETOURS = np.array([[0.7, 0.0, 0.0], [0.22, 0.03, 0.018], [0.08, 0.12, 0.06]])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusion_center.event_search.arrival_model import ArrivalModel
+from fusion_center.event_search.clock_quality import ClockQuality, Fit
 from fusion_center.event_search.history import Recovered
 from fusion_center.event_search.matching import Candidate, Template
 from fusion_center.event_search.posterior import posteriors
@@ -33,6 +34,7 @@ FURTHEST = 3.0  # times the usual range: the prior's own variance is infinite
 FEW_NODES = 4  # leave at most one arrival to check the others by
 NO_RANGE = "it is too far from the microphones to tell its range; only the bearing holds"
 FEW = "only {} microphones heard it, so little checks the position"
+MISTIMED = "the arrivals misfit: the clocks may be milliseconds apart, or the positions misstated"
 AMBIGUOUS = "its arrivals fit other positions too"
 
 
@@ -45,6 +47,7 @@ class Located(NamedTuple):
         lags_s: By channel, how much later than the template it came or should have come.
         template: The burst that was sought.
         shared: The part of it that other nodes sent too.
+        fit: What it tells of the clocks.
     """
 
     event: Event
@@ -52,6 +55,7 @@ class Located(NamedTuple):
     lags_s: Mapping[int, float]
     template: Template
     shared: Recovered
+    fit: Fit
 
 
 class Locator:
@@ -71,6 +75,7 @@ class Locator:
         least_m, usual_m = RADII_M
         most_m = max(usual_m, WIDE_RADIUS_SHARE * self.spacing_m)
         self.radius_m = float(f"{np.clip(RADIUS_SHARE * self.spacing_m, least_m, most_m):.2g}")
+        self.clocks = ClockQuality(ROUGHLY * self.radius_m)
 
     def neighbours(self, channel: int) -> list[int]:
         """The others that are asked about a burst at this channel."""
@@ -98,7 +103,7 @@ class Locator:
         local = LOCAL_ODDS * math.prod(1 - sum(c.coherent for c in own) for own in found.values())
         found = {channel: [Candidate(0, 0, 1, 1)], **found}
         model = ArrivalModel(self.layout, [*found], [*found.values()], self.spacing_m)
-        belief, cautious = posteriors(model)
+        belief, mistimed = posteriors(model)
         best, near = belief.about(self.radius_m)
         roughly = belief.mass_about(best, ROUGHLY * self.radius_m)
         if far := belief.along_bearing(model.radius_m, near):
@@ -117,7 +122,9 @@ class Locator:
         deaf = sum(c not in lags_s and travel_s[c] < furthest_s * AS_NEAR for c in others)
         evidence = belief.evidence * DEAF**deaf
         is_one_source = evidence / (evidence + max(local, 0) + 1e-300)
-        confidence = float(is_one_source * min(cautious.mass_about(best, self.radius_m), near))
+        poor = self.clocks.poor(fit := Fit((x, y), belief.evidence / mistimed.evidence))
+        mass = near - poor * max(near - mistimed.mass_about(best, self.radius_m), 0)
+        confidence = float(is_one_source * mass)
         event = Event(
             onset_s + left_s,
             max((shared.box[1] + 0.5) * self.hop_s, onset_s + self.hop_s) + left_s,
@@ -130,10 +137,10 @@ class Locator:
             dict(sorted(residuals_s.items())),
             math.degrees(math.atan2(east, north)) % 360,
             has_range=not far,
-            doubt=NO_RANGE if far else _doubt(confidence, len(lags_s)),
+            doubt=NO_RANGE if far else _doubt(confidence, len(lags_s), poor),
         )
         due_s = {c: float(left_s + travel_s[c]) for c in others}
-        return Located(event, is_one_source * roughly, due_s | lags_s, template, shared)
+        return Located(event, is_one_source * roughly, due_s | lags_s, template, shared, fit)
 
     def _heard(
         self, model: ArrivalModel, best: Floats, found: Mapping[int, Sequence[Candidate]]
@@ -173,7 +180,9 @@ def _density(expected_s: float, error_s: float, candidate: Candidate) -> float:
     return candidate.probability * error_s / (error_s**2 + (candidate.lag_s - expected_s) ** 2)
 
 
-def _doubt(confidence: float, heard: int) -> str | None:
+def _doubt(confidence: float, heard: int, poor_clocks: float) -> str | None:
     if confidence >= SURE:
         return None
+    if poor_clocks > SURE:
+        return MISTIMED
     return FEW.format(heard) if heard <= FEW_NODES else AMBIGUOUS

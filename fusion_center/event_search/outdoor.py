@@ -133,6 +133,7 @@ class OutdoorEvents:
                 others = locator.neighbours(channel)
             if located := self._located(boxes[channel], channel, others)[1]:
                 self._answers.append((span.end_s - span.start_s, located))
+                locator.clocks.add(located.fit)
                 return located.event
         return None
 
@@ -154,6 +155,7 @@ class OutdoorEvents:
             if located:
                 for c in located.lags_s:
                     self._mark(located.shared, c, EXPLAINED, self._wake(located, c), NEAR_BANDS)
+                self._locator.clocks.add(located.fit)
                 yield located.event
             else:
                 self._mark(tried, channel, TRIED)

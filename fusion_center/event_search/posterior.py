@@ -7,12 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import gammaln
 
-from fusion_center.event_search.arrival_model import (
-    ERROR_PRIORS,
-    PARAMETERS,
-    POOR_CLOCKS,
-    ArrivalModel,
-)
+from fusion_center.event_search.arrival_model import ERROR_PRIORS, PARAMETERS, ArrivalModel
 from protocol.arrays import Floats
 
 CELLS = 14  # of the grid, from the middle to the furthest microphone
@@ -40,6 +35,7 @@ class Posterior(NamedTuple):
 
     @classmethod
     def of(cls, draws: Floats, weights: Floats, fits: Floats) -> Self:
+        weights = weights + 1e-300
         return cls(draws, weights / weights.sum(), fits, float(weights.mean()))
 
     def about(self, radius_m: float) -> tuple[Floats, float]:
@@ -84,7 +80,7 @@ class Posterior(NamedTuple):
 
 
 def posteriors(model: ArrivalModel) -> tuple[Posterior, Posterior]:
-    """Given good clocks; and if they may be poor, which would make any sound fit some position."""
+    """Given good clocks; and given poor ones, with which any sound fits some position."""
     cell_m, widest_m = model.radius_m / CELLS, model.errors_m[-1]
     fits = _best_cells(model, math.hypot(cell_m, widest_m))
     for blur_m in (cell_m, cell_m / 2):
@@ -100,9 +96,7 @@ def posteriors(model: ArrivalModel) -> tuple[Posterior, Posterior]:
     lags_m = model.lags_m(draws)
     errors_m, prior = [*model.errors_m, model.poor_clocks_m], np.exp(model.log_prior(draws))
     *each, poor = (model.likelihoods(lags_m, e)[0].prod(axis=1) * prior / density for e in errors_m)
-    good = ERROR_PRIORS @ each + 1e-300
-    either = (1 - POOR_CLOCKS) * good + POOR_CLOCKS * poor
-    return Posterior.of(draws, good, fits), Posterior.of(draws, either, fits)
+    return Posterior.of(draws, ERROR_PRIORS @ each, fits), Posterior.of(draws, poor, fits)
 
 
 @cache

@@ -53,6 +53,7 @@ CASES = {
     "wind not given": Case(outdoors={"wind_is_known": False}),
     "0 dB": Case(snr_db=0),
     **{f"clocks: {ms:g} ms": Case(clock_error_s=ms / 1000) for ms in (0.3, 1, 3, 10, 30)},
+    **{f"three birds, clocks: {ms} ms": Case(birds=3, clock_error_s=ms / 1000) for ms in (10, 30)},
     **{f"budget: {budget}": Case(budget=budget) for budget in BUDGETS},
     "no bird": Case(birds=0),
 }

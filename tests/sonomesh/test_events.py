@@ -239,6 +239,15 @@ def test_what_cannot_be_used_is_refused(options, words):
         events(np.zeros((6, RATE)), **options)
 
 
+def test_clocks_that_are_far_apart_leave_no_event_sure_and_are_named_as_the_doubt():
+    found, audio = [], heard(chorus(GRID, 5, 2.2, seed=3), GRID, 13)
+    for seed in range(4):
+        late = np.random.default_rng(seed).normal(0, 0.03 * RATE, len(GRID)).astype(int)
+        found += events([np.roll(row, n) for row, n in zip(audio, late, strict=True)])
+    assert max(event.confidence for event in found) < 0.9
+    assert sum("clocks" in event.doubt for event in found) > len(found) / 2
+
+
 def test_the_confidence_stays_a_probability_with_clocks_that_are_10_ms_apart():
     found, audio = [], heard([(1, BIRD, SONG)], GRID, 3)
     for seed in range(24):
