@@ -4,7 +4,6 @@ import math
 
 STEP_S = 60.0  # less than this is drift, or is harmless
 PROBATION_S = 3600.0  # in which a clock that was set wrongly is usually set back
-LONGEST_OUTAGE_S = 400 * 86_400  # a seasonal site returns sooner; a failed clock is years out
 
 
 class CautiousClock:
@@ -14,10 +13,10 @@ class CautiousClock:
     >>> clock.now_s(1000, 0), clock.now_s(9_000_010, 10), clock.now_s(9_004_000, 4000)
     (1000, 1010, 9004000)
 
-    A first reading that lies years after `known_s`, the latest time on record, is such a step.
+    At a start, an outage looks like such a step from `known_s`, the latest time on record.
 
-    >>> CautiousClock(known_s=1000).now_s(9e8, 0), CautiousClock(known_s=1000).now_s(9e6, 0)
-    (1000, 9000000.0)
+    >>> CautiousClock(known_s=1000).now_s(9_000_000, 0)
+    1000
     """
 
     def __init__(self, known_s: float | None = None) -> None:
@@ -26,9 +25,9 @@ class CautiousClock:
 
     def now_s(self, wall_s: float, monotonic_s: float) -> float:
         lead_s = wall_s - monotonic_s
-        if self._known_s is not None and wall_s > self._known_s + LONGEST_OUTAGE_S:
+        if self._known_s is not None:
             self._trusted_s = self._seen_s = self._known_s - monotonic_s
-        self._known_s = None
+            self._known_s = None
         if lead_s > self._seen_s + STEP_S:
             self._stepped_s = monotonic_s
         self._seen_s = lead_s

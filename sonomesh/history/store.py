@@ -64,6 +64,8 @@ class EventStore:
     def reading(self) -> Iterator[EventTable]:
         try:
             with self._file.reading() as table:
+                # An expired event stays on the disk while the clock is in doubt.
+                table.hide(time.time() - self._keep_days() * DAY_S)
                 yield table
         except sqlite3.Error as error:
             if is_damage(error):  # in a part that the writer may not come to for days

@@ -134,6 +134,12 @@ class EventTable:
             f"WHERE id < coalesce(({first_kept}), 9e18)", before_uptime_s
         )
 
+    def hide(self, before_s: float) -> None:
+        """From now on, this connection reads as if the earlier events were gone."""
+        # The plus keeps SQLite from searching its index by this bound in place of a query's own.
+        kept = f"SELECT * FROM main.events WHERE +time_s >= {before_s:f}"
+        self._sql.execute(f"CREATE TEMP VIEW events AS {kept}")
+
     def last_uptime_s(self) -> float:
         return self._one("SELECT (SELECT uptime_s FROM events ORDER BY id DESC LIMIT 1)") or 0.0
 

@@ -12,6 +12,7 @@ import pytest
 from support.dashboards import event_update
 from support.network import wait_for
 
+from sonomesh.history import clock
 from sonomesh.history import store as store_module
 from sonomesh.history.file import FILE_NAME, EventFile
 from sonomesh.history.store import DAY_S, EventStore
@@ -181,11 +182,25 @@ def test_a_clock_that_is_wrong_for_a_while_deletes_nothing(tmp_path, monkeypatch
     assert len(kept(tmp_path)) == 3
 
 
-def test_a_clock_that_is_years_ahead_at_the_start_deletes_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize("days", [8, 3000])
+def test_a_clock_that_is_ahead_at_the_start_hides_events_and_deletes_them_if_it_holds(
+    tmp_path, monkeypatch, days
+):
+    def shown():
+        with store.reading() as table:
+            return len(table.newest(ALWAYS, 10)), sum(table.counts(ALWAYS, 3)), table.extent()
+
     keep(tmp_path, [start_s := now_s()])
-    monkeypatch.setattr(time, "time", lambda: start_s + 3000 * DAY_S)
-    keep(tmp_path, [])
-    assert kept(tmp_path) == [start_s]
+    with monkeypatch.context() as wrong:
+        wrong.setattr(time, "time", lambda: start_s + days * DAY_S)
+        store = keep(tmp_path, [])
+        assert shown() == (0, 0, {"first_s": None, "last_s": None, "last_id": None})
+    assert shown()[:2] == (1, 1)
+
+    monkeypatch.setattr(time, "time", lambda: start_s + days * DAY_S)
+    monkeypatch.setattr(clock, "PROBATION_S", 0.1)
+    with EventStore(tmp_path, lambda: 7):
+        wait_for(lambda: not kept(tmp_path))
 
 
 def test_an_event_that_is_dated_far_ahead_expires_by_the_running_time(tmp_path):
