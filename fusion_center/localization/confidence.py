@@ -107,6 +107,7 @@ class Candidate:
             "unusual_height": ranking.features["unusual_height"][0],
             "other_height": height is not None and self.position[2] != height,
             "unexplained": max(USUALLY_EXPLAINED - self._explained, 0) * (not self.stronger),
+            "free_gain": 0 if self.stronger else math.log1p(search.free_gain),
             "reordered": search.is_reordered,
             "early": math.log1p(best.early_costs.sum() / math.sqrt(len(seen))),
             "misfit": math.log(self._misfit),

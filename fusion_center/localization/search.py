@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from fusion_center.localization.free_arrivals import free_power, power_at
 from fusion_center.localization.gcc import Correlations
 from fusion_center.localization.grid_search import Grid, grid_over
 from fusion_center.localization.groups import Neighbourhood
@@ -138,6 +139,12 @@ class Search:
         """For there being any source: that z-score, less what a fit to noise reaches."""
         channels, paths, _ = self.fit.ends.shape
         return self.z - math.sqrt(channels * (DIRECT_CHANCE + ECHO_CHANCE * (paths - 1)))
+
+    @cached_property
+    def free_gain(self) -> float:
+        """How much more of the GCC's power arrivals with no geometry explain than the best's do."""
+        own = power_at(self.correlations, self.best.arrivals.lags[0, :, 0])
+        return max(free_power(self.correlations) - own, 0)
 
     @cached_property
     def atom(self) -> Complexes:

@@ -58,6 +58,7 @@ def _furnished_cases() -> dict[str, Case]:
         "no room, two hidden": Case(hidden, faults.no_room, baseline=False),
         "no room, clap outside": Case(furnished.outside, faults.no_room, baseline=False),
         "wired at random": Case(room, faults.rewired, baseline=False),
+        "not synchronised": Case(room, faults.unsynchronised, baseline=False),
     }
     return {
         **{f"furnished: {name}": case for name, case in cases.items()},

@@ -11,6 +11,7 @@ from simulator.signals.waveforms import samples_in
 
 CLIP_LEVEL = 0.5  # of the channel's RMS: about half of the samples are cut
 DELAY_S = 0.005  # an audio buffer
+CLOCK_ERRORS_S = (0.001, 0.004)  # standard deviations; with more, no position fits by chance
 MISPLACED_M = 0.5
 WRONG_DEGREES = 10.0
 WRONG_SIDE_M = (0.1, 0.4)
@@ -63,6 +64,13 @@ def rewired(given: TrialInput, random: Random) -> TrialInput:
     while (order == right).all():
         order = random.permutation(right)
     return TrialInput(given.audio[order], given.layout, frozenset(order[order != right].tolist()))
+
+
+def unsynchronised(given: TrialInput, random: Random) -> TrialInput:
+    """Each channel is late or early by its own time, as from separate sound cards."""
+    shifts = random.normal(0, random.uniform(*CLOCK_ERRORS_S), len(given.audio))
+    rows = [np.roll(row, samples_in(s)) for row, s in zip(given.audio, shifts, strict=True)]
+    return TrialInput(np.array(rows), given.layout, frozenset(range(len(rows))))
 
 
 def stated_error(error_m: float) -> Perturbation:

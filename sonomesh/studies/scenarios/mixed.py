@@ -33,7 +33,8 @@ MISTAKES = {
     faults.no_room: 4,
     faults.wrong_room: 1,
     faults.wrong_temperature: 0.5,
-    faults.rewired: 4,
+    faults.rewired: 3,
+    faults.unsynchronised: 2,
     faults.FAULTS["two swapped"]: 0.5,
     faults.FAULTS["0.5 m off"]: 0.5,
 }
