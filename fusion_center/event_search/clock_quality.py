@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 # Far above how often clocks are poor. Detours and a loose site explain much of their error away,
 # so only arrivals that fit closely can show that they are good.
-POOR_CLOCK_ODDS = 6.0
+POOR_CLOCK_ODDS = 15.0
 POSITIONS = 8  # the latest count, so that clocks which drift apart soon show
 
 

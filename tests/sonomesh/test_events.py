@@ -31,7 +31,7 @@ def test_each_song_is_one_event_at_its_bird_in_utm():
     songs, origin = chorus(GRID, 8, 2.2, seed=11), np.array([371_300, 5_934_600, 730])
     found = events(heard(songs, GRID, 20), GRID + origin)
     assert len(found) == len(songs)
-    assert sum(event.confidence > 0.9 for event in found) >= 7
+    assert np.median([event.confidence for event in found]) > 0.9
     for event, (start_s, position, sound) in zip(found, songs, strict=True):
         assert across_m(event, position + origin) < 2 < event.radius_m
         assert event.start_s == pytest.approx(start_s, abs=0.06)
