@@ -24,12 +24,12 @@ class ClockQuality:
         self._same_m, self._fits = same_m, list[Fit]()
 
     def poor(self, fit: Fit) -> float:
-        """The probability of poor clocks at this event.
+        """The probability of poor clocks at this event."""
+        return POOR_CLOCK_ODDS / (POOR_CLOCK_ODDS + self.ratio(fit))
 
-        All events share the clocks' errors, so their ratios do not multiply: the median counts.
-        """
-        ratio = min(fit.ratio, median(each.ratio for each in self._with(fit)))
-        return POOR_CLOCK_ODDS / (POOR_CLOCK_ODDS + ratio)
+    def ratio(self, fit: Fit) -> float:
+        """Events share the clocks' errors, so their ratios do not multiply: the median counts."""
+        return min(fit.ratio, median(each.ratio for each in self._with(fit)))
 
     def add(self, fit: Fit) -> None:
         self._fits = self._with(fit)

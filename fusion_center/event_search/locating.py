@@ -31,6 +31,7 @@ DEAF, AS_NEAR = 0.3, 1.2  # the odds that a node misses what one about as far aw
 BEARING_POWER = 3  # on the mass along a bearing, which chance gives more easily than a position
 ROUGHLY = 3.0  # radii, within which a source is the one that was meant
 FURTHEST = 3.0  # times the usual range: the prior's own variance is infinite
+MISTIMED_RATIO = 0.7  # of good clocks against poor: with few nodes it is near 1, which says nothing
 FEW_NODES = 4  # leave at most one arrival to check the others by
 NO_RANGE = "it is too far from the microphones to tell its range; only the bearing holds"
 FEW = "only {} microphones heard it, so little checks the position"
@@ -137,7 +138,7 @@ class Locator:
             dict(sorted(residuals_s.items())),
             math.degrees(math.atan2(east, north)) % 360,
             has_range=not far,
-            doubt=NO_RANGE if far else _doubt(confidence, len(lags_s), poor),
+            doubt=NO_RANGE if far else _doubt(confidence, len(lags_s), self.clocks.ratio(fit)),
         )
         due_s = {c: float(left_s + travel_s[c]) for c in others}
         return Located(event, is_one_source * roughly, due_s | lags_s, template, shared, fit)
@@ -180,9 +181,9 @@ def _density(expected_s: float, error_s: float, candidate: Candidate) -> float:
     return candidate.probability * error_s / (error_s**2 + (candidate.lag_s - expected_s) ** 2)
 
 
-def _doubt(confidence: float, heard: int, poor_clocks: float) -> str | None:
+def _doubt(confidence: float, heard: int, good_clocks_ratio: float) -> str | None:
     if confidence >= SURE:
         return None
-    if poor_clocks > SURE:
+    if good_clocks_ratio < MISTIMED_RATIO:
         return MISTIMED
     return FEW.format(heard) if heard <= FEW_NODES else AMBIGUOUS
