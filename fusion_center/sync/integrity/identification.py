@@ -114,6 +114,8 @@ def _explain(
     problem = replace(problem, prior=prior, prior_stds=stds)
     for scale_m in SCALES_M if moved else SETTLING:
         guesses = problem.step(guesses, scale_m, fix_nodes=False)
+    if moved:
+        guesses = problem.step(_with_mirrored(guesses, layout), NOISE.scale_m, fix_nodes=False)
 
     # Each unknown can make one residual vanish, which tells nothing: Occam's factor.
     peak = float(NOISE.log_ratios(0.0))
@@ -128,13 +130,22 @@ def _explain(
     clock = Explanation(evidence.max(), moved, jumped, offset_m / speed_m_s, drift_m_s / speed_m_s)
     if not moved or evidence.max() < ENOUGH:
         return clock
-    # Talkers sit near one plane, so the node's mirror image in it may serve as well.
     gaps_m = np.abs(guesses.nodes[evidence > evidence.max() - RIVAL, -1, XYZ] - node[XYZ])
     covariance = Fit(problem, best, 0, layout.nodes_needed).covariance()[-1, XYZ, -1, XYZ]
     errors_m = np.maximum(np.sqrt(np.abs(covariance.diagonal())), gaps_m.max(axis=0))
     [position] = layout.space.nearest(node[None, XYZ]) if layout.floor_plan else node[None, XYZ]
     found = FoundPosition(tuple(position.tolist()), float(np.linalg.norm(errors_m)))
     return replace(clock, found=found, is_unique=errors_m[:2].max() < WORST_ERROR_M)
+
+
+def _with_mirrored(guesses: Guesses, layout: Layout) -> Guesses:
+    """Talkers sit near one plane, so the last node's mirror image in it may serve as well."""
+    heights_m = 2 * guesses.sources[..., 2].mean(axis=1) - guesses.nodes[:, -1, 2]
+    low, high = layout.space.bounds
+    [inside] = np.nonzero((low[2] < heights_m) & (heights_m < high[2]))
+    both = guesses.take([*range(len(heights_m)), *inside.tolist()])
+    both.nodes[len(heights_m) :, -1, 2] = heights_m[inside]
+    return both
 
 
 def _without_last(problem: Problem) -> Problem:
