@@ -8,19 +8,18 @@ import numpy as np
 
 from fusion_center.localization.compiled import kernel
 from fusion_center.localization.gcc import Correlations
+from fusion_center.localization.srp import STRIDE
 from protocol.arrays import Floats, Integers
 
 REFERENCES = 4  # the clearest channels, from each of which the ascent starts
 ROUNDS = 2
-STRIDE = 2  # lags: the sound ends at 8 kHz, so every other one will do
 
 
 def free_power(gcc: Correlations) -> float:
     """The most that `power_at` gives, by coordinate ascent."""
     reach = (gcc.values.shape[1] // 4 - 1) // STRIDE  # so that each TDOA lies within the frame
     lags = gcc.values.shape[1] // 2 + STRIDE * np.arange(-2 * reach, 2 * reach + 1)
-    peaks = np.bincount(np.append(gcc.first, gcc.second), np.tile(gcc.peak_heights, 2))
-    starts = np.argsort(-peaks)[:REFERENCES]
+    starts = np.argsort(-gcc.channel_peaks)[:REFERENCES]
     found = _ascended(gcc.values, lags, gcc.first, gcc.second, starts, ROUNDS)
     return max(power_at(gcc, STRIDE * arrivals) for arrivals in found)
 

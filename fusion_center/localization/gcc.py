@@ -92,6 +92,12 @@ class Correlations:
         return np.asarray(self.values.max(axis=1))
 
     @cached_property
+    def channel_peaks(self) -> Floats:
+        """Each channel's sum of its pairs' highest values."""
+        channels = np.append(self.first, self.second)
+        return np.asarray(np.bincount(channels, np.tile(self.peak_heights, 2)), float)
+
+    @cached_property
     def wavenumbers(self) -> Floats:
         """Of the bins, in rad/m."""
         return np.asarray(2 * np.pi * self.encoding.frequencies_hz / (self.lag_m * SAMPLE_RATE))

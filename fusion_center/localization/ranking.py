@@ -70,6 +70,6 @@ def _unusual_height(heights_m: Floats, fit: PositionFit) -> Floats:
 
 def _nearest_clearest(positions: Floats, microphones: Floats, gcc: Correlations) -> Floats:
     """How far the channels with the highest GCC peaks are those nearest to each position."""
-    peaks = np.bincount(np.append(gcc.first, gcc.second), np.tile(gcc.peak_heights, 2))
+    peaks = gcc.channel_peaks
     gains = 1 / np.hypot(np.linalg.norm(positions[:, None] - microphones, axis=2), DIFFUSE_M)
     return np.asarray(gains @ (peaks - peaks.mean()) / (peaks.std() + TINY) / gains.mean(axis=1))

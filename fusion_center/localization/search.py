@@ -142,7 +142,7 @@ class Search:
 
     @cached_property
     def free_gain(self) -> float:
-        """How much more of the GCC's power arrivals with no geometry explain than the best's do."""
+        """The GCC's power at free arrivals, less that at the best position's direct paths."""
         own = power_at(self.correlations, self.best.arrivals.lags[0, :, 0])
         return max(free_power(self.correlations) - own, 0)
 

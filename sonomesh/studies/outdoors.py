@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean, median
 from typing import Any, NamedTuple
@@ -12,15 +12,15 @@ import numpy as np
 from fusion_center.events.event import Event
 from fusion_center.localization.confidence import SURE
 from protocol.errors import InputError
-from simulator.offline import Call, Simulation, simulate
+from simulator.offline import Call, simulate
 from simulator.scene.config import Scene, load_scene
-from simulator.signals.waveforms import samples_in
 from sonomesh.offline.events import find_events
 from sonomesh.presets import PRESETS, Preset, resolve_preset
 from sonomesh.studies.harness.aggregation import aggregate
 from sonomesh.studies.harness.figures import bandwidth_figure
 from sonomesh.studies.harness.report import Report, Row
 from sonomesh.studies.runner import Plan
+from sonomesh.studies.scenarios.faults import with_clock_errors
 
 RUNS = 24
 DURATION_S = 16.0
@@ -117,19 +117,12 @@ def _trial(names: Sequence[str], preset: Preset, seed: int, run: int) -> dict[st
         scene = birds(seed, run, case)
         if simulation is None or simulation.scene != scene:
             simulation = simulate(scene)
-        heard = _with_clock_errors(simulation, case.clock_error_s)
+        audio = with_clock_errors(simulation.audio, case.clock_error_s, scene.random("host clocks"))
         settings = resolve_preset(preset, case.budget)
-        found = find_events([heard.audio], heard.sample_rate, heard.layout, settings)
+        found = find_events([audio], simulation.sample_rate, simulation.layout, settings)
         events = [event for event in found if event]
         outcomes[name] = score(events, simulation.calls, found.traffic.bytes_per_node_s)
     return outcomes
-
-
-def _with_clock_errors(simulation: Simulation, error_s: float) -> Simulation:
-    """Each recorder's clock is off by a constant with this standard deviation."""
-    late_s = simulation.scene.random("host clocks").normal(0, error_s, len(simulation.audio))
-    rows = [np.roll(row, samples_in(s)) for row, s in zip(simulation.audio, late_s, strict=True)]
-    return replace(simulation, audio=np.array(rows))
 
 
 def score(events: Sequence[Event], calls: Sequence[Call], bytes_per_s: float) -> Outcome:

@@ -11,7 +11,7 @@ from simulator.signals.waveforms import samples_in
 
 CLIP_LEVEL = 0.5  # of the channel's RMS: about half of the samples are cut
 DELAY_S = 0.005  # an audio buffer
-CLOCK_ERRORS_S = (0.001, 0.004)  # standard deviations; with more, no position fits by chance
+CLOCK_ERRORS_S = (0.001, 0.004)  # standard deviations, of about one audio buffer or less
 MISPLACED_M = 0.5
 WRONG_DEGREES = 10.0
 WRONG_SIDE_M = (0.1, 0.4)
@@ -68,9 +68,14 @@ def rewired(given: TrialInput, random: Random) -> TrialInput:
 
 def unsynchronised(given: TrialInput, random: Random) -> TrialInput:
     """Each channel is late or early by its own time, as from separate sound cards."""
-    shifts = random.normal(0, random.uniform(*CLOCK_ERRORS_S), len(given.audio))
-    rows = [np.roll(row, samples_in(s)) for row, s in zip(given.audio, shifts, strict=True)]
-    return TrialInput(np.array(rows), given.layout, frozenset(range(len(rows))))
+    audio = with_clock_errors(given.audio, random.uniform(*CLOCK_ERRORS_S), random)
+    return TrialInput(audio, given.layout, frozenset(range(len(audio))))
+
+
+def with_clock_errors(audio: Floats, error_s: float, random: Random) -> Floats:
+    """Each channel's clock is off by a constant with this standard deviation."""
+    late_s = random.normal(0, error_s, len(audio))
+    return np.array([np.roll(row, samples_in(s)) for row, s in zip(audio, late_s, strict=True)])
 
 
 def stated_error(error_m: float) -> Perturbation:
