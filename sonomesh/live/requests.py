@@ -13,6 +13,7 @@ from fusion_center.tdoa.observations import Arrivals
 from protocol.simulation import Point
 
 LEASE_S = 5.0  # a request that is not repeated for this long is from a command that was killed
+SURVEY_LEASE_S = 120.0  # its command solves between two requests, and a lapse loses all the claps
 
 UNTIMEABLE = (
     "The preset {} sends whole frames, which cannot time a clap: give the site the default "
@@ -71,7 +72,8 @@ class RequestHandler:
         return self._progress(request)
 
     def expire(self) -> None:
-        if self._service.now_s() - self._renewed_s > LEASE_S:
+        lease_s = SURVEY_LEASE_S if self._task and self._task.survey else LEASE_S
+        if self._service.now_s() - self._renewed_s > lease_s:
             self._start(None)
 
     def _start(self, task: Request | None) -> None:

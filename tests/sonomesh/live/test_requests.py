@@ -65,6 +65,16 @@ def test_a_calibration_is_given_up_when_its_requests_stop(site, monkeypatch):
         wait_for(lambda: not live.center.synchronizer.is_calibrating, live.step)
 
 
+def test_a_survey_outlasts_a_slow_solve_or_a_stall_but_not_a_killed_command(site, monkeypatch):
+    with LiveCenter(site) as live, closing(Client(site)) as client:
+        ask(live, client, survey=True)
+        asked_s = live.now_s()
+        for waited_s, goes_on in (60, True), (600, False):
+            monkeypatch.setattr(live.service, "now_s", lambda s=asked_s + waited_s: s)
+            live.handler.expire()
+            assert live.center.synchronizer.is_surveying == goes_on
+
+
 def test_a_center_is_found_though_it_is_not_at_the_sites_host(site):
     with editing(site) as draft:
         draft.set(host="127.0.0.2")
