@@ -165,7 +165,8 @@ class FusionCenter:
         self._withheld = False
         expected = self._tracker.expected(float(frames_s.mean()))
         found = newest_sources(window, partial(self._locate, expected=expected))
-        self._tally.add({**found.faults, **meter_faults(window, self.layout)}, found.sources)
+        metered = meter_faults(window, self.layout, found.sources)
+        self._tally.add({**found.faults, **metered}, found.sources)
         detections = [Detection.of(source, frames_s) for source in found.sources]
         detections = self._claps.without_claps(detections)
         time_s = detections[0].time_s if detections else float(frames_s.mean())
@@ -204,7 +205,7 @@ class FusionCenter:
         # Each further search is a further chance to find something by luck.
         likely = (s for found in parts for s in found.sources if s.confidence >= LIKELY)
         sources = (*whole.sources, *likely)
-        faults = {**whole.faults, **meter_faults(window, self.layout)}
+        faults = {**whole.faults, **meter_faults(window, self.layout, sources)}
         return Estimate(time_s, len(up), sources, whole.map, spectrum, faults=faults)
 
     def _begin(self) -> None:

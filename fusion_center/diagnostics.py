@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fusion_center.link_stats import LinkStats
-from fusion_center.localization.groups import GROUP_CHANNELS, MOST_CHANNELS
+from fusion_center.localization.groups import GROUP_CHANNELS, MOST_CHANNELS, earshot_m
+from fusion_center.localization.path_model import DIFFUSE_M
 from fusion_center.stages import Source, Window
-from protocol.arrays import Integers
+from protocol.arrays import Flags, Floats, Integers
 from protocol.layout import Layout
 from protocol.messages.packet import SILENCE_DB
 
@@ -18,7 +19,9 @@ QUIETER_DB = 18  # than the median: more than distance explains, as reverberatio
 LOUDER_DB = 22  # than the median: more than a microphone a hand's breadth from the source
 DEAD_DB = 60  # below the median: under any working microphone's own noise
 CLIPPED_PERMILLE = 8  # unclipped speech and noise keep a few samples in a thousand near the peak
-STEADY_CLIPPED_PERMILLE = 50  # a held note keeps more there, at its loudest microphone
+PERIODIC_CLIPPED_PERMILLE = 50  # a held note keeps more there, and so does a vowel from close by
+DRY_DB = 3  # over the reverberation alone: from here on, most of a channel's sound is direct
+NEAREST_M = 0.25  # to a source: its position is not known well enough to expect more gain
 CLIPPED_FACTOR = 6  # times the share of the next flattest: tones are flat at many microphones
 MANY_RISES = 25  # at three channels in four: then even a distant one has some
 MANY_ONSETS = 4  # frames with such rises: a lone clap may precede the first frame of one channel
@@ -30,9 +33,33 @@ MEMORY = 0.9  # of a vote that is left after each window with sound: about five 
 NO_SIGNAL = "dead: it gives no signal"
 
 
-def meter_faults(window: Window, layout: Layout) -> dict[int, str]:
-    """What is wrong with each channel whose readings stand apart from its neighbours'."""
-    groups = (_standing_apart(window, group, layout) for group in neighbours(layout))
+class _Exposure(NamedTuple):
+    """What the located sources lead one to expect of each channel, `(channels,)`."""
+
+    gains_db: Floats  # of the direct sound from the nearest one, over the reverberation alone
+    is_distant: Flags  # out of earshot of them all
+
+    @classmethod
+    def of(cls, layout: Layout, sources: Sequence[Source]) -> "_Exposure":
+        gains_db, is_distant = np.zeros(len(layout.names)), np.zeros(len(layout.names), bool)
+        for room in layout.rooms:
+            if positions := [source.position for source in sources if source.room == room.name]:
+                gaps_m = np.linalg.norm(
+                    room.layout.microphones - np.array(positions)[:, None], axis=2
+                )
+                nearest_m = np.maximum(gaps_m.min(axis=0), NEAREST_M)
+                gains_db[room.channels] = 10 * np.log10(1 + (DIFFUSE_M / nearest_m) ** 2)
+                is_distant[room.channels] = np.all([own > earshot_m(own) for own in gaps_m], axis=0)
+        return cls(gains_db, is_distant)
+
+
+def meter_faults(window: Window, layout: Layout, sources: Sequence[Source]) -> dict[int, str]:
+    """What is wrong with each channel whose readings stand apart from its neighbours'.
+
+    Its distance from the sources may explain them instead.
+    """
+    exposure = _Exposure.of(layout, sources)
+    groups = (_standing_apart(window, group, layout, exposure) for group in neighbours(layout))
     return {channel: fault for faults in groups for channel, fault in faults.items()}
 
 
@@ -57,7 +84,9 @@ def neighbours(layout: Layout) -> list[list[int]]:
     return [group for room in layout.rooms for group in halved(room.channels, MOST_CHANNELS)]
 
 
-def _standing_apart(window: Window, channels: list[int], layout: Layout) -> dict[int, str]:
+def _standing_apart(
+    window: Window, channels: list[int], layout: Layout, exposure: _Exposure
+) -> dict[int, str]:
     sent = {channel: window.packets[channel] for channel in channels if channel in window.packets}
     blocks: dict[int, dict[int, int]] = {}
     for channel, packets in sent.items():
@@ -73,15 +102,18 @@ def _standing_apart(window: Window, channels: list[int], layout: Layout) -> dict
         if usual >= MANY_RISES
         and onsets >= MANY_ONSETS
         and len(numbers) < DEAF_SHARE * usual
+        and not exposure.is_distant[channel]
         and window.encoding.scheme.marks_onsets
     }
     offsets_db: dict[int, list[float]] = {}
     flats = {c: np.mean([p.flat_permille for p in packets]) for c, packets in sent.items()}
     if len(flats) >= layout.nodes_needed:
         usual_flat = sorted(flats.values())[-2 - len(flats) // 6]  # a few may clip at once
-        least = CLIPPED_PERMILLE if onsets >= MANY_ONSETS else STEADY_CLIPPED_PERMILLE
-        limit = max(least, CLIPPED_FACTOR * usual_flat)
-        faults |= {c: "clipping: lower its gain" for c, flat in flats.items() if flat > limit}
+        for channel, flat in flats.items():
+            is_periodic = onsets < MANY_ONSETS or exposure.gains_db[channel] > DRY_DB
+            least = PERIODIC_CLIPPED_PERMILLE if is_periodic else CLIPPED_PERMILLE
+            if flat > max(least, CLIPPED_FACTOR * usual_flat):
+                faults[channel] = "clipping: lower its gain"
     for readings in blocks.values():
         if len(readings) < layout.nodes_needed:
             continue
@@ -92,7 +124,7 @@ def _standing_apart(window: Window, channels: list[int], layout: Layout) -> dict
         offset_db = median(offsets)
         if offset_db < -DEAD_DB:
             faults[channel] = NO_SIGNAL
-        elif not -QUIETER_DB <= offset_db <= LOUDER_DB:
+        elif not -QUIETER_DB <= offset_db <= LOUDER_DB + exposure.gains_db[channel]:
             side = "above" if offset_db > 0 else "below"
             faults[channel] = f"level {abs(offset_db):.0f} dB {side} the rest: check its gain"
     return faults

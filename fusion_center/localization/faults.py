@@ -16,6 +16,7 @@ from fusion_center.localization.arrivals import responses
 from fusion_center.localization.compiled import kernel
 from fusion_center.localization.confidence import AMPLE_FREQUENCIES, LIKELY, Candidate
 from fusion_center.localization.grid_search import FINE_CELL_M
+from fusion_center.localization.groups import earshot_m
 from fusion_center.localization.position_fit import Hypotheses, PositionFit
 from fusion_center.localization.search import Search
 from protocol.arrays import Floats, Integers
@@ -67,8 +68,10 @@ def _faults(fit: PositionFit, source: Hypotheses) -> dict[int, str]:
     usual = _usual(explained)
     is_seen = arrivals.probabilities[0, :, 0] > 0.5
     doubts = HIDDEN_DOUBT * (np.count_nonzero(~is_seen) > ~is_seen)
-    site_channels = len(fit.neighbourhood.layout.names)
-    doubts = doubts + CROWD_DOUBT * max(math.log(site_channels / FEW_CHANNELS), 0)
+    site = fit.neighbourhood.layout.microphones
+    doubts = doubts + CROWD_DOUBT * max(math.log(len(site) / FEW_CHANNELS), 0)
+    reach_m = earshot_m(np.linalg.norm(site - source.positions, axis=1))
+    doubts[np.linalg.norm(fit.microphones - source.positions, axis=1) > reach_m] = np.inf
     inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + doubts)
     faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
     shortfall = max(AMPLE_EVIDENCE - usual, 0)

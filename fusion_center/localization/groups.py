@@ -4,6 +4,7 @@ A sound is clear at the dozen nodes nearest to it, and the rest add only reverbe
 for a large site grows with its sounds, and not with its pairs of nodes.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -70,6 +71,13 @@ def groups(spectra: Spectra, layout: Layout) -> Iterator[tuple[Integers, Neighbo
             return
 
 
+def earshot_m(gaps_m: Floats) -> float:
+    """How far a sound is clear, if a room's microphones lie so far from it."""
+    if len(gaps_m) <= GROUP_CHANNELS:
+        return math.inf
+    return float(max(np.sort(gaps_m)[GROUP_CHANNELS], LEAST_REACH_M))
+
+
 def _spread_out(rows: Integers, gaps_m: Floats, count: int) -> Integers:
     """So many, from the first on, by farthest-point sampling."""
     chosen = [rows[0]]
@@ -110,8 +118,7 @@ class _Site:
 
     def _round(self, channel: int) -> Neighbourhood:
         layout, gaps_m, (points, owners) = self._layout, self.gaps_m[channel], self._raster
-        reach_m = max(np.sort(gaps_m)[GROUP_CHANNELS], LEAST_REACH_M)
-        centre = layout.microphones[channel]
+        reach_m, centre = earshot_m(gaps_m), layout.microphones[channel]
         own = np.vstack([points[gaps_m[owners] <= INNER_SHARE * reach_m], centre[:2]])
         box = shapely.box(*own.min(axis=0) - RASTER_M, *own.max(axis=0) + RASTER_M)
         floor = layout.space.floor.intersection(box)

@@ -40,6 +40,16 @@ def test_three_talkers_in_a_hall_are_each_found_once_by_a_dozen_nodes(audio, mon
     assert np.hypot(*(TALKERS[:, :2] - (result.map.x[x], result.map.y[y])).T).min() < 0.6
 
 
+def test_distance_from_the_talker_is_no_fault_but_deafness_near_them_is():
+    talker = MICROPHONES[24] + (0.12, 0, 0)
+    audio = heard(bursts(1.0), talker, MICROPHONES)
+    order = np.linalg.norm(MICROPHONES - talker, axis=1).argsort()
+    deaf = order[[2, -1]]  # beyond earshot, a healthy one may hear no more than that
+    audio[deaf] = np.random.default_rng(2).normal(0, audio[deaf].std(1)[:, None], (2, 48_000))
+    result = sonomesh.locate(audio, 48_000, MICROPHONES, room=HALL)
+    assert result.faults == {deaf[0]: "noise only: it misses what the others hear"}
+
+
 def test_a_walker_keeps_one_id_from_group_to_group():
     path = [(3 + 0.7 * step, 10, 1.6) for step in range(18)]
     steps = [heard(bursts(0.512, seed), at, MICROPHONES) for seed, at in enumerate(path)]
