@@ -9,13 +9,13 @@ from fusion_center.localization.confidence import SURE
 from fusion_center.stages import Source
 from fusion_center.sync.clock_model import ClockModel
 from fusion_center.sync.error_propagation import propagate
+from fusion_center.sync.integrity.protection import Exposure
 from fusion_center.sync.subarrays import Subarray
 from protocol.layout import Layout
-
-EXPOSED = 0.85  # of its confidence, for a position that no other node can check: it is not sure
+from protocol.messages.packet import TIMELINE
 
 MISFIT = "the latest sounds do not fit the nodes' positions and clocks"
-UNCHECKED = "from here, a fault of one node in the last silence would not show: add a node"
+UNCHECKED = "from here, a new fault of one node would not show: add a node"
 
 
 def with_clock_error(
@@ -24,12 +24,16 @@ def with_clock_error(
     """None if the clocks are too poor. The nodes that are `seen` had free paths from it."""
     source = _doubted(source, subarray.detector.trust(source.position), MISFIT)
     names = [*dict.fromkeys([*subarray.synchronized, *seen])]
-    if len({model.clocks[name] for name in names}) == 1:
+    followed = {model.clocks[name] for name in names}
+    if followed == {TIMELINE}:  # files
         return source
     clocks, position = model.relative_covariance(names), np.array(source.position)
     stds_m = np.sqrt(site.speed_of_sound**2 * clocks.diagonal() + site.position_error_m**2)
-    if subarray.protection.is_exposed(model.time_s, position, names, stds_m, site):
-        source = _doubted(source, EXPOSED, UNCHECKED)
+    exposure, are_free = Exposure(position, names, stds_m, site), len(followed) > 1
+    trust = subarray.protection.trust(model.time_s, source, exposure, are_free)
+    source = _doubted(source, trust, UNCHECKED)
+    if not are_free:
+        return source
     if len(seen) > site.nodes_needed:  # the hidden ones had no part in it
         names, clocks = [*seen], model.relative_covariance(seen)
     return propagate(source, site.positions_of(names), clocks, site)

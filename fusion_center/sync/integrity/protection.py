@@ -1,16 +1,21 @@
-"""Doubts a position that a fault from the last silence could have moved unnoticed.
+"""Doubts a position that a fault of one node could have moved unnoticed.
 
 This is the protection level of a satellite receiver's integrity monitor. Least squares absorb the
 share h of a node's error, its leverage. So an error of up to zσ / √(1 − h) leaves no residual.
 """
 
 import math
+from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import compress
+from statistics import fmean
 
 import numpy as np
 
-from fusion_center.localization.confidence import HIT_M
+from fusion_center.localization.confidence import HIT_M, LIKELY
+from fusion_center.stages import Source
+from fusion_center.sync.acoustic_update import SAME_POSITION_M
 from fusion_center.sync.error_propagation import jacobian
 from protocol.arrays import Floats
 from protocol.layout import Layout
@@ -20,26 +25,99 @@ NETWORK_S = 130.0  # two of the network's longest rounds, by which it shows a st
 NOTICED_Z = 2.5  # of a residual, from which the fault detector doubts a position
 CHECKED_M = 0.3  # a node is checked by a position at which an error this large would show
 PROTECTED_M = 1.5 * HIT_M  # of a position: the largest unnoticed error is seldom reached
+SUSPECT = 0.85  # of its confidence, for a position that a fault may well have moved: it is not sure
+SEAT_M, MOST_SEATS = HIT_M, 64
+SEATED_WINDOWS = 6  # in which a position was likely: a walker passes sooner
+POOLED_S = 4.0  # about a sentence
+
+
+class Exposure:
+    """Of a position that fits these nodes, whose ranges have these standard deviations.
+
+    Attributes:
+        harmful: The nodes whose error could move it unnoticed.
+        checked: Those of the rest whose error would show.
+    """
+
+    def __init__(self, position: Floats, names: Sequence[str], stds_m: Floats, site: Layout):
+        self._microphones, self._position = site.positions_of(names), position
+        slopes = jacobian(position, self._microphones, site)
+        gains = np.linalg.pinv(slopes)
+        spare = 1 - 1 / len(names) - np.einsum("nk,kn->n", slopes, gains)
+        self._noticed_m = NOTICED_Z * np.median(stds_m)
+        unnoticed_m = self._noticed_m / np.sqrt(np.maximum(spare, 1e-9))
+        self._is_harmful = np.linalg.norm(gains, axis=0) * unnoticed_m > PROTECTED_M
+        self.harmful = set(compress(names, self._is_harmful))
+        self.checked = set(compress(names, unnoticed_m < CHECKED_M)) - self.harmful
+
+    def could_be(self, other: Sequence[float]) -> bool:
+        """Whether both have the same TDOAs, but for those of one harmful node."""
+        own_m, other_m = np.linalg.norm(self._microphones - [[self._position], [other]], axis=2)
+        rests = (np.delete(own_m - other_m, row) for row in np.flatnonzero(self._is_harmful))
+        return any(rest.std() < self._noticed_m for rest in rests)
+
+
+@dataclass(eq=False)
+class _Watch:
+    """The nodes that positions have checked since a fault could have come."""
+
+    since_s: float
+    checked: set[str] = field(default_factory=set)
+
+    def is_exposed(self, time_s: float, exposure: Exposure) -> bool:
+        return time_s < self.since_s + NETWORK_S and not exposure.harmful <= self.checked
+
+
+@dataclass(eq=False)
+class _Seat:
+    position: Sequence[float]
+    watch: _Watch
+    windows: int = 0
 
 
 class Protection:
     def __init__(self) -> None:
-        self._unchecked: set[str] = set()
-        self._heard_s = self._resumed_s = -math.inf
+        self._silence, self._heard_s = _Watch(-math.inf), -math.inf
+        self._seats: list[_Seat] = []
+        self._recent: deque[tuple[float, Source]] = deque()
 
-    def is_exposed(
-        self, time_s: float, position: Floats, names: Sequence[str], stds_m: Floats, layout: Layout
-    ) -> bool:
-        """For a position that fits these nodes, whose ranges have these standard deviations."""
-        if time_s > self._heard_s + SILENCE_S > -math.inf:
-            self._unchecked, self._resumed_s = set(layout.names), time_s
+    def trust(self, time_s: float, source: Source, exposure: Exposure, free_clocks: bool) -> float:
+        """The share of its confidence that a source keeps."""
+        if free_clocks and time_s > self._heard_s + SILENCE_S > -math.inf:
+            self._silence = _Watch(time_s)
         self._heard_s = time_s
-        if not self._unchecked or time_s > self._resumed_s + NETWORK_S:
-            return False
-        slopes = jacobian(position, layout.positions_of(names), layout)
-        gains = np.linalg.pinv(slopes)
-        spare = 1 - 1 / len(names) - np.einsum("nk,kn->n", slopes, gains)
-        unnoticed_m = NOTICED_Z * np.median(stds_m) / np.sqrt(np.maximum(spare, 1e-9))
-        self._unchecked.difference_update(compress(names, unnoticed_m < CHECKED_M))
-        harmful = np.linalg.norm(gains, axis=0) * unnoticed_m > PROTECTED_M
-        return not self._unchecked.isdisjoint(compress(names, harmful))
+        seat, usual = self._seat(time_s, source), self._usual_confidence(time_s, source)
+        for watch in self._silence, *(each.watch for each in self._seats):
+            watch.checked |= exposure.checked
+        if self._silence.is_exposed(time_s, exposure):
+            return SUSPECT
+        if not seat.watch.is_exposed(time_s, exposure):
+            return 1.0
+        known = (each for each in self._seats if each.windows >= SEATED_WINDOWS)
+        earlier = (each for each in known if each.watch.since_s < seat.watch.since_s)
+        if any(exposure.could_be(each.position) for each in earlier):
+            return SUSPECT
+        # A fault lasts. Its echoes misfit in most windows, and one that escapes proves nothing.
+        return usual / source.confidence if usual < source.confidence else 1.0
+
+    def _seat(self, time_s: float, source: Source) -> _Seat:
+        near = (s for s in self._seats if math.dist(s.position, source.position) < SEAT_M)
+        seat = next(near, None) or _Seat(source.position, _Watch(time_s))
+        if source.confidence >= LIKELY:
+            if not seat.windows:
+                if len(self._seats) == MOST_SEATS:
+                    self._seats.remove(min(self._seats, key=lambda each: each.windows))
+                self._seats.append(seat)
+            seat.windows += 1
+        return seat
+
+    def _usual_confidence(self, time_s: float, source: Source) -> float:
+        """The mean of the best near it in each recent window. A lone one is half `SUSPECT`."""
+        self._recent.append((time_s, source))
+        while abs(time_s - self._recent[0][0]) > POOLED_S:
+            self._recent.popleft()
+        best: dict[float, float] = {}
+        for heard_s, other in self._recent:
+            if math.dist(other.position, source.position) < SAME_POSITION_M:
+                best[heard_s] = max(best.get(heard_s, 0), other.confidence)
+        return fmean(best.values() if len(best) > 1 else [SUSPECT, source.confidence])

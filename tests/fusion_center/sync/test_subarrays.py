@@ -6,7 +6,6 @@ import numpy as np
 from support.free_field import HANDS, MICROPHONES, SOURCE, bursts, claps, error_m, heard
 
 from fusion_center.sync.areas import AREA_NODES, areas
-from fusion_center.sync.integrity.protection import Protection
 from fusion_center.sync.state import SyncState
 from fusion_center.sync.storage import Calibration
 from protocol.building import Building
@@ -73,15 +72,3 @@ def test_a_large_calibration_is_small_and_keeps_its_parts_apart():
     opened = Calibration.model_validate_json(text).sync_state()
     assert opened.model.offset_s(40, 0) == 40
     assert [len(opened.synchronized(names)) for names in (*halves, site.names)] == [32, 32, 32]
-
-
-def test_after_a_silence_a_position_is_exposed_if_a_fault_could_hide_in_it():
-    low = [(0.5, 0.5, 1.5), (6.5, 0.5, 1.4), (6.5, 5.5, 1.5), (0.5, 5.5, 1.6), (3.5, 0.3, 1.5)]
-    layout = layout_of(np.array([*low, (3.5, 3, 2.9)]), (7, 6, 3))  # the last alone tells z
-    protection, under = Protection(), np.array([3.5, 3, 1.5])
-
-    def is_exposed(time_s):
-        return protection.is_exposed(time_s, under, layout.names, np.full(6, 0.03), layout)
-
-    assert not is_exposed(0)
-    assert [is_exposed(time_s) for time_s in range(600, 800, 25)] == [True] * 6 + [False] * 2
