@@ -8,9 +8,10 @@ import numpy as np
 
 from fusion_center.localization.array_geometry import shape_fault
 from fusion_center.localization.fitted import weights
-from fusion_center.localization.gauss_newton import XYZ
+from fusion_center.localization.gauss_newton import PLANES, XYZ
 from fusion_center.localization.gcc import TINY
 from fusion_center.localization.search import Search
+from fusion_center.localization.stray_peaks import StrayPeaks
 from fusion_center.stages import DirectPaths, Source
 from protocol.arrays import Flags, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
@@ -25,6 +26,7 @@ TRUSTED = 0.7  # a source that was heard there so surely needs no such search ag
 INHERITED = 0.98  # of the confidence of a source just heard there, so it fades unless renewed
 IN_VIEW = 0.9  # the probability of a free direct path, from which its arrival is reported
 MOST_LEAD = 15.0  # in SRP or z; a rival further behind tells no more
+CHANCE_Z = 2.0  # of the highest value in a short stretch of noise
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # the correlation of two voices' powers by tile, as they share some
 SAME_SOUND = 0.3  # the same, of a sound and its echo
@@ -92,12 +94,15 @@ class Candidate:
         has_echoes = search.fit.ends.shape[1] > 1
         spare = float(seen @ (1 / gcc.cluster_sizes)) - search.layout.nodes_needed
         evidence = math.log1p(max(search.evidence, 0))
+        peaks, is_broadband = StrayPeaks.of(search.fit, best), not gcc.is_narrowband
+        by_plane = best.arrivals.probabilities[0, :, 1:].mean(axis=0)
         return {
             "base": 1,
             "quick": not search.is_thorough,
             "srp_lead": math.asinh(self._lead(ranking.features["srp"])),
             "z_lead": math.asinh(self._lead(ranking.features["z"])),
             "evidence": evidence,
+            "likelihood": math.asinh(best.scores[0] / len(seen)),
             "unseen": max(USUALLY_SEEN - float(seen.mean()), 0),
             "spare": math.log1p(max(spare + 1, 0)),
             "even_evidence": ranking.features["even_evidence"][0] / len(seen),
@@ -107,13 +112,17 @@ class Candidate:
             "unusual_height": ranking.features["unusual_height"][0],
             "other_height": height is not None and self.position[2] != height,
             "unexplained": max(USUALLY_EXPLAINED - self._explained, 0) * (not self.stronger),
-            "free_gain": 0 if self.stronger else math.log1p(search.free_gain),
+            "free_gain": math.log1p(search.free_gain),
+            "early_peaks": is_broadband * np.median(peaks.early),
+            "late_peaks": is_broadband * np.mean(peaks.late / (peaks.direct + CHANCE_Z)),
             "reordered": search.is_reordered,
             "early": math.log1p(best.early_costs.sum() / math.sqrt(len(seen))),
             "misfit": math.log(self._misfit),
             "few_frequencies": math.log(max(AMPLE_FREQUENCIES / gcc.frequencies, 1)),
             "narrowband": gcc.is_narrowband,
             "echoes": has_echoes,
+            "clearest_plane": by_plane.max(initial=0),
+            "moved_planes": np.abs(best.values[0, PLANES:]).sum(),
             "crowd": math.log1p(self.stronger),
             "may_be_echo": bool(self.stronger) and not has_echoes,
             # A strong echo has much evidence, which then speaks for no source of its own.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fusion_center.localization.confidence import LIKELY, SURE, TRUSTED, Candidate
+from fusion_center.localization.confidence import LIKELY, SAME_SOUND, SURE, TRUSTED, Candidate
 from fusion_center.localization.faults import shifted, swapped
 from fusion_center.localization.gcc import TINY
 from fusion_center.localization.search import Search
@@ -32,6 +32,7 @@ MAINS_FREQUENCIES = 62  # bins: its harmonics fill fewer, and at any phases fit 
 HUM_EVIDENCE = 14.0  # more than the mains leave behind when they are taken out
 STEADY_SHARE = 0.02  # of the tiles, that rise clearly by chance in a steady sound
 TONE_EVIDENCE = 5.0  # more than the mains give a narrowband fit by chance
+PRECEDENCE_Z = 2.0  # more in the peaks before a direct sound than those of two voices differ by
 MOST_OVERLAP = 2.0  # an echo has 1 or more, and another voice about a third
 ELECTRICAL_SHARE = 0.22  # of the best position's z-score; no acoustic sound has so much at lag 0
 
@@ -114,8 +115,15 @@ class Pursuit:
             left = model.without([other for other in range(len(model.atoms)) if other != number])
             taken = [other.search.best.positions[0] for other in found if other is not own]
             alone.append((self.whole.of(left, taken, own.search.best.positions), left))
+        ranked = self._ranked(alone := sorted(alone, key=lambda each: -each[0].z))
+        if origin := next((each for each in ranked[1:] if _is_origin(each, ranked[0])), None):
+            return self._ranked(sorted(alone, key=lambda each: not each[0].is_near(origin.search)))
+        return ranked
+
+    def _ranked(self, alone: list[tuple[Search, SentTiles]]) -> list[Candidate]:
+        """Each search's source, judged beside those before it."""
         ranked: list[Candidate] = []
-        for search, left in sorted(alone, key=lambda each: -each[0].z):
+        for search, left in alone:
             candidate = self._decided(search, left, ranked)
             if candidate and not any(candidate.search.is_near(other.search) for other in ranked):
                 ranked.append(candidate)
@@ -149,6 +157,13 @@ def _enters(candidate: Candidate, beside_hum: bool) -> bool:
     is_faint_tone = search.correlations.is_narrowband and search.evidence < TONE_EVIDENCE
     suspect = is_faint_tone or search.correlations.frequencies < MAINS_FREQUENCIES
     return not suspect or confidence > LIKELY
+
+
+def _is_origin(source: Candidate, stronger: Candidate) -> bool:
+    """Whether the stronger one is its reflector: that has the same sound, and is heard later."""
+    is_same = source.tile_powers @ stronger.tile_powers > SAME_SOUND
+    lead = stronger.features["early_peaks"] - source.features["early_peaks"]
+    return bool(is_same and lead > PRECEDENCE_Z)
 
 
 def _is_electrical(search: Search, tiles: SentTiles) -> bool:

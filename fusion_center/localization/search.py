@@ -142,9 +142,9 @@ class Search:
 
     @cached_property
     def free_gain(self) -> float:
-        """The GCC's power at free arrivals, less that at the best position's direct paths."""
+        """The share by which free arrivals beat the best position's direct paths in GCC power."""
         own = power_at(self.correlations, self.best.arrivals.lags[0, :, 0])
-        return max(free_power(self.correlations) - own, 0)
+        return max(free_power(self.correlations) - own, 0) / (own + 1)
 
     @cached_property
     def atom(self) -> Complexes:

@@ -28,9 +28,10 @@ from sonomesh.presets import PRESETS
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios import mixed
 
-SEED, RUNS = 2**40, 7000  # a seed that nobody types
+SEED, RUNS = 2**40, 20_000  # a seed that nobody types
 MISS_WEIGHT = 1.5  # a miss counts so many times, as real rooms hold more than the simulator does
-FAR_M, FAR_WEIGHT = 0.5, 3.0  # and so many times if it points at something else
+# One that points at something else also costs its odds. So the fit attends to the few that are sure.
+FAR_M, MOST_ODDS = 0.5, 200.0
 RIDGE = 0.05  # on the squared weights
 
 
@@ -98,12 +99,13 @@ def fit_belief(found: Sequence[Example]) -> dict[str, float]:
     features = np.array([[*example.features.values()] for example in found], float)
     posteriors = np.clip([example.posterior for example in found], 1e-4, 1 - 1e-6)
     errors_m = np.array([example.error_m for example in found])
-    hits, penalties = errors_m <= HIT_M, np.where(errors_m > FAR_M, FAR_WEIGHT, MISS_WEIGHT)
+    hits, is_far = errors_m <= HIT_M, errors_m > FAR_M
 
     def cost(weights: Floats) -> float:
         confidences = posteriors * special.expit(features @ weights) + 1e-9
-        likelihoods = np.where(hits, np.log(confidences), penalties * np.log1p(-confidences))
-        return float(RIDGE * weights[1:] @ weights[1:] - likelihoods.sum())
+        likelihoods = np.where(hits, np.log(confidences), MISS_WEIGHT * np.log1p(-confidences))
+        odds = confidences[is_far] / (1 + 1 / MOST_ODDS - confidences[is_far])
+        return float(RIDGE * weights[1:] @ weights[1:] - likelihoods.sum() + odds.sum())
 
     weights = optimize.minimize(cost, np.zeros(features.shape[1])).x
     return dict(zip(found[0].features, weights.round(2).tolist(), strict=True))
