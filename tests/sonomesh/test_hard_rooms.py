@@ -8,7 +8,7 @@ from support.free_field import MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
 import sonomesh
 from simulator.acoustics.shoebox import Shoebox
 from simulator.signals.sounds import load_sound
-from sonomesh.studies.scenes import office
+from sonomesh.studies.scenes import office, played
 
 TIMES_S = np.arange(48_000) / 48_000
 
@@ -67,6 +67,19 @@ def test_a_short_burst_at_the_edge(where):
     audio = heard(np.pad(sound, (0, 4800)))[:, : len(sound)]
     [source] = sonomesh.locate(audio, 48_000, MICROPHONES, room=ROOM).sources
     assert error_m(source) < 0.05
+
+
+def test_a_reflector_as_loud_as_the_talker_is_no_source():
+    talk = office(14, rt60_s=0.2)
+    [talker], at = talk.truth, (*talk.microphones.mean(axis=0)[:2], 2.4)
+    scene = talk.scene.changed(snr_db=30)
+    direct, copy = (
+        played(each, "speech", None, 2.0).audio
+        for each in (scene, scene.with_source(0, at=at).changed(snr_db=np.inf))
+    )
+    delay = round(np.linalg.norm(talker - at) / 343.2 * 48_000)
+    [source] = locate(talk, direct + np.roll(copy, delay, axis=1)).sources
+    assert error_m(source, talker) < 0.05
 
 
 def spoiled(audio, fault):
