@@ -33,14 +33,14 @@ MEMORY = 0.9  # of a vote that is left after each window with sound: about five 
 NO_SIGNAL = "dead: it gives no signal"
 
 
-class _Exposure(NamedTuple):
+class _Proximity(NamedTuple):
     """What the located sources lead one to expect of each channel, `(channels,)`."""
 
     gains_db: Floats  # of the direct sound from the nearest one, over the reverberation alone
     is_distant: Flags  # out of earshot of them all
 
     @classmethod
-    def of(cls, layout: Layout, sources: Sequence[Source]) -> "_Exposure":
+    def of(cls, layout: Layout, sources: Sequence[Source]) -> "_Proximity":
         gains_db, is_distant = np.zeros(len(layout.names)), np.zeros(len(layout.names), bool)
         for room in layout.rooms:
             if positions := [source.position for source in sources if source.room == room.name]:
@@ -58,8 +58,8 @@ def meter_faults(window: Window, layout: Layout, sources: Sequence[Source]) -> d
 
     Its distance from the sources may explain them instead.
     """
-    exposure = _Exposure.of(layout, sources)
-    groups = (_standing_apart(window, group, layout, exposure) for group in neighbours(layout))
+    proximity = _Proximity.of(layout, sources)
+    groups = (_standing_apart(window, group, layout, proximity) for group in neighbours(layout))
     return {channel: fault for faults in groups for channel, fault in faults.items()}
 
 
@@ -85,7 +85,7 @@ def neighbours(layout: Layout) -> list[list[int]]:
 
 
 def _standing_apart(
-    window: Window, channels: list[int], layout: Layout, exposure: _Exposure
+    window: Window, channels: list[int], layout: Layout, proximity: _Proximity
 ) -> dict[int, str]:
     sent = {channel: window.packets[channel] for channel in channels if channel in window.packets}
     blocks: dict[int, dict[int, int]] = {}
@@ -102,7 +102,7 @@ def _standing_apart(
         if usual >= MANY_RISES
         and onsets >= MANY_ONSETS
         and len(numbers) < DEAF_SHARE * usual
-        and not exposure.is_distant[channel]
+        and not proximity.is_distant[channel]
         and window.encoding.scheme.marks_onsets
     }
     offsets_db: dict[int, list[float]] = {}
@@ -110,7 +110,7 @@ def _standing_apart(
     if len(flats) >= layout.nodes_needed:
         usual_flat = sorted(flats.values())[-2 - len(flats) // 6]  # a few may clip at once
         for channel, flat in flats.items():
-            is_periodic = onsets < MANY_ONSETS or exposure.gains_db[channel] > DRY_DB
+            is_periodic = onsets < MANY_ONSETS or proximity.gains_db[channel] > DRY_DB
             least = PERIODIC_CLIPPED_PERMILLE if is_periodic else CLIPPED_PERMILLE
             if flat > max(least, CLIPPED_FACTOR * usual_flat):
                 faults[channel] = "clipping: lower its gain"
@@ -124,7 +124,7 @@ def _standing_apart(
         offset_db = median(offsets)
         if offset_db < -DEAD_DB:
             faults[channel] = NO_SIGNAL
-        elif not -QUIETER_DB <= offset_db <= LOUDER_DB + exposure.gains_db[channel]:
+        elif not -QUIETER_DB <= offset_db <= LOUDER_DB + proximity.gains_db[channel]:
             side = "above" if offset_db > 0 else "below"
             faults[channel] = f"level {abs(offset_db):.0f} dB {side} the rest: check its gain"
     return faults

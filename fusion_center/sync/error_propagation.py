@@ -18,7 +18,7 @@ DILUTED = "from here, the microphones magnify their clocks' errors: add one, or 
 
 def jacobian(position: Floats, microphones: Floats, layout: Layout) -> Floats:
     """Of the ranges less their mean, by the position's free axes: `(microphones, 2 or 3)`."""
-    rays = directions(position, microphones)[0][:, : layout.nodes_needed - 1]
+    rays = directions(position, microphones)[0][:, : 2 if position[2] == layout.height else 3]
     return np.asarray(rays - rays.mean(axis=0))
 
 

@@ -27,16 +27,15 @@ def with_clock_error(
     followed = {model.clocks[name] for name in names}
     if followed == {TIMELINE}:  # files
         return source
-    clocks, position = model.relative_covariance(names), np.array(source.position)
-    stds_m = np.sqrt(site.speed_of_sound**2 * clocks.diagonal() + site.position_error_m**2)
-    exposure, are_free = Exposure(position, names, stds_m, site), len(followed) > 1
+    stds_m = np.hypot(site.speed_of_sound * model.offset_stds_s(names), site.position_error_m)
+    exposure, are_free = Exposure(np.array(source.position), names, stds_m, site), len(followed) > 1
     trust = subarray.protection.trust(model.time_s, source, exposure, are_free)
     source = _doubted(source, trust, UNCHECKED)
     if not are_free:
         return source
     if len(seen) > site.nodes_needed:  # the hidden ones had no part in it
-        names, clocks = [*seen], model.relative_covariance(seen)
-    return propagate(source, site.positions_of(names), clocks, site)
+        names = [*seen]
+    return propagate(source, site.positions_of(names), model.relative_covariance(names), site)
 
 
 def _doubted(source: Source, trust: float, why: str) -> Source:

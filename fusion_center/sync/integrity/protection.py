@@ -17,6 +17,7 @@ from fusion_center.localization.confidence import HIT_M, LIKELY
 from fusion_center.stages import Source
 from fusion_center.sync.acoustic_update import SAME_POSITION_M
 from fusion_center.sync.error_propagation import jacobian
+from fusion_center.sync.integrity.detection import ROBUST_SPARE
 from protocol.arrays import Floats
 from protocol.layout import Layout
 
@@ -37,6 +38,7 @@ class Exposure:
     Attributes:
         harmful: The nodes whose error could move it unnoticed.
         checked: Those of the rest whose error would show.
+        is_off_height: Whether it overrules the given height, as a fault may make it do.
     """
 
     def __init__(self, position: Floats, names: Sequence[str], stds_m: Floats, site: Layout):
@@ -47,6 +49,9 @@ class Exposure:
         self._noticed_m = NOTICED_Z * np.median(stds_m)
         unnoticed_m = self._noticed_m / np.sqrt(np.maximum(spare, 1e-9))
         self._is_harmful = np.linalg.norm(gains, axis=0) * unnoticed_m > PROTECTED_M
+        self.is_off_height = site.height not in (None, position[2])
+        # The height then takes one of two spare equations, and a large error may fit the last.
+        self._is_harmful |= self.is_off_height and len(names) < site.nodes_needed + ROBUST_SPARE
         self.harmful = set(compress(names, self._is_harmful))
         self.checked = set(compress(names, unnoticed_m < CHECKED_M)) - self.harmful
 
@@ -95,7 +100,7 @@ class Protection:
             return 1.0
         known = (each for each in self._seats if each.windows >= SEATED_WINDOWS)
         earlier = (each for each in known if each.watch.since_s < seat.watch.since_s)
-        if any(exposure.could_be(each.position) for each in earlier):
+        if exposure.is_off_height or any(exposure.could_be(each.position) for each in earlier):
             return SUSPECT
         # A fault lasts. Its echoes misfit in most windows, and one that escapes proves nothing.
         return usual / source.confidence if usual < source.confidence else 1.0

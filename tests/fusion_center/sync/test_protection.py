@@ -1,5 +1,7 @@
 """Positions at which a fault of one node would leave no residual."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,12 @@ def test_a_talker_may_stand_up_where_other_nodes_check_it(is_sure):
     assert all(
         is_sure(time_s, SEAT if time_s < 8 else ABOVE, layout=layout) for time_s in range(16)
     )
+
+
+def test_a_position_off_the_given_height_is_unsure_if_one_node_could_have_lifted_it(is_sure):
+    layout = replace(LAYOUT, height=SEAT[2])
+    assert not is_sure(0, ABOVE, layout=layout)
+    assert is_sure(1, SEAT, layout=layout)
 
 
 def test_one_good_window_among_poor_ones_does_not_make_a_new_seat_sure(is_sure):
