@@ -171,12 +171,13 @@ class Candidate:
             doubt=self._doubt() if confidence < SURE else None,
             score=self.search.z,
             activity=self.activity,
-            paths=None if self.search.is_reordered else self._direct_paths(channels),
+            paths=self._direct_paths(channels),
         )
 
     def _direct_paths(self, channels: Integers) -> DirectPaths:
+        """No path, if the channels had to be reordered: none then comes as the layout says."""
         arrivals = self.search.best.arrivals
-        seen = arrivals.probabilities[0, :, 0] > IN_VIEW
+        seen = (arrivals.probabilities[0, :, 0] > IN_VIEW) & (not self.search.is_reordered)
         return DirectPaths(channels[seen], arrivals.lags[0, seen, 0] / SAMPLE_RATE)
 
     @property

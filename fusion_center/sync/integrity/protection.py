@@ -13,7 +13,7 @@ from statistics import fmean
 
 import numpy as np
 
-from fusion_center.localization.confidence import HIT_M, LIKELY
+from fusion_center.localization.confidence import HIT_M, LIKELY, SURE
 from fusion_center.stages import Source
 from fusion_center.sync.acoustic_update import SAME_POSITION_M
 from fusion_center.sync.error_propagation import jacobian
@@ -82,19 +82,21 @@ class _Seat:
 
 class Protection:
     def __init__(self) -> None:
-        self._silence, self._heard_s = _Watch(-math.inf), -math.inf
+        self._suspicion, self._heard_s = _Watch(-math.inf), -math.inf
         self._seats: list[_Seat] = []
         self._recent: deque[tuple[float, Source]] = deque()
 
     def trust(self, time_s: float, source: Source, exposure: Exposure, free_clocks: bool) -> float:
         """The share of its confidence that a source keeps."""
-        if free_clocks and time_s > self._heard_s + SILENCE_S > -math.inf:
-            self._silence = _Watch(time_s)
+        follows_silence = free_clocks and time_s > self._heard_s + SILENCE_S > -math.inf
+        fits_no_node = source.paths is not None and not len(source.paths.channels)  # as in a swap
+        if follows_silence or (fits_no_node and source.confidence >= SURE):
+            self._suspicion = _Watch(time_s)
         self._heard_s = time_s
         seat, usual = self._seat(time_s, source), self._usual_confidence(time_s, source)
-        for watch in self._silence, *(each.watch for each in self._seats):
+        for watch in self._suspicion, *(each.watch for each in self._seats):
             watch.checked |= exposure.checked
-        if self._silence.is_exposed(time_s, exposure):
+        if self._suspicion.is_exposed(time_s, exposure):
             return SUSPECT
         if not seat.watch.is_exposed(time_s, exposure):
             return 1.0

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fusion_center.stages import Source
+from fusion_center.stages import DirectPaths, Source
 from fusion_center.sync.integrity.protection import Exposure, Protection
 from protocol.layout import Layout
 
@@ -18,9 +18,9 @@ SEAT, ABOVE, ELSEWHERE = (3.5, 3, 1.2), (3.5, 3, 1.7), (2.5, 3.5, 1.2)
 def is_sure():
     protection = Protection()
 
-    def heard(time_s, at=SEAT, confidence=0.98, free_clocks=True, layout=LAYOUT):
+    def heard(time_s, at=SEAT, confidence=0.98, free_clocks=True, layout=LAYOUT, paths=None):
         exposure = Exposure(np.array(at), layout.names, np.full(len(layout.names), 0.03), layout)
-        source = Source(at, confidence, np.eye(3))
+        source = Source(at, confidence, np.eye(3), paths=paths)
         return confidence * protection.trust(time_s, source, exposure, free_clocks) > 0.9
 
     return heard
@@ -29,6 +29,12 @@ def is_sure():
 def test_after_a_silence_such_a_position_is_unsure_until_the_network_would_show_a_step(is_sure):
     assert is_sure(0)
     assert [is_sure(time_s) for time_s in range(600, 800, 25)] == [False] * 6 + [True] * 2
+
+
+def test_after_a_sound_that_fits_only_another_order_such_a_position_is_unsure(is_sure):
+    assert is_sure(0)
+    is_sure(1, ELSEWHERE, paths=DirectPaths(np.zeros(0, int), np.zeros(0)))
+    assert not is_sure(2)
 
 
 def test_a_shared_clock_cannot_step_in_a_silence(is_sure):
