@@ -30,7 +30,7 @@ from sonomesh.studies.scenarios import mixed
 
 SEED, RUNS = 2**40, 20_000  # a seed that nobody types
 MISS_WEIGHT = 1.5  # a miss counts so many times, as real rooms hold more than the simulator does
-# One that points at something else also costs its odds. So the fit attends to the few that are sure.
+# One that points at something else also costs its odds. So the few that are sure count most.
 FAR_M, MOST_ODDS = 0.5, 200.0
 RIDGE = 0.05  # on the squared weights
 
