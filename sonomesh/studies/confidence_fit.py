@@ -29,9 +29,9 @@ from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios import mixed
 
 SEED, RUNS = 2**40, 20_000  # a seed that nobody types
-MISS_WEIGHT = 1.5  # a miss counts so many times, as real rooms hold more than the simulator does
-# One that points at something else also costs its odds. So the few that are sure count most.
-FAR_M, MOST_ODDS = 0.5, 200.0
+MISS_WEIGHT = 1.2  # a miss counts so many times, as real rooms hold more than the simulator does
+# One that points at something else also costs so many times its odds: the sure ones count most.
+FAR_M, FAR_WEIGHT, MOST_ODDS = 0.5, 2.0, 200.0
 RIDGE = 0.05  # on the squared weights
 
 
@@ -105,7 +105,8 @@ def fit_belief(found: Sequence[Example]) -> dict[str, float]:
         confidences = posteriors * special.expit(features @ weights) + 1e-9
         likelihoods = np.where(hits, np.log(confidences), MISS_WEIGHT * np.log1p(-confidences))
         odds = confidences[is_far] / (1 + 1 / MOST_ODDS - confidences[is_far])
-        return float(RIDGE * weights[1:] @ weights[1:] - likelihoods.sum() + odds.sum())
+        penalty = RIDGE * weights[1:] @ weights[1:] + FAR_WEIGHT * odds.sum()
+        return float(penalty - likelihoods.sum())
 
     weights = optimize.minimize(cost, np.zeros(features.shape[1])).x
     return dict(zip(found[0].features, weights.round(2).tolist(), strict=True))
