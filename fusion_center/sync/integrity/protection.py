@@ -55,7 +55,7 @@ class Exposure:
         self.harmful = set(compress(names, self._is_harmful))
         self.checked = set(compress(names, unnoticed_m < CHECKED_M)) - self.harmful
 
-    def could_be(self, other: Sequence[float]) -> bool:
+    def is_one_error_from(self, other: Sequence[float]) -> bool:
         """Whether both have the same TDOAs, but for those of one harmful node."""
         own_m, other_m = np.linalg.norm(self._microphones - [[self._position], [other]], axis=2)
         rests = (np.delete(own_m - other_m, row) for row in np.flatnonzero(self._is_harmful))
@@ -102,7 +102,8 @@ class Protection:
             return 1.0
         known = (each for each in self._seats if each.windows >= SEATED_WINDOWS)
         earlier = (each for each in known if each.watch.since_s < seat.watch.since_s)
-        if exposure.is_off_height or any(exposure.could_be(each.position) for each in earlier):
+        is_displaced = any(exposure.is_one_error_from(each.position) for each in earlier)
+        if is_displaced or exposure.is_off_height:
             return SUSPECT
         # A fault lasts. Its echoes misfit in most windows, and one that escapes proves nothing.
         return usual / source.confidence if usual < source.confidence else 1.0
@@ -110,16 +111,17 @@ class Protection:
     def _seat(self, time_s: float, source: Source) -> _Seat:
         near = (s for s in self._seats if math.dist(s.position, source.position) < SEAT_M)
         seat = next(near, None) or _Seat(source.position, _Watch(time_s))
-        if source.confidence >= LIKELY:
-            if not seat.windows:
-                if len(self._seats) == MOST_SEATS:
-                    self._seats.remove(min(self._seats, key=lambda each: each.windows))
-                self._seats.append(seat)
-            seat.windows += 1
+        if source.confidence < LIKELY:
+            return seat
+        if seat not in self._seats:
+            if len(self._seats) == MOST_SEATS:
+                self._seats.remove(min(self._seats, key=lambda each: each.windows))
+            self._seats.append(seat)
+        seat.windows += 1
         return seat
 
     def _usual_confidence(self, time_s: float, source: Source) -> float:
-        """The mean of the best near it in each recent window. A lone one is half `SUSPECT`."""
+        """The mean of each recent window's best near it. One alone is averaged with `SUSPECT`."""
         self._recent.append((time_s, source))
         while abs(time_s - self._recent[0][0]) > POOLED_S:
             self._recent.popleft()
