@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from fusion_center.localization.array_geometry import shape_fault
-from fusion_center.localization.fitted import weights
+from fusion_center.localization.channel_features import ChannelFeatures
+from fusion_center.localization.fitted import hit_model
 from fusion_center.localization.gauss_newton import PLANES, XYZ
 from fusion_center.localization.gcc import TINY
 from fusion_center.localization.search import Search
-from fusion_center.localization.stray_peaks import StrayPeaks
 from fusion_center.stages import DirectPaths, Source
 from protocol.arrays import Flags, Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
@@ -26,7 +26,7 @@ TRUSTED = 0.7  # a source that was heard there so surely needs no such search ag
 INHERITED = 0.98  # of the confidence of a source just heard there, so it fades unless renewed
 IN_VIEW = 0.9  # the probability of a free direct path, from which its arrival is reported
 MOST_LEAD = 15.0  # in SRP or z; a rival further behind tells no more
-CHANCE_Z = 2.0  # of the highest value in a short stretch of noise
+TRACE = 1e-4  # a probability nearer than this to 0 or 1 tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # the correlation of two voices' powers by tile, as they share some
 SAME_SOUND = 0.3  # the same, of a sound and its echo
@@ -38,8 +38,6 @@ BEEP_SLIP = 0.04  # the probability that a late start moves a beep, with no echo
 TAIL_SCALE = 1.38  # more, in the covariance that is reported: errors have long tails
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
 LOST_POWER = 3  # of the disbelief, weighs the whole region in: a slight one leaves the ellipsoid
-# Crossed cables leave some channels that fit a position by chance, and the rest pass for hidden.
-USUALLY_SEEN = 0.75  # of the channels: furniture seldom hides more
 USUALLY_EXPLAINED = 0.65  # of the pairs' peaks, by nine in ten of the strongest sources
 LEAST_EXPLAINED = 0.35  # of the pairs' peaks; a source with two hidden microphones has more
 
@@ -85,50 +83,43 @@ class Candidate:
     track_confidence: float
 
     @cached_property
+    def channels(self) -> ChannelFeatures:
+        return ChannelFeatures(self.search.fit, self.search.best)
+
+    @cached_property
     def features(self) -> dict[str, float]:
         """What the likelihood leaves out, but tells whether to trust it."""
         search, gcc, best = self.search, self.search.correlations, self.search.best
         seen, ranking = best.arrivals.probabilities[0, :, 0], search.ranking
-        evidences, height = np.sort(best.arrivals.evidence[0]), search.layout.height
-        nearest_m = np.linalg.norm(search.microphones - self.position, axis=1).min()
-        has_echoes = search.fit.ends.shape[1] > 1
+        height, posterior = search.layout.height, np.clip(self.posterior, TRACE, 1 - TRACE)
         spare = float(seen @ (1 / gcc.cluster_sizes)) - search.layout.nodes_needed
         evidence = math.log1p(max(search.evidence, 0))
-        peaks, is_broadband = StrayPeaks.of(search.fit, best), not gcc.is_narrowband
         by_plane = best.arrivals.probabilities[0, :, 1:].mean(axis=0)
         return {
-            "base": 1,
+            "posterior": math.log(posterior / (1 - posterior)),
             "quick": not search.is_thorough,
             "srp_lead": math.asinh(self._lead(ranking.features["srp"])),
             "z_lead": math.asinh(self._lead(ranking.features["z"])),
             "evidence": evidence,
             "likelihood": math.asinh(best.scores[0] / len(seen)),
-            "unseen": max(USUALLY_SEEN - float(seen.mean()), 0),
             "spare": math.log1p(max(spare + 1, 0)),
-            "even_evidence": ranking.features["even_evidence"][0] / len(seen),
-            "low_evidence": evidences[len(seen) // 4] / 10,
             "nearest_clearest": ranking.features["nearest_clearest"][0] / math.sqrt(len(seen)),
-            "range": math.log(nearest_m + HIT_M),
             "unusual_height": ranking.features["unusual_height"][0],
             "other_height": height is not None and self.position[2] != height,
             "unexplained": max(USUALLY_EXPLAINED - self._explained, 0) * (not self.stronger),
             "free_gain": math.log1p(search.free_gain),
-            "early_peaks": is_broadband * np.median(peaks.early),
-            "late_peaks": is_broadband * np.mean(peaks.late / (peaks.direct + CHANCE_Z)),
             "reordered": search.is_reordered,
-            "early": math.log1p(best.early_costs.sum() / math.sqrt(len(seen))),
             "misfit": math.log(self._misfit),
             "few_frequencies": math.log(max(AMPLE_FREQUENCIES / gcc.frequencies, 1)),
             "narrowband": gcc.is_narrowband,
-            "echoes": has_echoes,
+            "echoes": search.fit.ends.shape[1] > 1,
             "clearest_plane": by_plane.max(initial=0),
             "moved_planes": np.abs(best.values[0, PLANES:]).sum(),
             "crowd": math.log1p(self.stronger),
-            "may_be_echo": bool(self.stronger) and not has_echoes,
             # A strong echo has much evidence, which then speaks for no source of its own.
             "likeness": max(self.likeness - CHANCE_LIKENESS, 0) * evidence,
             "overlap": self.overlap,
-            "presence": self.presence - 1,
+            "presence": self.presence,
             "weakness": self.weakness,
         }
 
@@ -139,14 +130,16 @@ class Candidate:
         return self._mass * nearness(self._local_covariance) * (1 - unchecked)
 
     @cached_property
-    def believed(self) -> float:
-        """That the likelihood can be trusted here: no ghost, and no better position missed."""
-        log_odds = sum(weights("belief")[name] * value for name, value in self.features.items())
-        return max((1 + math.tanh(log_odds / 2)) / 2, INHERITED * self.track_confidence)
+    def confidence(self) -> float:
+        own = hit_model().probability(self.channels.by_name, self.features)
+        if self._shape_fault:  # a mirror image then has the same features, however clear they are
+            own = min(own, self.posterior)
+        return max(own, INHERITED * self.track_confidence * self.posterior)
 
     @property
-    def confidence(self) -> float:
-        return self.believed * self.posterior
+    def believed(self) -> float:
+        """That the likelihood can be trusted here: no ghost, and no better position missed."""
+        return min(self.confidence / max(self.posterior, TRACE), 1.0)
 
     @property
     def is_settled(self) -> bool:
@@ -242,10 +235,14 @@ class Candidate:
         modelled = (direct[gcc.first] * direct[gcc.second]) @ gcc.variances
         return min(float(modelled / gcc.peak_heights.sum()), 1.0)
 
+    @cached_property
+    def _shape_fault(self) -> str | None:
+        return shape_fault(self.search.microphones, self.search.layout.height)
+
     def _doubt(self) -> str:
         layout, microphones = self.search.layout, self.search.microphones
-        if fault := shape_fault(microphones, layout.height):
-            return fault
+        if self._shape_fault:
+            return self._shape_fault
         if self.search.correlations.frequencies < AMPLE_FREQUENCIES / 2:
             return "the sound has few frequencies, like a held note, so other positions fit it too"
         if self._explained < LEAST_EXPLAINED:

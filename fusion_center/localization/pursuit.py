@@ -27,6 +27,7 @@ FAINT_BELIEF = 0.04  # under this after a quick search, a thorough one seldom fi
 LEAST_EVIDENCE_LEFT = 0.8  # that a source as clear as the first would have in the unclaimed tiles
 TRACK_GATE_M = 0.12  # chance seldom puts the best fit so near to where a source was expected
 LEAST_EVIDENCE = 2.0  # see `Search.evidence`: above the best that noise finds in a whole room
+LEAST_FURTHER_EVIDENCE = 1.0  # the same beside a source, whose tiles then bear a candidate out
 LEAST_UNEXPLAINED_S = 0.05  # the unclaimed share times the window's length: less holds no source
 MAINS_FREQUENCIES = 62  # bins: its harmonics fill fewer, and at any phases fit some position
 HUM_EVIDENCE = 14.0  # more than the mains leave behind when they are taken out
@@ -34,6 +35,7 @@ STEADY_SHARE = 0.02  # of the tiles, that rise clearly by chance in a steady sou
 TONE_EVIDENCE = 5.0  # more than the mains give a narrowband fit by chance
 PRECEDENCE_Z = 2.0  # more in the peaks before a direct sound than those of two voices differ by
 MOST_OVERLAP = 2.0  # an echo has 1 or more, and another voice about a third
+OWN_TILES_OVERLAP = 0.7  # between those two
 ELECTRICAL_SHARE = 0.22  # of the best position's z-score; no acoustic sound has so much at lag 0
 
 
@@ -116,8 +118,8 @@ class Pursuit:
             taken = [other.search.best.positions[0] for other in found if other is not own]
             alone.append((self.whole.of(left, taken, own.search.best.positions), left))
         ranked = self._ranked(alone := sorted(alone, key=lambda each: -each[0].z))
-        if origin := next((each for each in ranked[1:] if _is_origin(each, ranked[0])), None):
-            return self._ranked(sorted(alone, key=lambda each: not each[0].is_near(origin.search)))
+        if any(_is_origin(each, ranked[0]) for each in ranked[1:]):
+            return self._ranked([each for each in alone if not each[0].is_near(ranked[0].search)])
         return ranked
 
     def _ranked(self, alone: list[tuple[Search, SentTiles]]) -> list[Candidate]:
@@ -133,16 +135,23 @@ class Pursuit:
         self, search: Search, left: SentTiles, stronger: list[Candidate]
     ) -> Candidate | None:
         """What a search of these tiles finds. A thorough one follows if that may change it."""
-        if search.evidence < LEAST_EVIDENCE - THOROUGH_GAIN:
+        if not stronger and search.evidence < LEAST_EVIDENCE - THOROUGH_GAIN:
             return None
         self.weighed.append(
             candidate := _candidate(search, self.tiles, left, stronger, self._expected)
         )
-        least = FAINT_BELIEF if stronger else 0 if search.neighbourhood.is_whole else GROUP_BELIEF
         is_lull = self._is_tracking and search.evidence < NEWCOMER_EVIDENCE
-        if search.is_thorough or is_lull or candidate.is_settled or candidate.believed < least:
-            return candidate if search.evidence > LEAST_EVIDENCE else None
+        if search.is_thorough or is_lull or candidate.is_settled or not _is_promising(candidate):
+            least = LEAST_FURTHER_EVIDENCE if stronger else LEAST_EVIDENCE
+            return candidate if search.evidence > least else None
         return self._decided(search.thorough(), left, stronger)
+
+
+def _is_promising(quick: Candidate) -> bool:
+    """Whether a thorough search may find a source, even one that the quick one missed."""
+    if quick.stronger:
+        return quick.believed > FAINT_BELIEF or quick.overlap < OWN_TILES_OVERLAP
+    return quick.search.neighbourhood.is_whole or quick.believed > GROUP_BELIEF
 
 
 def _enters(candidate: Candidate, beside_hum: bool) -> bool:
@@ -162,7 +171,7 @@ def _enters(candidate: Candidate, beside_hum: bool) -> bool:
 def _is_origin(source: Candidate, stronger: Candidate) -> bool:
     """Whether the stronger one is its reflector: that has the same sound, and is heard later."""
     is_same = source.tile_powers @ stronger.tile_powers > SAME_SOUND
-    lead = stronger.features["early_peaks"] - source.features["early_peaks"]
+    lead = stronger.channels.early_z - source.channels.early_z
     return bool(is_same and lead > PRECEDENCE_Z)
 
 

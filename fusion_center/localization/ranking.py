@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from fusion_center.localization.fitted import weights
+from fusion_center.localization.fitted import ranking_weights
 from fusion_center.localization.gcc import TINY, Correlations
 from fusion_center.localization.grid_search import FINE_CELL_M
 from fusion_center.localization.path_model import DIFFUSE_M, PRIORS
@@ -33,7 +33,7 @@ class Ranking:
     @classmethod
     def of(cls, found: Hypotheses, fit: PositionFit, srp: SteeredResponse) -> Self:
         features = _features(found, fit, srp)
-        log_odds = sum(weights("ranking")[name] * values for name, values in features.items())
+        log_odds = sum(ranking_weights()[name] * values for name, values in features.items())
         log_odds = np.where(found.scores > OUTSIDE_SCORE, log_odds, OUTSIDE_SCORE)
         order = np.argsort(-log_odds, kind="stable")
         features = {name: values[order] for name, values in features.items()}

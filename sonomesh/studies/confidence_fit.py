@@ -1,4 +1,4 @@
-"""Fits the weights that rank the hypotheses, and those of the belief in the best one.
+"""Fits the weights that rank the hypotheses, and the model of whether the best one is a hit.
 
 python -m sonomesh.studies.confidence_fit CLIPS
 
@@ -13,35 +13,37 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from autograd.numpy import exp, logaddexp, maximum
 from scipy import optimize, special
 
 from fusion_center.localization.confidence import HIT_M, Candidate
-from fusion_center.localization.fitted import WEIGHTS_FILE
+from fusion_center.localization.fitted import HIT_MODEL_FILE, RANKING_FILE
 from fusion_center.localization.localizer import SpatialSbl
 from fusion_center.localization.position_fit import OUTSIDE_SCORE
+from fusion_center.localization.set_network import SetNetwork
 from fusion_center.stages import Finding, PowerMap, Spectra
 from protocol.arrays import Floats
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from sonomesh.offline.pipeline import locate_blocks
 from sonomesh.presets import PRESETS
+from sonomesh.studies.harness.network_fit import Case, as_json, fit_network
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios import mixed
 
-SEED, RUNS = 2**40, 20_000  # a seed that nobody types
+SEED, RUNS = 2**40, 40_000  # a seed that nobody types
 MISS_WEIGHT = 1.2  # a miss counts so many times, as real rooms hold more than the simulator does
-# One that points at something else also costs so many times its odds: the sure ones count most.
-FAR_M, FAR_WEIGHT, MOST_ODDS = 0.5, 2.0, 200.0
-RIDGE = 0.05  # on the squared weights
+# One that points at something else also costs so many times its odds beyond the free ones. So the
+# sure ones count most, and a low confidence stays a plain probability.
+FAR_M, FAR_WEIGHT, FREE_ODDS, MOST_ODDS = 0.5, 2.0, 2.0, 200.0
+RIDGE = 0.05  # on the ranking's squared weights
 
 
 @dataclass(frozen=True)
 class Example:
     """One candidate: its own features and error, then those of each hypothesis of its search."""
 
-    features: dict[str, float]
-    posterior: float
-    error_m: float
+    case: Case
     rivals: dict[str, Floats]
     rival_errors_m: Floats
 
@@ -50,10 +52,9 @@ class Example:
         ranking = candidate.search.ranking
         allowed = ranking.log_odds > OUTSIDE_SCORE
         gaps = ranking.hypotheses.positions[allowed, None] - truth
+        error_m = np.linalg.norm(truth - candidate.position, axis=1).min()
         return cls(
-            candidate.features,
-            candidate.posterior,
-            np.linalg.norm(truth - candidate.position, axis=1).min(),
+            Case(candidate.channels.by_name, candidate.features, error_m),
             {name: values[allowed] for name, values in ranking.features.items()},
             np.linalg.norm(gaps, axis=2).min(axis=1),
         )
@@ -94,22 +95,20 @@ def fit_ranking(found: Sequence[Example]) -> dict[str, float]:
     return dict(zip(found[0].rivals, weights.round(2).tolist(), strict=True))
 
 
-def fit_belief(found: Sequence[Example]) -> dict[str, float]:
-    """The weights that make these examples likeliest, by logistic regression on the posterior."""
-    features = np.array([[*example.features.values()] for example in found], float)
-    posteriors = np.clip([example.posterior for example in found], 1e-4, 1 - 1e-6)
-    errors_m = np.array([example.error_m for example in found])
-    hits, is_far = errors_m <= HIT_M, errors_m > FAR_M
+def fit_hit_model(found: Sequence[Example]) -> SetNetwork:
+    return fit_network([example.case for example in found], _cost)
 
-    def cost(weights: Floats) -> float:
-        confidences = posteriors * special.expit(features @ weights) + 1e-9
-        likelihoods = np.where(hits, np.log(confidences), MISS_WEIGHT * np.log1p(-confidences))
-        odds = confidences[is_far] / (1 + 1 / MOST_ODDS - confidences[is_far])
-        penalty = RIDGE * weights[1:] @ weights[1:] + FAR_WEIGHT * odds.sum()
-        return float(penalty - likelihoods.sum())
 
-    weights = optimize.minimize(cost, np.zeros(features.shape[1])).x
-    return dict(zip(found[0].features, weights.round(2).tolist(), strict=True))
+def _cost(log_odds: Floats, errors_m: Floats) -> Floats:
+    """The negative log likelihood of a hit or a miss, and the price of a gross error."""
+    if_hit, if_missed = logaddexp(0, -log_odds), logaddexp(0, log_odds)
+    confidences = exp(-if_hit)
+    odds = confidences / (1 + 1 / MOST_ODDS - confidences)
+    missed = MISS_WEIGHT * if_missed + FAR_WEIGHT * maximum(odds - FREE_ODDS, 0) * (
+        errors_m > FAR_M
+    )
+    costs: Floats = if_hit * (errors_m <= HIT_M) + missed * (errors_m > HIT_M)
+    return costs
 
 
 if __name__ == "__main__":
@@ -118,5 +117,5 @@ if __name__ == "__main__":
     clips = Path(sys.argv[1]).absolute() if sys.argv[1:] else None
     (drawn,) = Plan(SEED).repeat([partial(confidence_fit.examples, clips)], RUNS)
     pooled = [example for room in drawn for example in room]
-    fitted = {"ranking": fit_ranking(pooled), "belief": fit_belief(pooled)}
-    WEIGHTS_FILE.write_text(json.dumps(fitted, indent=2) + "\n", encoding="utf-8")
+    RANKING_FILE.write_text(json.dumps(fit_ranking(pooled), indent=2) + "\n", encoding="utf-8")
+    HIT_MODEL_FILE.write_text(as_json(fit_hit_model(pooled)), encoding="utf-8")

@@ -190,3 +190,9 @@ def test_where_geometry_cannot_tell_the_answer_says_why(microphones, reason):
     assert source.confidence < 0.6
     assert reason in source.doubt
     assert np.linalg.eigvalsh(source.covariance).min() > 0
+
+
+def test_a_clear_source_and_its_mirror_image_in_a_flat_array_are_each_less_than_likely():
+    microphones = MICROPHONES * [1, 1, 0] + [0, 0, 2]
+    audio = heard(bursts(1), microphones=microphones)
+    assert sonomesh.locate(audio, 48_000, microphones).sources[0].confidence < 0.5

@@ -12,6 +12,7 @@ from simulator.signals.waveforms import samples_in
 CLIP_LEVEL = 0.5  # of the channel's RMS: about half of the samples are cut
 DELAY_S = 0.005  # an audio buffer
 CLOCK_ERRORS_S = (0.001, 0.004)  # standard deviations, of about one audio buffer or less
+SLIPS_S = (0.0003, 0.003)  # of one clock: from 0.1 to 1 m of travel
 MISPLACED_M = 0.5
 WRONG_DEGREES = 10.0
 WRONG_SIDE_M = (0.1, 0.4)
@@ -70,6 +71,12 @@ def unsynchronised(given: TrialInput, random: Random) -> TrialInput:
     """Each channel is late or early by its own time, as from separate sound cards."""
     audio = with_clock_errors(given.audio, random.uniform(*CLOCK_ERRORS_S), random)
     return TrialInput(audio, given.layout, frozenset(range(len(audio))))
+
+
+def slipped(given: TrialInput, random: Random) -> TrialInput:
+    """One channel is a little late or early, as after its card lost some samples."""
+    late = samples_in(random.uniform(*SLIPS_S)) * random.choice([-1, 1])
+    return on_channels(1, lambda audio, _: np.roll(audio, late, axis=1))(given, random)
 
 
 def with_clock_errors(audio: Floats, error_s: float, random: Random) -> Floats:

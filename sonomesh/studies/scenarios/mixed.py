@@ -41,8 +41,10 @@ MISTAKES = {
 SNRS_DB = (5.0, 30.0)
 TAPE_ERRORS_M = (0.01, 0.03)
 BARE_SHARE = 0.15  # of the rooms have mirror walls and no furniture
-REFLECTOR_SHARE, REFLECTOR_M, REFLECTOR_GAINS = 0.15, 1.0, (0.3, 0.7)
+REFLECTOR_SHARE, REFLECTOR_M, REFLECTOR_GAINS = 0.15, 1.0, (0.3, 1.1)
 DRY_SHARE, DRY_RT60_S = 0.15, 0.2  # of them are as dry and quiet as a studio
+ANECHOIC_SHARE = 0.03  # have walls that give no echo, although the room may be stated
+SLIP_SHARE = 0.08  # of those with no mistake have one clock that has slipped
 BRIEF_SHARE, BRIEF_BEEP_SHARE = 0.1, 0.4  # of lone sounds, and of beeps, are cut to 0.1 s
 CLUSTER_M = 0.06  # the standard deviation of a cluster's microphones about its centre
 FLAT_M = 0.15  # and of the heights of an array on tables
@@ -54,8 +56,10 @@ ANY_HEIGHT_SHARE, ANY_HEIGHT_VOICE_SHARE = 0.5, 0.15  # of the sounds; the rest 
 def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
     """What the estimator is given, and the true positions `(sources, 3)`."""
     random = np.random.default_rng([seed, 5])
+    is_anechoic, slips = np.random.default_rng([seed, 7]).random(2) < (ANECHOIC_SHARE, SLIP_SHARE)
     count, talkers = _choose(MICROPHONES, random), _choose(TALKERS, random)
     mistake, height = _choose(MISTAKES, random), _choose(HEIGHTS, random)
+    mistake = mistake or (faults.slipped if slips else None)
     sound = _choose(SOUNDS, random) if talkers == 1 else "speech"
     if sound == "other":
         kinds = sorted({clip.stem.split("_")[0] for clip in scenes.clips_in(sounds)})
@@ -79,10 +83,11 @@ def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
     )
     if random.random() < DRY_SHARE:
         scene = scene.changed(rt60_s=DRY_RT60_S, snr_db=SNRS_DB[1])
-    if random.random() < BARE_SHARE and isinstance(scene.room, tuple):
+    if (random.random() < BARE_SHARE or is_anechoic) and isinstance(scene.room, tuple):
         sources = [{"at": source.waypoints[0].tolist()} for source in scene.sources]
         microphones = scene.microphones.model_dump() | {"mismatch_db": 0}
         scene = scene.changed(furnishing=None, sources=sources, microphones=microphones)
+        scene = scene.changed(rt60_s=0) if is_anechoic else scene
     clips = sounds if has_clip else None
     play = partial(scenes.played, sound=sound, sounds=clips, duration_s=duration_s)
     heard = play(scene)
