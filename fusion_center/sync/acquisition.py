@@ -12,6 +12,7 @@ import numpy as np
 
 from fusion_center.sync.acoustic_update import UNKNOWN_S
 from fusion_center.sync.clock_offsets import find_clocks, from_solution, too_few_nodes
+from fusion_center.sync.known_seats import clocks_at_seats
 from fusion_center.sync.state import CONFIRMED_SCORE, SyncState
 from fusion_center.sync.storage import KnownDelay
 from fusion_center.tdoa.acceptance import NotEnoughError
@@ -96,16 +97,21 @@ class Acquisition:
     def has_new_positions(self) -> bool:
         return self.clusters.changes != self._solved_changes
 
-    def by_positions(self, state: SyncState, layout: Layout, up: Sequence[str]) -> SyncState | None:
-        """It takes up to a few tenths of a second."""
+    def by_positions(
+        self, state: SyncState, layout: Layout, up: Sequence[str], seats: Floats
+    ) -> SyncState | None:
+        """It takes up to a few tenths of a second. Fewer do if they are among the known `seats`."""
         model, self._solved_changes = state.model, self.clusters.changes
         if too_few_nodes(len(up), layout):
             return None
         names = self.clusters.best_heard(model, up, layout.nodes_needed + 2)[:MOST_NODES]
         arrivals = self.clusters.arrivals(model, names, MOST_POSITIONS)
+        anew = {*layout.names, self._subarray}
         try:
             found = find_clocks(arrivals, layout)
         except NotEnoughError as error:
+            if solution := clocks_at_seats(arrivals, layout, seats):
+                return self._acquired(from_solution(state, arrivals, solution, anew))
             # Two clusters may prove to be one seat, but the user's progress is not undone by that.
             if error.heard >= self._most_heard or model.time_s > self._most_heard_s + OLDEST_S:
                 self._need, self._most_heard, self._most_heard_s = (
@@ -114,7 +120,7 @@ class Acquisition:
                     model.time_s,
                 )
             return None
-        return self._acquired(from_solution(state, *found, {*layout.names, self._subarray}))
+        return self._acquired(from_solution(state, *found, anew))
 
     def _testable_delays(self, up: Sequence[str]) -> dict[str, KnownDelay]:
         return {n: d for n in up if (d := self._delays.get(n)) and d.error_s < TESTABLE_S}

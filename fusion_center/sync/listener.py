@@ -63,7 +63,7 @@ class Listener:
         if not (sound and sound.names and sound.is_clap and self._can_learn(subarray)):
             return
         joins = subarray.is_part_of_a_room
-        self._adopt(
+        self._adopt_measured(
             subarray, claps.add(sound, self.state, subarray.layout, subarray.placed, joins=joins)
         )
 
@@ -78,9 +78,10 @@ class Listener:
         wanted = subarray.acquisition.has_new_positions and self.needs_acquisition(subarray)
         if is_due and wanted and self._can_learn(subarray):
             self._solved_s = self.state.model.time_s
-            self._adopt(
+            acquisition, seats = subarray.acquisition, subarray.protection.seats
+            self._adopt_measured(
                 subarray,
-                subarray.acquisition.by_positions(self.state, subarray.layout, subarray.placed),
+                acquisition.by_positions(self.state, subarray.layout, subarray.placed, seats),
             )
         subarray.synchronized = self._anchors(subarray)
 
@@ -143,6 +144,12 @@ class Listener:
         if state:
             self.state = state
             self._monitor.pardon(subarray.layout.names, anew=True)
+
+    def _adopt_measured(self, subarray: Subarray, state: SyncState | None) -> None:
+        """Unlike one from stored delays, such a state owes nothing to the clocks from before."""
+        self._adopt(subarray, state)
+        if state:
+            subarray.protection.forget_silence()
 
     def _has_free_clocks(self, subarray: Subarray) -> bool:
         return len(set(map(self.state.model.clocks.get, subarray.up))) > 1

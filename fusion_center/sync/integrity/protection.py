@@ -29,7 +29,7 @@ PROTECTED_M = 1.5 * HIT_M  # of a position: the largest unnoticed error is seldo
 SUSPECT = 0.85  # of its confidence, for a position that a fault may well have moved: it is not sure
 SEAT_M, MOST_SEATS = HIT_M, 64
 SEATED_WINDOWS = 6  # in which a position was likely: a walker passes sooner
-POOLED_S = 4.0  # about a sentence
+MEAN_WINDOWS = 32  # over about so many, its position is averaged: a mouth sways
 
 
 class Exposure:
@@ -55,7 +55,7 @@ class Exposure:
         self.harmful = set(compress(names, self._is_harmful))
         self.checked = set(compress(names, unnoticed_m < CHECKED_M)) - self.harmful
 
-    def is_one_error_from(self, other: Sequence[float]) -> bool:
+    def is_one_error_from(self, other: Floats) -> bool:
         """Whether both have the same TDOAs, but for those of one harmful node."""
         own_m, other_m = np.linalg.norm(self._microphones - [[self._position], [other]], axis=2)
         rests = (np.delete(own_m - other_m, row) for row in np.flatnonzero(self._is_harmful))
@@ -75,7 +75,7 @@ class _Watch:
 
 @dataclass(eq=False)
 class _Seat:
-    position: Sequence[float]
+    position: Floats
     watch: _Watch
     windows: int = 0
 
@@ -84,7 +84,16 @@ class Protection:
     def __init__(self) -> None:
         self._suspicion, self._heard_s = _Watch(-math.inf), -math.inf
         self._seats: list[_Seat] = []
-        self._recent: deque[tuple[float, Source]] = deque()
+        self._recent: deque[tuple[float, Sequence[float], float]] = deque()
+
+    @property
+    def seats(self) -> Floats:
+        """Where talkers have stayed, `(seats, 3)`."""
+        return np.reshape([s.position for s in self._seats if s.windows >= SEATED_WINDOWS], (-1, 3))
+
+    def forget_silence(self) -> None:
+        """The sound has just measured all the clocks, with any step that they took meanwhile."""
+        self._heard_s = -math.inf
 
     def trust(self, time_s: float, source: Source, exposure: Exposure, free_clocks: bool) -> float:
         """The share of its confidence that a source keeps."""
@@ -93,7 +102,10 @@ class Protection:
         if follows_silence or (fits_no_node and source.confidence >= SURE):
             self._suspicion = _Watch(time_s)
         self._heard_s = time_s
-        seat, usual = self._seat(time_s, source), self._usual_confidence(time_s, source)
+        self._recent.append((time_s, source.position, source.confidence))
+        while abs(time_s - self._recent[0][0]) > NETWORK_S:
+            self._recent.popleft()
+        seat = self._seat(time_s, source)
         for watch in self._suspicion, *(each.watch for each in self._seats):
             watch.checked |= exposure.checked
         if self._suspicion.is_exposed(time_s, exposure):
@@ -105,12 +117,13 @@ class Protection:
         is_displaced = any(exposure.is_one_error_from(each.position) for each in earlier)
         if is_displaced or exposure.is_off_height:
             return SUSPECT
-        # A fault lasts. Its echoes misfit in most windows, and one that escapes proves nothing.
+        # A fault lasts. Its echoes misfit at first, and the clocks may then absorb a part of it.
+        usual = self._usual_confidence(source.position)
         return usual / source.confidence if usual < source.confidence else 1.0
 
     def _seat(self, time_s: float, source: Source) -> _Seat:
         near = (s for s in self._seats if math.dist(s.position, source.position) < SEAT_M)
-        seat = next(near, None) or _Seat(source.position, _Watch(time_s))
+        seat = next(near, None) or _Seat(np.array(source.position), _Watch(time_s))
         if source.confidence < LIKELY:
             return seat
         if seat not in self._seats:
@@ -118,15 +131,13 @@ class Protection:
                 self._seats.remove(min(self._seats, key=lambda each: each.windows))
             self._seats.append(seat)
         seat.windows += 1
+        seat.position += (source.position - seat.position) / min(seat.windows, MEAN_WINDOWS)
         return seat
 
-    def _usual_confidence(self, time_s: float, source: Source) -> float:
-        """The mean of each recent window's best near it. One alone is averaged with `SUSPECT`."""
-        self._recent.append((time_s, source))
-        while abs(time_s - self._recent[0][0]) > POOLED_S:
-            self._recent.popleft()
+    def _usual_confidence(self, position: Sequence[float]) -> float:
+        """The mean of each recent window's best near it, and of one more that is `SUSPECT`."""
         best: dict[float, float] = {}
-        for heard_s, other in self._recent:
-            if math.dist(other.position, source.position) < SAME_POSITION_M:
-                best[heard_s] = max(best.get(heard_s, 0), other.confidence)
-        return fmean(best.values() if len(best) > 1 else [SUSPECT, source.confidence])
+        for heard_s, other, confidence in self._recent:
+            if math.dist(other, position) < SAME_POSITION_M:
+                best[heard_s] = max(best.get(heard_s, 0), confidence)
+        return fmean([SUSPECT, *best.values()])

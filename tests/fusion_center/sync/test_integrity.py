@@ -88,6 +88,13 @@ def test_positions_return_within_45_s_of_talk_after_all_nodes_restart(office):
     assert min(s.time_s for s in scored[4:] if s.is_hit) < start_s + 45
 
 
+def test_after_all_nodes_restart_three_known_seats_bring_the_positions_back(office):
+    site = site_in(office)
+    site.talk(4)
+    site.restart_nodes()
+    assert_right(site.talk(4))
+
+
 def test_a_stall_lowers_the_confidence_until_the_clocks_recover_and_they_outlast_a_silence(office):
     site = site_in(office)
     site.stall()

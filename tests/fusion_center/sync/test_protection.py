@@ -15,9 +15,12 @@ SEAT, ABOVE, ELSEWHERE = (3.5, 3, 1.2), (3.5, 3, 1.7), (2.5, 3.5, 1.2)
 
 
 @pytest.fixture
-def is_sure():
-    protection = Protection()
+def protection():
+    return Protection()
 
+
+@pytest.fixture
+def is_sure(protection):
     def heard(time_s, at=SEAT, confidence=0.98, free_clocks=True, layout=LAYOUT, paths=None):
         exposure = Exposure(np.array(at), layout.names, np.full(len(layout.names), 0.03), layout)
         source = Source(at, confidence, np.eye(3), paths=paths)
@@ -35,6 +38,12 @@ def test_after_a_sound_that_fits_only_another_order_such_a_position_is_unsure(is
     assert is_sure(0)
     is_sure(1, ELSEWHERE, paths=DirectPaths(np.zeros(0, int), np.zeros(0)))
     assert not is_sure(2)
+
+
+def test_a_silence_before_the_clocks_were_measured_anew_casts_no_doubt(is_sure, protection):
+    assert is_sure(0)
+    protection.forget_silence()
+    assert is_sure(600)
 
 
 def test_a_shared_clock_cannot_step_in_a_silence(is_sure):
@@ -68,3 +77,8 @@ def test_one_good_window_among_poor_ones_does_not_make_a_new_seat_sure(is_sure):
     sure = [is_sure(time_s, confidence=each) for time_s, each in enumerate(confidences)]
     assert not any(sure[:4])
     assert sure[-1]
+
+
+def test_a_new_seat_that_began_poorly_stays_unsure_while_the_clocks_absorb_its_fault(is_sure):
+    confidences = [0.6] * 4 + [0.99] * 10
+    assert not any(is_sure(time_s, confidence=each) for time_s, each in enumerate(confidences))
