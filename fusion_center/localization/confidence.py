@@ -131,15 +131,14 @@ class Candidate:
 
     @cached_property
     def confidence(self) -> float:
-        own = hit_model().probability(self.channels.by_name, self.features)
-        if self._shape_fault:  # a mirror image then has the same features, however clear they are
-            own = min(own, self.posterior)
+        """At most the posterior: no clear sound makes up for a mirror image or a vague range."""
+        own = min(hit_model().probability(self.channels.by_name, self.features), self.posterior)
         return max(own, INHERITED * self.track_confidence * self.posterior)
 
     @property
     def believed(self) -> float:
         """That the likelihood can be trusted here: no ghost, and no better position missed."""
-        return min(self.confidence / max(self.posterior, TRACE), 1.0)
+        return self.confidence / (self.posterior + TINY)
 
     @property
     def is_settled(self) -> bool:
@@ -235,14 +234,10 @@ class Candidate:
         modelled = (direct[gcc.first] * direct[gcc.second]) @ gcc.variances
         return min(float(modelled / gcc.peak_heights.sum()), 1.0)
 
-    @cached_property
-    def _shape_fault(self) -> str | None:
-        return shape_fault(self.search.microphones, self.search.layout.height)
-
     def _doubt(self) -> str:
         layout, microphones = self.search.layout, self.search.microphones
-        if self._shape_fault:
-            return self._shape_fault
+        if fault := shape_fault(microphones, layout.height):
+            return fault
         if self.search.correlations.frequencies < AMPLE_FREQUENCIES / 2:
             return "the sound has few frequencies, like a held note, so other positions fit it too"
         if self._explained < LEAST_EXPLAINED:
