@@ -141,6 +141,11 @@ class Candidate:
         return self.confidence / (self.posterior + TINY)
 
     @property
+    def is_precise(self) -> bool:
+        """Whether the microphones that hear it fix it closely, if it is right at all."""
+        return nearness(self._local_covariance) >= SURE
+
+    @property
     def is_settled(self) -> bool:
         """Whether a wider search is unlikely to change it."""
         in_view = self.search.best.arrivals.probabilities[0, :, 0].mean() > MOSTLY_SEEN
@@ -245,7 +250,7 @@ class Candidate:
                 "no position explains most of the sound: it may be faint or out of view, or the "
                 "channels may not match the microphones' rows"
             )
-        if nearness(self._local_covariance) < SURE:
+        if not self.is_precise:
             return "the microphones that hear it lie in much the same direction: surround it"
         if len(microphones) == layout.nodes_needed:
             return f"{len(microphones)} microphones leave no spare equation to check it: add one"

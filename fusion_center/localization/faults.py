@@ -50,17 +50,18 @@ def diagnose(found: Sequence[Candidate], channels: Integers) -> dict[int, str]:
 
     Furniture misleads about one path, but a fault is there for a source at any position.
     """
-    first, *others = (each.search for each in found if each.confidence >= LIKELY)
-    faults = _faults(first.fit, first.best)
-    if faults and not first.is_thorough:  # a channel may only seem to misfit a rough position
-        first = first.thorough()
-        faults = _faults(first.fit, first.best)
+    first, *others = (each for each in found if each.confidence >= LIKELY)
+    faults = _faults(first.search, first.is_precise)
+    if faults and not first.search.is_thorough:  # a rough position may make a channel misfit
+        faults = _faults(first.search.thorough(), first.is_precise)
     for other in others if faults else ():
-        faults = {row: faults[row] for row in faults.keys() & _faults(other.fit, other.best)}
+        shown = _faults(other.search, other.is_precise)
+        faults = {row: faults[row] for row in faults.keys() & shown}
     return {int(channels[row]): fault for row, fault in faults.items()}
 
 
-def _faults(fit: PositionFit, source: Hypotheses) -> dict[int, str]:
+def _faults(search: Search, is_precise: bool) -> dict[int, str]:
+    fit, source = search.fit, search.best
     if fit.correlations.ringing > MOST_RINGING or fit.correlations.frequencies < AMPLE_FREQUENCIES:
         return {}
     arrivals = source.arrivals
@@ -74,6 +75,8 @@ def _faults(fit: PositionFit, source: Hypotheses) -> dict[int, str]:
     doubts[np.linalg.norm(fit.microphones - source.positions, axis=1) > reach_m] = np.inf
     inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + doubts)
     faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
+    if not is_precise:  # an arrival that misfits may then be the position's own error
+        return faults
     shortfall = max(AMPLE_EVIDENCE - usual, 0)
     echoes = arrivals.probabilities[0, :, 1:]
     missing = max(USUAL_ECHOES - echoes.sum() / max(echoes.size, 1), 0)

@@ -34,7 +34,7 @@ from sonomesh.studies.scenarios import mixed
 SEED, RUNS = 2**40, 40_000  # a seed that nobody types
 MISS_WEIGHT = 1.2  # a miss counts so many times, as real rooms hold more than the simulator does
 # One that points at something else also costs so many times its odds beyond the free ones. So the
-# sure ones count most, and a low confidence stays a plain probability.
+# sure ones count most, and the unsure ones no more than any miss.
 FAR_M, FAR_WEIGHT, FREE_ODDS, MOST_ODDS = 0.5, 2.0, 2.0, 200.0
 RIDGE = 0.05  # on the ranking's squared weights
 
@@ -103,10 +103,8 @@ def _cost(log_odds: Floats, errors_m: Floats) -> Floats:
     """The negative log likelihood of a hit or a miss, and the price of a gross error."""
     if_hit, if_missed = logaddexp(0, -log_odds), logaddexp(0, log_odds)
     confidences = exp(-if_hit)
-    odds = confidences / (1 + 1 / MOST_ODDS - confidences)
-    missed = MISS_WEIGHT * if_missed + FAR_WEIGHT * maximum(odds - FREE_ODDS, 0) * (
-        errors_m > FAR_M
-    )
+    odds = maximum(confidences / (1 + 1 / MOST_ODDS - confidences) - FREE_ODDS, 0)
+    missed = MISS_WEIGHT * if_missed + FAR_WEIGHT * odds * (errors_m > FAR_M)
     costs: Floats = if_hit * (errors_m <= HIT_M) + missed * (errors_m > HIT_M)
     return costs
 

@@ -8,6 +8,7 @@ from support.free_field import MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
 import sonomesh
 from simulator.acoustics.shoebox import Shoebox
 from simulator.signals.sounds import load_sound
+from sonomesh.studies.scenarios.furnished import outside
 from sonomesh.studies.scenes import office, played
 
 TIMES_S = np.arange(48_000) / 48_000
@@ -196,3 +197,10 @@ def test_a_clear_source_and_its_mirror_image_in_a_flat_array_are_each_less_than_
     microphones = MICROPHONES * [1, 1, 0] + [0, 0, 2]
     audio = heard(bursts(1), microphones=microphones)
     assert sonomesh.locate(audio, 48_000, microphones).sources[0].confidence < 0.5
+
+
+@pytest.mark.parametrize("seed", range(52, 58))
+def test_a_clap_beyond_the_search_region_is_unsure_and_blames_no_microphone(seed):
+    result = locate(outside(seed), room=None)
+    assert all(source.confidence < 0.9 for source in result.sources)
+    assert not result.faults
