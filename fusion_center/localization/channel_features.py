@@ -75,9 +75,9 @@ class ChannelFeatures:
 
     @property
     def early_z(self) -> float:
-        """The usual channel's highest peak before its direct sound. A beep's lobes tell nothing."""
+        """The usual channel's highest peak before its direct sound."""
         peaks = self._responses[0][:, : REACH_LAGS - DIRECT_LAGS].max(axis=1)
-        return float(np.median(peaks)) * (not self.fit.correlations.is_narrowband)
+        return float(np.median(peaks))
 
     @cached_property
     def _responses(self) -> tuple[Floats, Floats]:

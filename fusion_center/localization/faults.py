@@ -35,6 +35,7 @@ DELAYED_DOUBT, MOVED_DOUBT = 0.35, 2.0
 USUAL_ECHOES, MISSING_DOUBT = 0.55, 25.0  # where fewer are found, furniture has taken their place
 HIDDEN_DOUBT = 6.0  # where another channel seems hidden, the suspect may well be hidden too
 MOST_RINGING = 0.35  # of the GCC's peak: a deeper trough passes for an inverted channel's peak
+UNPITCHED_FREQUENCIES = 150.0  # bins: a note fills fewer, and repeats its paths at each period
 CROWD_DOUBT, FEW_CHANNELS = 3.0, 16  # for each factor e more: each is a chance of a false alarm
 SUSPECT_SHARE = 0.6  # of the median channel's evidence; one with more needs no second look
 IN_FRAME = 0.5  # of a frame: a channel that hears the source later shares too little to be judged
@@ -75,7 +76,8 @@ def _faults(search: Search, is_precise: bool) -> dict[int, str]:
     doubts[np.linalg.norm(fit.microphones - source.positions, axis=1) > reach_m] = np.inf
     inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + doubts)
     faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
-    if not is_precise:  # an arrival that misfits may then be the position's own error
+    # With a vague position, an arrival that misfits may be that position's own error.
+    if not is_precise or fit.correlations.frequencies < UNPITCHED_FREQUENCIES:
         return faults
     shortfall = max(AMPLE_EVIDENCE - usual, 0)
     echoes = arrivals.probabilities[0, :, 1:]
@@ -105,11 +107,11 @@ Reordered = tuple[Search, dict[int, str]]  # a search with the channels in anoth
 def shifted(stated: Search, channels: Integers) -> Reordered | None:
     """If the sound shows that the whole list is off by one row."""
     layout = stated.layout
-    for shift in (1, -1):
-        rows = (channels + shift) % len(layout.names)
-        other = stated.at(layout.microphones[rows])
-        if other.power.max() > stated.power.max() and _is_likelier(other, stated):
-            return other, _named(channels, rows, layout, "shifted by one in the list: it carries")
+    orders = [(channels + shift) % len(layout.names) for shift in (1, -1)]
+    searches = [(stated.at(layout.microphones[rows]), rows) for rows in orders]
+    other, rows = max(searches, key=lambda each: each[0].power.max())
+    if other.power.max() > stated.power.max() and _is_likelier(other, stated):
+        return other, _named(channels, rows, layout, "shifted by one in the list: it carries")
     return None
 
 

@@ -34,6 +34,7 @@ HUM_EVIDENCE = 14.0  # more than the mains leave behind when they are taken out
 STEADY_SHARE = 0.02  # of the tiles, that rise clearly by chance in a steady sound
 TONE_EVIDENCE = 5.0  # more than the mains give a narrowband fit by chance
 PRECEDENCE_Z = 2.0  # more in the peaks before a direct sound than those of two voices differ by
+REFLECTOR_GAIN = 2.0  # at most, in z over its source, even one that faces it
 MOST_OVERLAP = 2.0  # an echo has 1 or more, and another voice about a third
 OWN_TILES_OVERLAP = 0.7  # between those two
 ELECTRICAL_SHARE = 0.22  # of the best position's z-score; no acoustic sound has so much at lag 0
@@ -170,6 +171,10 @@ def _enters(candidate: Candidate, beside_hum: bool) -> bool:
 
 def _is_origin(source: Candidate, stronger: Candidate) -> bool:
     """Whether the stronger one is its reflector: that has the same sound, and is heard later."""
+    if any(each.search.correlations.is_narrowband for each in (source, stronger)):
+        return False  # a beep's lobes pass for earlier peaks
+    if stronger.search.z > REFLECTOR_GAIN * source.search.z:
+        return False
     is_same = source.tile_powers @ stronger.tile_powers > SAME_SOUND
     lead = stronger.channels.early_z - source.channels.early_z
     return bool(is_same and lead > PRECEDENCE_Z)

@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from fusion_center.localization.confidence import HIT_M, LIKELY, REPORTED, SURE
+from fusion_center.localization.confidence import HIT_M, LIKELY, SURE, TRUSTED
 from fusion_center.stages import Source
 from fusion_center.tracking.detections import Detection
 from protocol.arrays import Floats
@@ -164,8 +164,9 @@ class Tracker:
         heard: dict[Track, list[Source]] = {}
         for detection in detections:
             track = owners[detection]
-            # What may be another source's ghost shows only once a later window finds it again.
-            if track in known or not may_be_ghost(detection):
+            # What may be another source's ghost shows only once a later window bears it out.
+            is_borne_out = track in known and (track.is_shown or track.confidence > TRUSTED)
+            if is_borne_out or not may_be_ghost(detection):
                 track.is_shown = True
                 heard.setdefault(track, []).append(track.source_at(time_s, detection))
         self.tracks.sort(key=lambda track: (track.confidence < LIKELY, -track.heard_s))
@@ -209,7 +210,7 @@ class Tracker:
     def _id_for(self, detection: Detection, owners: dict[Detection, Track]) -> int:
         """A new one, unless this likely source corrects a guess that was just reported."""
         for track in self.tracks:
-            if not (track.is_shown and track.is_near(detection) and track.confidence < REPORTED):
+            if not (track.is_shown and track.is_near(detection) and track.confidence < LIKELY):
                 continue
             is_free = detection.time_s - track.heard_s < COAST_S and track not in owners.values()
             if is_free and detection.source.confidence >= LIKELY:

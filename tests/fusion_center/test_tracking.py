@@ -78,6 +78,13 @@ def test_a_faint_source_beside_a_walker_shows_once_it_is_found_twice():
     assert found == [[1], [1, 2]]
 
 
+def test_a_doubtful_source_beside_a_talker_does_not_show_by_repeating_itself():
+    tracker = Tracker()
+    ids(tracker, seen(0, 0))
+    assert all(ids(tracker, seen(t, 0), seen(t, 0, 2, confidence=0.5)) == [1] for t in (0.5, 1))
+    assert ids(tracker, seen(1.5, 0), seen(1.5, 0, 2, confidence=0.8)) == [1, 2]
+
+
 def test_ghosts_fill_no_memory_and_push_out_no_talker():
     tracker = Tracker()
     ids(tracker, seen(0, 0))

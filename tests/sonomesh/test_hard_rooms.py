@@ -8,7 +8,7 @@ from support.free_field import MICROPHONES, ROOM, SOURCE, bursts, error_m, heard
 import sonomesh
 from simulator.acoustics.shoebox import Shoebox
 from simulator.signals.sounds import load_sound
-from sonomesh.studies.scenarios.furnished import outside
+from sonomesh.studies.scenarios.furnished import brief, outside
 from sonomesh.studies.scenes import office, played
 
 TIMES_S = np.arange(48_000) / 48_000
@@ -204,3 +204,17 @@ def test_a_clap_beyond_the_search_region_is_unsure_and_blames_no_microphone(seed
     result = locate(outside(seed), room=None)
     assert all(source.confidence < 0.9 for source in result.sources)
     assert not result.faults
+
+
+@pytest.mark.parametrize("seed", [19, 20])
+def test_a_claps_faint_ringing_is_not_taken_for_the_origin_of_it(seed):
+    clap = brief(seed, kind="clap")
+    assert error_m(locate(clap).sources[0], clap.truth[0]) < 0.2
+
+
+@pytest.mark.parametrize("rows", [1, -1])
+def test_a_list_that_is_off_by_one_is_put_right_in_the_likelier_direction(rows):
+    talk = office(19)
+    result = locate(talk, np.roll(talk.audio, rows, axis=0))
+    assert error_m(result.sources[0], talk.truth[0]) < 0.05
+    assert len(result.faults) == 8
