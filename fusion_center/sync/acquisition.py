@@ -100,7 +100,7 @@ class Acquisition:
     def by_positions(
         self, state: SyncState, layout: Layout, up: Sequence[str], seats: Floats
     ) -> SyncState | None:
-        """It takes up to a few tenths of a second. Fewer do if they are among the known `seats`."""
+        """It takes up to a few tenths of a second. Three of the known `seats` are enough."""
         model, self._solved_changes = state.model, self.clusters.changes
         if too_few_nodes(len(up), layout):
             return None

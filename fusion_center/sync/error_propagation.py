@@ -16,10 +16,15 @@ GOOD_S = 150e-6  # with clocks better than this, such a position is the geometry
 DILUTED = "from here, the microphones magnify their clocks' errors: add one, or spread them out"
 
 
-def jacobian(position: Floats, microphones: Floats, layout: Layout) -> Floats:
-    """Of the ranges less their mean, by the position's free axes: `(microphones, 2 or 3)`."""
-    rays = directions(position, microphones)[0][:, : 2 if position[2] == layout.height else 3]
+def centred_rays(position: Floats, microphones: Floats) -> Floats:
+    """The slopes of the ranges less their mean, by the position: `(microphones, 3)`."""
+    rays = directions(position, microphones)[0]
     return np.asarray(rays - rays.mean(axis=0))
+
+
+def jacobian(position: Floats, microphones: Floats, layout: Layout) -> Floats:
+    """Those slopes along the position's free axes: `(microphones, 2 or 3)`."""
+    return centred_rays(position, microphones)[:, : 2 if position[2] == layout.height else 3]
 
 
 def propagate(source: Source, microphones: Floats, clocks: Floats, layout: Layout) -> Source | None:

@@ -7,8 +7,8 @@ a few seats do, where blind synchronisation needs five or six.
 import numpy as np
 
 from fusion_center.sync.clock_offsets import WORST_ERROR_M
+from fusion_center.sync.error_propagation import centred_rays
 from fusion_center.tdoa.acceptance import Solution
-from fusion_center.tdoa.least_squares import directions
 from fusion_center.tdoa.observations import Arrivals
 from protocol.arrays import Floats, centring
 from protocol.layout import Layout
@@ -64,7 +64,7 @@ def _paired(heard_m: Floats, seats: Floats, microphones: Floats) -> tuple[Floats
 def _pooled(implied_m: Floats, seats: Floats, microphones: Floats) -> tuple[Floats, Floats, float]:
     """The offsets by generalised least squares, their covariance, and χ² per spare equation."""
     count, nodes = implied_m.shape
-    slopes = np.vstack([centring(nodes) @ directions(seat, microphones)[0] for seat in seats])
+    slopes = np.vstack([centred_rays(seat, microphones) for seat in seats])
     same_seat = np.kron(np.eye(count), np.ones((nodes, nodes)))
     errors_m2 = MOUTH_M**2 * slopes @ slopes.T * same_seat + slopes * SHIFT_M**2 @ slopes.T
     weights = np.linalg.inv(errors_m2 + RANGE_M**2 * np.eye(implied_m.size))

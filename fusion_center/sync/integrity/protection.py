@@ -9,11 +9,11 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from statistics import fmean
 
 import numpy as np
+from scipy.special import logit
 
-from fusion_center.localization.confidence import HIT_M, LIKELY, SURE
+from fusion_center.localization.confidence import HIT_M, LIKELY, SURE, TRACE
 from fusion_center.stages import Source
 from fusion_center.sync.acoustic_update import SAME_POSITION_M
 from fusion_center.sync.error_propagation import jacobian
@@ -27,6 +27,9 @@ NOTICED_Z = 2.5  # of a residual, from which the fault detector doubts a positio
 CHECKED_M = 0.3  # a node is checked by a position at which an error this large would show
 PROTECTED_M = 1.5 * HIT_M  # of a position: the largest unnoticed error is seldom reached
 SUSPECT = 0.85  # of its confidence, for a position that a fault may well have moved: it is not sure
+# Only its echoes check a new position that is exposed. Its confidence has log odds of about 6 if it
+# is right, and of 2 if a fault has moved it, which seldom gives 4.
+BORNE_OUT_LOG_ODDS = 4.2
 SEAT_M, MOST_SEATS = HIT_M, 64
 SEATED_WINDOWS = 6  # in which a position was likely: a walker passes sooner
 MEAN_WINDOWS = 32  # over about so many, its position is averaged: a mouth sways
@@ -38,7 +41,6 @@ class Exposure:
     Attributes:
         harmful: The nodes whose error could move it unnoticed.
         checked: Those of the rest whose error would show.
-        is_off_height: Whether it overrules the given height, as a fault may make it do.
     """
 
     def __init__(self, position: Floats, names: Sequence[str], stds_m: Floats, site: Layout):
@@ -49,9 +51,9 @@ class Exposure:
         self._noticed_m = NOTICED_Z * np.median(stds_m)
         unnoticed_m = self._noticed_m / np.sqrt(np.maximum(spare, 1e-9))
         self._is_harmful = np.linalg.norm(gains, axis=0) * unnoticed_m > PROTECTED_M
-        self.is_off_height = site.height not in (None, position[2])
+        is_off_height = site.height not in (None, position[2])
         # The height then takes one of two spare equations, and a large error may fit the last.
-        self._is_harmful |= self.is_off_height and len(names) < site.nodes_needed + ROBUST_SPARE
+        self._is_harmful |= is_off_height and len(names) < site.nodes_needed + ROBUST_SPARE
         self.harmful = set(compress(names, self._is_harmful))
         self.checked = set(compress(names, unnoticed_m < CHECKED_M)) - self.harmful
 
@@ -114,12 +116,9 @@ class Protection:
             return 1.0
         known = (each for each in self._seats if each.windows >= SEATED_WINDOWS)
         earlier = (each for each in known if each.watch.since_s < seat.watch.since_s)
-        is_displaced = any(exposure.is_one_error_from(each.position) for each in earlier)
-        if is_displaced or exposure.is_off_height:
+        if any(exposure.is_one_error_from(each.position) for each in earlier):
             return SUSPECT
-        # A fault lasts. Its echoes misfit at first, and the clocks may then absorb a part of it.
-        usual = self._usual_confidence(source.position)
-        return usual / source.confidence if usual < source.confidence else 1.0
+        return 1.0 if self._usual_log_odds(source.position) > BORNE_OUT_LOG_ODDS else SUSPECT
 
     def _seat(self, time_s: float, source: Source) -> _Seat:
         near = (s for s in self._seats if math.dist(s.position, source.position) < SEAT_M)
@@ -134,10 +133,10 @@ class Protection:
         seat.position += (source.position - seat.position) / min(seat.windows, MEAN_WINDOWS)
         return seat
 
-    def _usual_confidence(self, position: Sequence[float]) -> float:
-        """The mean of each recent window's best near it, and of one more that is `SUSPECT`."""
+    def _usual_log_odds(self, position: Sequence[float]) -> float:
+        """The mean of each recent window's best near it, as the clocks may absorb a fault later."""
         best: dict[float, float] = {}
         for heard_s, other, confidence in self._recent:
             if math.dist(other, position) < SAME_POSITION_M:
                 best[heard_s] = max(best.get(heard_s, 0), confidence)
-        return fmean([SUSPECT, *best.values()])
+        return float(logit(np.clip([*best.values()], TRACE, 1 - TRACE)).mean())

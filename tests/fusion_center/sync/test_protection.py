@@ -21,7 +21,7 @@ def protection():
 
 @pytest.fixture
 def is_sure(protection):
-    def heard(time_s, at=SEAT, confidence=0.98, free_clocks=True, layout=LAYOUT, paths=None):
+    def heard(time_s, at=SEAT, confidence=0.998, free_clocks=True, layout=LAYOUT, paths=None):
         exposure = Exposure(np.array(at), layout.names, np.full(len(layout.names), 0.03), layout)
         source = Source(at, confidence, np.eye(3), paths=paths)
         return confidence * protection.trust(time_s, source, exposure, free_clocks) > 0.9
@@ -68,17 +68,22 @@ def test_a_talker_may_stand_up_where_other_nodes_check_it(is_sure):
 
 def test_a_position_off_the_given_height_is_unsure_if_one_node_could_have_lifted_it(is_sure):
     layout = replace(LAYOUT, height=SEAT[2])
-    assert not is_sure(0, ABOVE, layout=layout)
-    assert is_sure(1, SEAT, layout=layout)
+    assert not is_sure(0, ABOVE, 0.98, layout=layout)
+    assert is_sure(1, SEAT, 0.98, layout=layout)
+
+
+def test_a_new_seat_that_only_its_echoes_check_is_sure_only_if_they_fit_very_well(is_sure):
+    assert not any(is_sure(time_s, confidence=0.98) for time_s in range(8))
+    assert is_sure(140, confidence=0.98, free_clocks=False)
 
 
 def test_one_good_window_among_poor_ones_does_not_make_a_new_seat_sure(is_sure):
-    confidences = [0.6, 0.8, 0.98] + [0.98] * 5
+    confidences = [0.6, 0.8] + [0.998] * 6
     sure = [is_sure(time_s, confidence=each) for time_s, each in enumerate(confidences)]
     assert not any(sure[:4])
     assert sure[-1]
 
 
 def test_a_new_seat_that_began_poorly_stays_unsure_while_the_clocks_absorb_its_fault(is_sure):
-    confidences = [0.6] * 4 + [0.99] * 10
+    confidences = [0.6] * 4 + [0.998] * 8
     assert not any(is_sure(time_s, confidence=each) for time_s, each in enumerate(confidences))
