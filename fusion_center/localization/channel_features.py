@@ -4,8 +4,6 @@ If most channels hear something earlier, the position is a reflector's. If they 
 stronger later, it is a ghost, or their clocks are off.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -24,66 +22,43 @@ SIDE_EDGES = (DIRECT_LAGS, DETOUR_LAGS, EARLY_ECHO_LAGS, REACH_LAGS)
 EDGES = np.sort([*SIDE_EDGES, *np.negative(SIDE_EDGES)])  # of the stretches that are summed up
 TIMED_M = 0.12  # an arrival further from the predicted one is no direct path
 MOST_HEIGHT = 20.0  # in z: the channel that sets the time for the rest has no real one
-NEAR_M = 0.2  # added to a range, so that its log stays moderate
+LEAST_RANGE_M = 0.2  # added to a range, so that its log stays moderate
 FAINT_Z = 0.1  # added to a response's RMS, for the same reason
 
 
-@dataclass(frozen=True, eq=False)
-class ChannelFeatures:
-    """Of the one hypothesis that `best` holds."""
-
-    fit: PositionFit
-    best: Hypotheses
-
-    @cached_property
-    def by_name(self) -> dict[str, Floats]:
-        """Each is `(channels,)`."""
-        gcc, arrivals, (z, norms) = self.fit.correlations, self.best.arrivals, self._responses
-        [lengths_m], [lags], [slopes] = paths = self.fit.paths(self.best.values, 1)
-        amplitudes, ranges = arrivals.amplitudes[0, :, 0], np.log(lengths_m[:, 0] + NEAR_M)
-        late_m = (arrivals.lags[0, :, 0] - lags[:, 0]) * gcc.lag_m * (amplitudes != 0)
-        rms = np.sqrt(np.mean(z**2, axis=1)) + FAINT_Z
-        expected = arrivals.strengths[0] * norms * path_model.gains(paths.lengths_m)[0, :, 0]
-        weights = np.bincount(np.append(gcc.first, gcc.second), np.tile(gcc.weights, 2))
-        clarity = np.log(gcc.channel_peaks / (weights + TINY) + FAINT_Z)
-        features = {
-            "seen": arrivals.probabilities[0, :, 0],
-            "height": np.arcsinh(arrivals.heights[0, :, 0].clip(0, MOST_HEIGHT))
-            * (amplitudes != 0),
-            "expected": np.arcsinh(expected / rms),
-            "inverted": amplitudes < 0,
-            "residual": late_m.clip(-TIMED_M, TIMED_M),
-            "detour": late_m.clip(0),
-            "evidence": np.arcsinh(arrivals.evidence[0] / 2),
-            "early_cost": np.log1p(self.best.early_costs[0]),
-            "echoes": arrivals.probabilities[0, :, 1:].sum(axis=1),
-            "planes": np.arcsinh(arrivals.planes[0, :, 1:].sum(axis=1)),
-            "range": ranges,
-            "relative_range": ranges - ranges.mean(),
-            "elevation": np.abs(slopes[:, 0, 2]),
-            "clarity": clarity,
-            "relative_clarity": clarity - clarity.mean(),
-            "cluster": np.log(gcc.cluster_sizes),
-            "rms": np.log(rms),
-        }
-        signed = z * (np.where(amplitudes < 0, -1, 1) / rms)[:, None]
-        for start, stop in pairwise(EDGES):
-            stretch = signed[:, REACH_LAGS + start : REACH_LAGS + stop]
-            features[f"peak from {start}"] = stretch.max(axis=1)
-            features[f"power from {start}"] = np.log(np.mean(stretch**2, axis=1) + FAINT_Z**2)
-        return features
-
-    @property
-    def early_z(self) -> float:
-        """The usual channel's highest peak before its direct sound."""
-        peaks = self._responses[0][:, : REACH_LAGS - DIRECT_LAGS].max(axis=1)
-        return float(np.median(peaks))
-
-    @cached_property
-    def _responses(self) -> tuple[Floats, Floats]:
-        lags = self.fit.paths(self.best.values, 1).lags[..., 0]
-        starts, rows = np.rint(lags).astype(np.intp) - REACH_LAGS, np.arange(len(self.fit.ends))
-        [z], [norms] = responses(
-            self.fit.pairs, self.best.arrivals, rows, starts, 2 * REACH_LAGS, REACH_LAGS, False
-        )
-        return z, norms
+def channel_features(fit: PositionFit, best: Hypotheses) -> dict[str, Floats]:
+    """Of the one hypothesis that `best` holds. Each is `(channels,)`."""
+    gcc, arrivals = fit.correlations, best.arrivals
+    [lengths_m], [lags], [slopes] = paths = fit.paths(best.values, 1)
+    starts, rows = np.rint(lags.T).astype(np.intp) - REACH_LAGS, np.arange(len(lags))
+    [z], [norms] = responses(fit.pairs, arrivals, rows, starts, 2 * REACH_LAGS, REACH_LAGS, False)
+    amplitudes, ranges = arrivals.amplitudes[0, :, 0], np.log(lengths_m[:, 0] + LEAST_RANGE_M)
+    late_m = (arrivals.lags[0, :, 0] - lags[:, 0]) * gcc.lag_m * (amplitudes != 0)
+    rms = np.sqrt(np.mean(z**2, axis=1)) + FAINT_Z
+    expected = arrivals.strengths[0] * norms * path_model.gains(paths.lengths_m)[0, :, 0]
+    clarity = np.log(gcc.channel_peaks / (gcc.by_channel(gcc.weights) + TINY) + FAINT_Z)
+    features = {
+        "seen": arrivals.probabilities[0, :, 0],
+        "height": np.arcsinh(arrivals.heights[0, :, 0].clip(0, MOST_HEIGHT)) * (amplitudes != 0),
+        "expected": np.arcsinh(expected / rms),
+        "inverted": amplitudes < 0,
+        "residual": late_m.clip(-TIMED_M, TIMED_M),
+        "detour": late_m.clip(0),
+        "evidence": np.arcsinh(arrivals.evidence[0] / 2),
+        "early_cost": np.log1p(best.early_costs[0]),
+        "echoes": arrivals.probabilities[0, :, 1:].sum(axis=1),
+        "planes": np.arcsinh(arrivals.planes[0, :, 1:].sum(axis=1)),
+        "range": ranges,
+        "relative_range": ranges - ranges.mean(),
+        "elevation": np.abs(slopes[:, 0, 2]),
+        "clarity": clarity,
+        "relative_clarity": clarity - clarity.mean(),
+        "cluster": np.log(gcc.cluster_sizes),
+        "rms": np.log(rms),
+    }
+    signed = z * (np.where(amplitudes < 0, -1, 1) / rms)[:, None]
+    for start, stop in pairwise(EDGES):
+        stretch = signed[:, REACH_LAGS + start : REACH_LAGS + stop]
+        features[f"peak from {start}"] = stretch.max(axis=1)
+        features[f"power from {start}"] = np.log(np.mean(stretch**2, axis=1) + FAINT_Z**2)
+    return features

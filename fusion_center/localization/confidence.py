@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fusion_center.localization.array_geometry import shape_fault
-from fusion_center.localization.channel_features import ChannelFeatures
+from fusion_center.localization.channel_features import channel_features
 from fusion_center.localization.fitted import hit_model
 from fusion_center.localization.gauss_newton import PLANES, XYZ
 from fusion_center.localization.gcc import TINY
@@ -83,8 +83,8 @@ class Candidate:
     track_confidence: float
 
     @cached_property
-    def channels(self) -> ChannelFeatures:
-        return ChannelFeatures(self.search.fit, self.search.best)
+    def by_channel(self) -> dict[str, Floats]:
+        return channel_features(self.search.fit, self.search.best)
 
     @cached_property
     def features(self) -> dict[str, float]:
@@ -132,7 +132,7 @@ class Candidate:
     @cached_property
     def confidence(self) -> float:
         """At most the posterior: no clear sound makes up for a mirror image or a vague range."""
-        own = min(hit_model().probability(self.channels.by_name, self.features), self.posterior)
+        own = min(hit_model().probability(self.by_channel, self.features), self.posterior)
         return max(own, INHERITED * self.track_confidence * self.posterior)
 
     @property

@@ -94,8 +94,12 @@ class Correlations:
     @cached_property
     def channel_peaks(self) -> Floats:
         """Each channel's sum of its pairs' highest values."""
+        return self.by_channel(self.peak_heights)
+
+    def by_channel(self, of_pairs: Floats) -> Floats:
+        """Each channel's sum over its pairs."""
         channels = np.append(self.first, self.second)
-        return np.asarray(np.bincount(channels, np.tile(self.peak_heights, 2)), float)
+        return np.asarray(np.bincount(channels, np.tile(of_pairs, 2)), float)
 
     @cached_property
     def wavenumbers(self) -> Floats:

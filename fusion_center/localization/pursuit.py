@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fusion_center.localization.confidence import LIKELY, SAME_SOUND, SURE, TRUSTED, Candidate
+from fusion_center.localization.confidence import LIKELY, SURE, TRUSTED, Candidate
 from fusion_center.localization.faults import shifted, swapped
 from fusion_center.localization.gcc import TINY
+from fusion_center.localization.reflectors import reflectors
 from fusion_center.localization.search import Search
 from fusion_center.localization.sent_tiles import SentTiles
 from fusion_center.localization.spatial_sbl import Separation
@@ -33,8 +34,6 @@ MAINS_FREQUENCIES = 62  # bins: its harmonics fill fewer, and at any phases fit 
 HUM_EVIDENCE = 14.0  # more than the mains leave behind when they are taken out
 STEADY_SHARE = 0.02  # of the tiles, that rise clearly by chance in a steady sound
 TONE_EVIDENCE = 5.0  # more than the mains give a narrowband fit by chance
-PRECEDENCE_Z = 2.0  # more in the peaks before a direct sound than those of two voices differ by
-REFLECTOR_GAIN = 2.0  # at most, in z over its source, even one that faces it
 MOST_OVERLAP = 2.0  # an echo has 1 or more, and another voice about a third
 OWN_TILES_OVERLAP = 0.7  # between those two
 ELECTRICAL_SHARE = 0.22  # of the best position's z-score; no acoustic sound has so much at lag 0
@@ -119,8 +118,8 @@ class Pursuit:
             taken = [other.search.best.positions[0] for other in found if other is not own]
             alone.append((self.whole.of(left, taken, own.search.best.positions), left))
         ranked = self._ranked(alone := sorted(alone, key=lambda each: -each[0].z))
-        if any(_is_origin(each, ranked[0]) for each in ranked[1:]):
-            return self._ranked([each for each in alone if not each[0].is_near(ranked[0].search)])
+        if false := reflectors(self.whole, [each.search for each in ranked]):
+            return self._ranked([each for each in alone if not any(map(each[0].is_near, false))])
         return ranked
 
     def _ranked(self, alone: list[tuple[Search, SentTiles]]) -> list[Candidate]:
@@ -167,17 +166,6 @@ def _enters(candidate: Candidate, beside_hum: bool) -> bool:
     is_faint_tone = search.correlations.is_narrowband and search.evidence < TONE_EVIDENCE
     suspect = is_faint_tone or search.correlations.frequencies < MAINS_FREQUENCIES
     return not suspect or confidence > LIKELY
-
-
-def _is_origin(source: Candidate, stronger: Candidate) -> bool:
-    """Whether the stronger one is its reflector: that has the same sound, and is heard later."""
-    if any(each.search.correlations.is_narrowband for each in (source, stronger)):
-        return False  # a beep's lobes pass for earlier peaks
-    if stronger.search.z > REFLECTOR_GAIN * source.search.z:
-        return False
-    is_same = source.tile_powers @ stronger.tile_powers > SAME_SOUND
-    lead = stronger.channels.early_z - source.channels.early_z
-    return bool(is_same and lead > PRECEDENCE_Z)
 
 
 def _is_electrical(search: Search, tiles: SentTiles) -> bool:

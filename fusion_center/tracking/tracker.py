@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from fusion_center.localization.confidence import HIT_M, LIKELY, SURE, TRUSTED
+from fusion_center.localization.confidence import HIT_M, LIKELY, SURE
 from fusion_center.stages import Source
 from fusion_center.tracking.detections import Detection
 from protocol.arrays import Floats
@@ -18,6 +18,7 @@ MOST_TRACKS = 512  # four to each of the most rooms
 FURTHEST_M = 8.0  # that a walker is followed through a silence; beyond, sources are unrelated
 HISTORY_S = 1.2  # of detections behind a velocity: two or three blocks, and less than a turn takes
 BASELINE_S = 0.15  # detections closer in time than this give no velocity
+BORNE_OUT = 0.7  # a track's confidence, that a ghost which happens to recur seldom has
 NEAR_M = 0.3  # detections this close are of one source, whenever they come
 STEP_M = 0.8  # the furthest that a still source is followed at once; the next seat is further
 FASTEST_M_S = 2.0  # a brisk walk
@@ -165,7 +166,7 @@ class Tracker:
         for detection in detections:
             track = owners[detection]
             # What may be another source's ghost shows only once a later window bears it out.
-            is_borne_out = track in known and (track.is_shown or track.confidence > TRUSTED)
+            is_borne_out = track in known and (track.is_shown or track.confidence > BORNE_OUT)
             if is_borne_out or not may_be_ghost(detection):
                 track.is_shown = True
                 heard.setdefault(track, []).append(track.source_at(time_s, detection))

@@ -54,7 +54,7 @@ class Example:
         gaps = ranking.hypotheses.positions[allowed, None] - truth
         error_m = np.linalg.norm(truth - candidate.position, axis=1).min()
         return cls(
-            Case(candidate.channels.by_name, candidate.features, error_m),
+            Case(candidate.by_channel, candidate.features, error_m),
             {name: values[allowed] for name, values in ranking.features.items()},
             np.linalg.norm(gaps, axis=2).min(axis=1),
         )
