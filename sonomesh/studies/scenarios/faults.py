@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from protocol.arrays import Floats
+from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
+from simulator.signals.sounds import load_sound
 from simulator.signals.waveforms import samples_in
 
 CLIP_LEVEL = 0.5  # of the channel's RMS: about half of the samples are cut
@@ -14,6 +16,7 @@ DELAY_S = 0.005  # an audio buffer
 CLOCK_ERRORS_S = (0.001, 0.004)  # standard deviations, of about one audio buffer or less
 SLIPS_S = (0.0003, 0.003)  # of one clock: from 0.1 to 1 m of travel
 MISPLACED_M = 0.5
+MAINS_PERIOD_S, HUM_LEVEL, HUM_OVER_NOISE_DB = 0.02, 0.05, (10.0, 45.0)
 WRONG_DEGREES = 10.0
 WRONG_SIDE_M = (0.1, 0.4)
 
@@ -77,6 +80,15 @@ def slipped(given: TrialInput, random: Random) -> TrialInput:
     """One channel is a little late or early, as after its card lost some samples."""
     late = samples_in(random.uniform(*SLIPS_S)) * random.choice([-1, 1])
     return on_channels(1, lambda audio, _: np.roll(audio, late, axis=1))(given, random)
+
+
+def only_hum(given: TrialInput, random: Random) -> TrialInput:
+    """The microphones are unplugged, and each cable picks up the mains at its own phase."""
+    noise = random.standard_normal(given.audio.shape)
+    hum = np.resize(load_sound("hum", random, noise.shape[1] / SAMPLE_RATE), noise.shape[1])
+    hums = with_clock_errors(np.broadcast_to(hum / hum.std(), noise.shape), MAINS_PERIOD_S, random)
+    audio = HUM_LEVEL * (hums + noise * 10 ** (-random.uniform(*HUM_OVER_NOISE_DB) / 20))
+    return TrialInput(audio, given.layout, frozenset(range(len(audio))))
 
 
 def with_clock_errors(audio: Floats, error_s: float, random: Random) -> Floats:

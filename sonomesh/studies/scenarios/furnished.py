@@ -5,8 +5,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import signal
 
 from protocol.codec.encoding import SAMPLE_RATE
+from protocol.codec.tiling import LOWEST_HZ
 from protocol.layout import SEARCH_MARGIN_M
 from simulator.offline import Simulation
 from simulator.scene import homes
@@ -16,6 +18,8 @@ from sonomesh.studies import scenes
 BRIEF_S = 0.1
 BEFORE_ONSET_S = (0.01, 0.04)  # where in a brief clip its sound begins
 STEP = samples_in(0.005)  # in which the onset is sought
+RISE_STEPS = 4  # that are summed on either side of it: longer than a voice's pitch period
+NO_RUMBLE = signal.butter(4, LOWEST_HZ, "highpass", fs=SAMPLE_RATE, output="sos")
 QUIET = 0.01  # of the loudest step's energy: a rise below this is no onset
 OUTSIDE_M = 1.0  # of the region that is searched when no room is given
 LOUD_SNR_DB = 25.0  # an alarm or a clap stands further over the noise than speech does
@@ -36,8 +40,11 @@ def brief(seed: int, *, kind: str, sounds: Path | None = None) -> Simulation:
 def brief_cut(whole: Simulation) -> slice:
     """The samples of 0.1 s round the steepest rise."""
     length, before = samples_in(BRIEF_S), whole.scene.random("cut").uniform(*BEFORE_ONSET_S)
-    energy = np.square(whole.audio).reshape(len(whole.audio), -1, STEP).sum(axis=(0, 2))
-    onset = STEP * np.diff(np.log(energy + QUIET * energy.max())).argmax()
+    audible = signal.sosfilt(NO_RUMBLE, whole.audio)
+    energy = np.square(audible).reshape(len(audible), -1, STEP).sum(axis=(0, 2))
+    energy = np.convolve(energy, np.ones(RISE_STEPS), "valid")
+    levels = np.log(energy + QUIET * energy.max())
+    onset = STEP * (RISE_STEPS + (levels[RISE_STEPS:] - levels[:-RISE_STEPS]).argmax())
     first = int(np.clip(onset - samples_in(before), 0, whole.audio.shape[1] - length))
     return slice(first, first + length)
 

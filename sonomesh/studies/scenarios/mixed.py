@@ -35,17 +35,19 @@ MISTAKES = {
     faults.wrong_temperature: 0.5,
     faults.rewired: 3,
     faults.unsynchronised: 2,
+    faults.only_hum: 0.3,
     faults.FAULTS["two swapped"]: 0.5,
     faults.FAULTS["0.5 m off"]: 0.5,
 }
 SNRS_DB = (5.0, 30.0)
 TAPE_ERRORS_M = (0.01, 0.03)
 BARE_SHARE = 0.15  # of the rooms have mirror walls and no furniture
-REFLECTOR_SHARE, REFLECTOR_M, REFLECTOR_GAINS = 0.15, 1.0, (0.3, 1.1)
+REFLECTOR_SHARE, REFLECTOR_M, REFLECTOR_GAINS = 0.15, 1.0, (0.3, 1.0)
 DRY_SHARE, DRY_RT60_S = 0.15, 0.2  # of them are as dry and quiet as a studio
 ANECHOIC_SHARE = 0.03  # have walls that give no echo, although the room may be stated
 SLIP_SHARE = 0.08  # of those with no mistake have one clock that has slipped
 BRIEF_SHARE, BRIEF_BEEP_SHARE = 0.1, 0.4  # of lone sounds, and of beeps, are cut to 0.1 s
+WALK_SHARE, WALK_SPEEDS_M_S, WALK_S = 0.08, (0.4, 1.3), 1.0  # of lone talkers in a box; one window
 CLUSTER_M = 0.06  # the standard deviation of a cluster's microphones about its centre
 FLAT_M = 0.15  # and of the heights of an array on tables
 WRONG_HEIGHTS_M = (0.3, 0.6)
@@ -54,9 +56,9 @@ ANY_HEIGHT_SHARE, ANY_HEIGHT_VOICE_SHARE = 0.5, 0.15  # of the sounds; the rest 
 
 
 def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
-    """What the estimator is given, and the true positions `(sources, 3)`."""
+    """What the estimator is given, and `(points, 3)` at which something sounded."""
     random = np.random.default_rng([seed, 5])
-    is_anechoic, slips = np.random.default_rng([seed, 7]).random(2) < (ANECHOIC_SHARE, SLIP_SHARE)
+    is_anechoic, slips, walks = random.random(3) < (ANECHOIC_SHARE, SLIP_SHARE, WALK_SHARE)
     count, talkers = _choose(MICROPHONES, random), _choose(TALKERS, random)
     mistake, height = _choose(MISTAKES, random), _choose(HEIGHTS, random)
     mistake = mistake or (faults.slipped if slips else None)
@@ -88,22 +90,24 @@ def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
         microphones = scene.microphones.model_dump() | {"mismatch_db": 0}
         scene = scene.changed(furnishing=None, sources=sources, microphones=microphones)
         scene = scene.changed(rt60_s=0) if is_anechoic else scene
+    if walks := walks and talkers == 1 and sound == "speech" and isinstance(scene.room, tuple):
+        scene, duration_s = _walking(scene, random), min(duration_s, WALK_S)
     clips = sounds if has_clip else None
     play = partial(scenes.played, sound=sound, sounds=clips, duration_s=duration_s)
     heard = play(scene)
     layout, audio = heard.layout, heard.audio
-    if talkers == 1 and random.random() < REFLECTOR_SHARE:
-        audio = audio + _reflected(scene, play, random)
+    if talkers == 1 and not walks and random.random() < REFLECTOR_SHARE:
+        audio = audio + audio.std() * _reflected(scene, play, random)
     if talkers == 1 and random.random() < (BRIEF_BEEP_SHARE if sound == "beeps" else BRIEF_SHARE):
         audio = audio[:, furnished.brief_cut(heard)]
     if height != "unknown":
         error_m = random.uniform(*WRONG_HEIGHTS_M) if height == "wrong" else random.normal(0, 0.04)
         layout = replace(layout, height=abs(float(heard.truth[0, 2] - error_m)))
-    given = TrialInput(audio, layout)
+    given, truth = TrialInput(audio, layout), _way(heard) if walks else heard.truth
     try:
-        return mistake(given, random) if mistake else given, heard.truth
+        return mistake(given, random) if mistake else given, truth
     except ValueError:  # the mistake put a microphone outside the room, which is refused
-        return given, heard.truth
+        return given, truth
 
 
 def _arranged(scene: Scene, array: str, random: Random) -> Scene:
@@ -123,13 +127,26 @@ def _arranged(scene: Scene, array: str, random: Random) -> Scene:
     )
 
 
+def _walking(scene: Scene, random: Random) -> Scene:
+    """Its talker heads for the far side of the room."""
+    [start], (low, high) = scene.sources[0].waypoints, scene.layout().bounds
+    path = [start.tolist(), [*(low + high - start)[:2].tolist(), start[2]]]
+    return scene.with_source(0, at=None, path=path, speed_m_s=random.uniform(*WALK_SPEEDS_M_S))
+
+
+def _way(heard: Simulation) -> Floats:
+    """The walker's position in each tenth of a second."""
+    samples = range(0, heard.audio.shape[1] + 1, SAMPLE_RATE // 10)
+    return np.array([heard.truth_at(sample)[0].position for sample in samples])
+
+
 def _reflected(scene: Scene, play: Callable[[Scene], Simulation], random: Random) -> Floats:
-    """The same sound again from somewhere else, as a large piece of furniture gives it."""
+    """The same sound again from somewhere else, as from large furniture; at most of RMS 1."""
     [source], space = scene.sources[0].waypoints, scene.layout().space
     [reflector] = space.nearest(source + random.normal(0, REFLECTOR_M, (1, 3)))
     audio = play(scene.with_source(0, at=reflector.tolist()).changed(snr_db=math.inf)).audio
     delay = round(math.dist(source, reflector) / scene.layout().speed_of_sound * SAMPLE_RATE)
-    return np.asarray(random.uniform(*REFLECTOR_GAINS) * np.roll(audio, delay, axis=1))
+    return np.asarray(random.uniform(*REFLECTOR_GAINS) * np.roll(audio / audio.std(), delay, 1))
 
 
 def _choose(weights: Mapping[Choice, float], random: Random) -> Choice:
