@@ -46,6 +46,10 @@ class Preset:
     spatial_solver: SpatialSolver
     encoder: Callable[..., Encoder] = Encoder
 
+    def without_emphasis(self) -> Self:
+        """The same preset, whose nodes leave onsets and decays as they are."""
+        return replace(self, encoding=self.encoding.changed(emphasis=False))
+
     def with_band(self, band_hz: tuple[float, float] | None) -> Self:
         """A copy whose nodes listen from a low to a high frequency, in Hz. None changes nothing.
 
@@ -114,14 +118,15 @@ def resolve_preset(preset: PresetLike, budget: int | None = None) -> Preset:
 def site_preset(site: Site, budget: int | None = None) -> Preset:
     """The site's preset, with its band and its budget, or else this budget."""
     preset = resolve_preset(site.preset, site.budget if budget is None else budget)
-    return checked_for(preset.with_band(site.band_hz), outdoors=site.outdoors)
+    return for_site(preset.with_band(site.band_hz), outdoors=site.outdoors)
 
 
-def checked_for(preset: Preset, *, outdoors: bool) -> Preset:
-    """The preset, or an `InputError` if such a site cannot use it."""
-    if outdoors:
-        require_onsets(preset.encoding)
-    return preset
+def for_site(preset: Preset, *, outdoors: bool) -> Preset:
+    """The preset as such a site uses it, or an `InputError` if it cannot."""
+    if not outdoors:
+        return preset
+    require_onsets(preset.encoding)
+    return preset.without_emphasis()  # with no room's echoes to turn down, it only distorts
 
 
 def _look_up(name: str | PathLike[str]) -> Preset:

@@ -222,7 +222,10 @@ class FusionService:
         elif refused:
             self._refuse(self._allow_list.names[key], session, refused.route, CLONE)
         encoding = self.center.method.encoding
-        if welcomed and encoding.band_hz and welcomed.hello.ceiling is None:  # as 0.1 tells none
+        is_first_release = welcomed and welcomed.hello.ceiling is None  # as 0.1 tells none
+        if is_first_release:  # it never emphasises, and cannot read the setting that says so
+            encoding = encoding.changed(emphasis=True)
+        if welcomed and is_first_release and encoding.band_hz:
             self._refuse(self._allow_list.names[key], session, welcomed.route, NO_BAND)
         elif welcomed:
             welcome = Welcome(

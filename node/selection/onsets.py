@@ -10,6 +10,7 @@ from node.rate_limit import SAVINGS_S
 from node.selection.beeps import tone_arrival
 from node.selection.cues import Cue, Cues
 from node.selection.edges import find_edges, frames_holding, gated_frames, heard_about
+from node.selection.precedence import SILENT_POWER
 from node.selection.steady import (
     LEAST_FRAMES,
     MERIT_POWER,
@@ -18,7 +19,7 @@ from node.selection.steady import (
     frame_merits,
     has_structure,
 )
-from node.selection.stft import SILENT_POWER, bin_power, smoothed, stft, tile_means
+from node.selection.stft import bin_power, smoothed, stft, tile_means
 from protocol.arrays import Complexes, Flags, Floats, Integers
 from protocol.codec.encoding import Encoding
 from protocol.codec.matrix import bin_signs
@@ -33,6 +34,7 @@ LEAST_WEIGHT = 0.25  # of a bin that did not rise: it still holds some of the di
 # Scores are in nepers: the RMS over a tile of ln(1 + power / power before).
 GATE = 0.9  # below this a tile of a brief sound's block is mostly noise
 RARE = 1.2  # noise seldom scores more
+EMPHASIS_MARGIN = 0.15  # by which the emphasis of onsets raises those highest scores of noise
 TRIGGER = 0.7  # a frame's summed excess over RARE; few blocks of noise in a hundred do
 TILES_PER_EXCESS_S = 80  # so that a false trigger costs little, and a clear one fills the packet
 CLEAR_RATIO = 6.0  # a tile this far above its band's floor is free of the noise
@@ -75,6 +77,9 @@ class Onsets:
         self._cues = None if cues is None else Cues(cues, encoding)
         self._signs = bin_signs(encoding, stream)
         self._bins = encoding.tile_bins
+        margin = EMPHASIS_MARGIN * encoding.emphasis
+        self._rare, self._shared_merit = RARE + margin, SHARED_MERIT + margin
+        self._level_edges = LEVEL_EDGES + margin * (LEVEL_EDGES > RARE)
         # Low bands bear errors of position better, and hold more of most sounds.
         centres_hz = encoding.frequencies_hz[self._bins // 2 :: self._bins].astype(np.float32)
         top_hz = max(encoding.limits_hz[1], HIGHEST_HZ)
@@ -125,7 +130,7 @@ class Onsets:
             ranked = (-np.maximum(merits, cued)).argsort(axis=None)
             return self._tiles(sound, ranked[cued.take(ranked) > 0][: self._most_tiles], merits)
         order = frame_merits(block * len(whole), len(whole)) * sound.usable
-        shared = order[:, None] * (SHARED_MERIT * shares**MERIT_POWER)
+        shared = order[:, None] * (self._shared_merit * shares**MERIT_POWER)
         own = (merits if penalties is None else merits - penalties) * self._worth
         ranked = (-np.maximum(own, shared)).argsort(axis=None)
         numbers = ranked if wanted is None else ranked[wanted.take(ranked)]
@@ -196,7 +201,7 @@ class Onsets:
 
     def _wanted(self, scores: Floats, probing: bool) -> tuple[Flags | None, int]:
         """With no steady sound: which tiles are worth their bytes (None for any), and how many."""
-        excess = max(np.add.reduce(np.maximum(scores - RARE, 0), axis=1).tolist())
+        excess = max(np.add.reduce(np.maximum(scores - self._rare, 0), axis=1).tolist())
         if excess > TRIGGER:
             return scores > GATE, int(excess * TILES_PER_EXCESS_S * self._encoding.block_s)
         return None, PROBE_TILES if probing else 0
@@ -209,7 +214,7 @@ class Onsets:
         )
         weights = np.maximum(1 - 1 / rise, LEAST_WEIGHT) / np.sqrt(power)
         weights *= self._signs.take(numbers % len(self._signs), axis=0)
-        levels = OnsetTiling.levels[LEVEL_EDGES.searchsorted(merits.take(numbers))]
+        levels = OnsetTiling.levels[self._level_edges.searchsorted(merits.take(numbers))]
         return Tiles(numbers, levels, (spectra * weights).view(np.float32))
 
 

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from node.selection.precedence import SILENT_POWER, emphasise_onsets
 from protocol.arrays import Complexes, Flags, Floats
 from protocol.codec.encoding import Encoding
 
 FADE_SAMPLES = 1200  # 25 ms: a sharper cut is a click that every node hears at the same time
-SILENT_POWER = 1e-24  # added to each bin, so that a channel of zeros divides
 
 FADE = np.sin(np.linspace(0, np.pi / 2, FADE_SAMPLES, dtype=np.float32)) ** 2
 
@@ -23,7 +23,10 @@ def hann(samples: int) -> Floats:
 
 def stft(samples: Floats, heard: Flags | None, encoding: Encoding) -> Complexes:
     """`(frames, bins)`, with zeros for the samples that were not heard. With None, all were."""
-    samples = np.ascontiguousarray(samples) if heard is None else _faded(samples, heard)
+    samples, fade = (samples, None) if heard is None else _faded(samples, heard)
+    if encoding.emphasis:
+        samples = emphasise_onsets(samples, fade, encoding.limits_hz[1])
+    samples = np.ascontiguousarray(samples)
     size, hop, step = encoding.frame_samples, encoding.hop_samples, samples.itemsize
     shape = len(samples) // hop - 1, size
     frames: Floats = np.ndarray(shape, samples.dtype, samples, strides=(hop * step, step))
@@ -63,17 +66,17 @@ def smoothed(values: Floats) -> Floats:
     return padded[..., :-2] * 0.25
 
 
-def _faded(samples: Floats, heard: Flags) -> Floats:
-    """Zeros for what was not heard, with a fade on either side."""
-    faded = np.zeros(len(samples), samples.dtype)
+def _faded(samples: Floats, heard: Flags) -> tuple[Floats, Floats]:
+    """Zeros for what was not heard, with a fade on either side; and the gain of that."""
+    centred, gains = np.zeros((2, len(samples)), samples.dtype)
     edges = [0, *((heard[1:] != heard[:-1]).nonzero()[0] + 1).tolist(), len(samples)]
     for start, stop in pairwise(edges):
         if heard[start]:
-            run = faded[start:stop]
-            np.subtract(samples[start:stop], samples[start:stop].mean(), out=run)
-            fade = FADE[: len(run)]
+            centred[start:stop] = samples[start:stop] - samples[start:stop].mean()
+            run, fade = gains[start:stop], FADE[: stop - start]
+            run[:] = 1
             if start:
                 run[: len(fade)] *= fade
             if stop < len(samples):
                 run[::-1][: len(fade)] *= fade
-    return faded
+    return centred * gains, gains

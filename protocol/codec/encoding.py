@@ -36,6 +36,8 @@ class Encoding(BaseModel):
         budget: The most bytes a second that a node may send, or None for no limit.
         band_hz: The lowest and highest frequency that onset tiles cover, up to 24,000 Hz. None
             stands for 190 to 8,000 Hz. A wrong one raises `InputError`.
+        emphasis: Whether a node turns onsets up and decays down before it cuts onset tiles. That
+            helps against a room's echoes. An outdoor site turns it off.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -49,8 +51,9 @@ class Encoding(BaseModel):
     matrix_seed: int = Field(0, ge=0, lt=2**63)
     matrix: tuple[tuple[float, ...], ...] | None = Field(None, repr=False)
     budget: int | None = Field(RAW_BYTES_PER_S // 100, ge=100, le=2 * RAW_BYTES_PER_S)
-    # Left out of messages and files unless it is given, so that nodes of 0.1 can read them.
+    # Left out of messages and files unless they are given, so that nodes of 0.1 can read them.
     band_hz: tuple[float, float] | None = Field(None, exclude_if=lambda band: band is None)
+    emphasis: bool = Field(True, exclude_if=bool)
 
     def __new__(cls, /, **fields: Any) -> Self:
         # pydantic's own __init__ would wrap the InputError

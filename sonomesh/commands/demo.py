@@ -64,14 +64,14 @@ def demo(
     from sonomesh.dashboard.address import listen
     from sonomesh.files.new import refuse_existing
     from sonomesh.mqtt.broker import Broker
-    from sonomesh.presets import PRESETS, checked_for, resolve_preset
+    from sonomesh.presets import PRESETS, for_site, resolve_preset
 
     refuse_existing(record, csv)
     broker = mqtt and str(Broker.at(mqtt, "demo"))
     if http not in (options.HTTP, options.OFF):
         listen(http).close()  # a taken port is told before anything starts
     layout = _checked_layout(scene, nodes, sound)
-    encoding = checked_for(resolve_preset(preset, budget), outdoors=layout.outdoors).encoding
+    encoding = for_site(resolve_preset(preset, budget), outdoors=layout.outdoors).encoding
     ceiling = max(ceiling_needed(encoding), PLAYGROUND_CEILING)
     # Whole frames hold too few frequencies to time a sound by.
     free_clocks = encoding.scheme.marks_onsets and not shared_clock

@@ -67,7 +67,7 @@ def init(
     from protocol.site.config import SITE_FILE, TOKEN_FOLDER
     from protocol.site.saving import create_site
     from sonomesh.commands.advice import advise
-    from sonomesh.presets import PRESETS, checked_for, resolve_preset
+    from sonomesh.presets import PRESETS, for_site, resolve_preset
 
     layout = _layout(mics, room, height, scene, nodes, outdoors=outdoors)
     given: dict[str, Any] = {
@@ -79,7 +79,7 @@ def init(
     layout = changed(layout, **{key: value for key, value in given.items() if value is not None})
     band_hz = options.band_hz(band)
     settings = resolve_preset(preset, budget).with_band(band_hz)
-    encoding = checked_for(settings, outdoors=layout.outdoors).encoding  # as the center would
+    encoding = for_site(settings, outdoors=layout.outdoors).encoding  # as the center would
     if preset not in PRESETS:
         preset = str(Path(preset).resolve())
     create_site(folder, layout, host, port, preset, budget, replace=replace, band_hz=band_hz)

@@ -35,6 +35,7 @@ MAGIC = b"sonomesh recording\n"
 VERSION = 4
 # A file gets the lowest version that holds its site, so that an older sonomesh may read it.
 ONE_ROOM_VERSION, BUILDING_VERSION = 2, 3
+NEWER_SETTINGS = {"band_hz", "emphasis"}  # of an encoding: they need the last version
 
 # Far beyond any run, and yet their sum is a date. A value outside them is damage.
 Time = Annotated[float, Field(ge=0, le=1e9)]
@@ -74,7 +75,7 @@ class Setup(BaseModel):
 
     @property
     def version(self) -> int:
-        if self.outdoors or self.speed_m_s or "band_hz" in self.preset.encoding:
+        if self.outdoors or self.speed_m_s or self.preset.encoding.keys() & NEWER_SETTINGS:
             return VERSION
         return BUILDING_VERSION if isinstance(self.room, Building) else ONE_ROOM_VERSION
 

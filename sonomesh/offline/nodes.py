@@ -17,7 +17,7 @@ from protocol.messages.packet import Packet, Stamp
 from protocol.wire import wire_bytes
 from sonomesh.offline.gaps import resampled_with_gaps
 from sonomesh.offline.resampling import Channel, check_rate, resampled
-from sonomesh.presets import Preset
+from sonomesh.presets import Preset, for_site
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class OfflineNodes:
     """Reads one recording, once, from `start_s` on: a whole second is a sample at every rate."""
 
     def __init__(self, layout: Layout, preset: Preset, start_s: int = 0) -> None:
-        names = layout.names
+        names, preset = layout.names, for_site(preset, outdoors=layout.outdoors)
         self._names, self._encoding = names, preset.encoding
         self._needed = layout.nodes_needed
         # A stream's number seeds its random signs. By position, the list's order changes nothing.

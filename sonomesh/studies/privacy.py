@@ -74,7 +74,7 @@ def scores(runs: Sequence[Overheard]) -> Row:
 
 def overhear(scene: Simulation, preset: Preset, position: Sequence[float]) -> tuple[Floats, float]:
     """The sound `(samples,)` at a position, from the packets alone; and each node's B/s."""
-    nodes = OfflineNodes(scene.layout, preset)
+    nodes = OfflineNodes(scene.layout, preset.without_emphasis())  # as a listener would ask
     sent: list[list[Packet]] = [[] for _ in scene.audio]
     for block in nodes.on_one_clock([scene.audio], scene.sample_rate):
         for channel, packet in block.packets:

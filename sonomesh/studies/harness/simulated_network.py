@@ -24,7 +24,7 @@ from protocol.sample_clock import SampleClock
 from protocol.wire import wire_bytes
 from simulator.scene.config import Scene
 from simulator.sound_cards import Card, cards_of
-from sonomesh.presets import Preset
+from sonomesh.presets import Preset, for_site
 from sonomesh.studies.scenarios.meetings import Office
 
 CHUNK_SAMPLES = 4096  # that a card hands over at a time
@@ -56,7 +56,7 @@ class SimulatedNetwork:
         self.sample = 0
         self.most_bytes_per_s = 0.0  # of any node, over any `BUDGET_WINDOW_S`
         self.lag_s = 0.0
-        self._preset, self._link = preset, link
+        self._preset, self._link = for_site(preset, outdoors=layout.outdoors), link
         self._random = np.random.default_rng([seed, 2])
         self._counts = [SampleClock() for _ in cards]
         self._events: list[tuple[float, int, Callable[[float], object]]] = []

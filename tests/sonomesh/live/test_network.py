@@ -188,10 +188,10 @@ def test_a_bad_hello_gets_a_refusal(network, request_, reason):
         assert reason in unpack_control(control.recv()).reason
 
 
-def test_a_node_that_knows_no_bands_is_refused_by_name(network, caplog):
+def answer_to_a_node_of_the_first_release(network, preset):
     keys = network.site.fusion_key, network.token().secret_key
     with (
-        network.fusion(resolve_preset("default").with_band((2000, 9000))) as fusion,
+        network.fusion(preset) as fusion,
         zmq.Context() as context,
         client_socket(context, zmq.DEALER, *keys) as control,
     ):
@@ -200,8 +200,20 @@ def test_a_node_that_knows_no_bands_is_refused_by_name(network, caplog):
         hello = {"version": 1, "type": "hello", "name": "mic1", "stream": 1, "process": 1}
         control.send(msgpack.packb(hello))
         wait_for(lambda: control.poll(0), fusion.step)
-        assert "sets a band" in unpack_control(control.recv()).reason
+        return control.recv()
+
+
+def test_a_node_that_knows_no_bands_is_refused_by_name(network, caplog):
+    preset = resolve_preset("default").with_band((2000, 9000))
+    answer = answer_to_a_node_of_the_first_release(network, preset)
+    assert "sets a band" in unpack_control(answer).reason
     assert "mic1" in caplog.text
+
+
+def test_a_node_that_knows_no_emphasis_is_not_told_of_it(network):
+    preset = resolve_preset("default").without_emphasis()
+    welcome = msgpack.unpackb(answer_to_a_node_of_the_first_release(network, preset))
+    assert "emphasis" not in welcome["encoding"]
 
 
 def test_a_server_whose_authenticator_is_gone_admits_nobody(network, caplog):
