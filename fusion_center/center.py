@@ -18,7 +18,6 @@ from fusion_center.jitter_buffer import JitterBuffer
 from fusion_center.journal import Calibrating, Changed, Event, Received, Solved, Surveying
 from fusion_center.link_stats import LinkStats
 from fusion_center.localization.array_geometry import unplaced_note
-from fusion_center.localization.confidence import LIKELY
 from fusion_center.localization.rooms import short_rooms, solve_rooms
 from fusion_center.stages import Estimate, Finding, Method, PowerMap, Source, Window
 from fusion_center.sync.claps import ClapFilter
@@ -26,7 +25,13 @@ from fusion_center.sync.storage import Calibration
 from fusion_center.sync.synchronizer import DRIFTED, Synchronizer
 from fusion_center.tracking.detections import Detection
 from fusion_center.tracking.tracker import Tracker
-from fusion_center.windowing import MOVING_WINDOW_S, STILL_WINDOW_S, newest_sources, still_sources
+from fusion_center.windowing import (
+    MOVING_WINDOW_S,
+    STILL_WINDOW_S,
+    newest_sources,
+    second_finds,
+    still_sources,
+)
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.control import Ping
@@ -202,9 +207,7 @@ class FusionCenter:
             return Estimate(time_s, len(up), note=note)
         spectrum = self._recover(window).spectrum
         whole, *parts = still_sources(window, self._locate)
-        # Each further search is a further chance to find something by luck.
-        likely = (s for found in parts for s in found.sources if s.confidence >= LIKELY)
-        sources = (*whole.sources, *likely)
+        sources = (*whole.sources, *second_finds(parts))
         faults = {**whole.faults, **meter_faults(window, self.layout, sources)}
         return Estimate(time_s, len(up), sources, whole.map, spectrum, faults=faults)
 

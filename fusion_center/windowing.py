@@ -1,12 +1,12 @@
 """Which parts of a window to solve: the newest for sources that move, all for still ones."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from fusion_center.localization.confidence import LIKELY, SURE
+from fusion_center.localization.confidence import LIKELY, SURE, doubted
 from fusion_center.stages import Finding, Source, Window
 
 MOVING_WINDOW_S = 1.0  # of sound for a source too faint for one block: a few syllables
@@ -15,6 +15,8 @@ FRESH_SHARE = 0.5  # of its even share of a window's score, in the last block: e
 HEARD_SHARE = 0.2  # the same, of its share by the onsets, for a source to account for a block
 FEWEST_ONSETS = 8  # tiles of a block at the mean node: fewer locate nothing by themselves
 CROWD, CROWD_M = 5, 8.0  # so many sources in one window, so near to one of them, may mask others
+
+IN_PART = "it was found only in a part of the recording, where another position may fit by chance"
 
 Locate = Callable[[Window], Finding]
 
@@ -37,6 +39,12 @@ def still_sources(window: Window, locate: Locate) -> Iterator[Finding]:
     if window.blocks > 1 and (_is_crowded(found) or _has_stray_onsets(window, found)):
         for half in window.halves():
             yield from still_sources(half, locate)
+
+
+def second_finds(parts: Iterable[Finding]) -> Iterator[Source]:
+    """The likely sources, at half their odds: a further search is a further chance to be lucky."""
+    likely = (source for found in parts for source in found.sources if source.confidence >= LIKELY)
+    return (doubted(source, 1 / (2 - source.confidence), IN_PART) for source in likely)
 
 
 def _confidence(found: Finding) -> float:

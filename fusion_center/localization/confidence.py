@@ -51,6 +51,13 @@ def nearness(covariance: Floats) -> float:
     return (2 * angle + math.sin(2 * angle)) / math.pi
 
 
+def doubted(source: Source, trust: float, why: str) -> Source:
+    """The source with this share of its confidence, and with the reason if that makes it unsure."""
+    confidence = source.confidence * trust
+    doubt = source.doubt or (why if trust < 1 and confidence < SURE else None)
+    return replace(source, confidence=confidence, doubt=doubt)
+
+
 def credible(ranked: list[Source]) -> list[Source]:
     """The strongest source, however unsure, and the plausible ones after it, numbered from 1."""
     kept = ranked[:1] + [source for source in ranked[1:] if source.confidence >= REPORTED]

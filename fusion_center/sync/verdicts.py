@@ -1,11 +1,10 @@
 """Lowers a source's confidence by what its subarray's clocks and nodes leave in doubt."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from fusion_center.localization.confidence import SURE
+from fusion_center.localization.confidence import doubted
 from fusion_center.stages import Source
 from fusion_center.sync.clock_model import ClockModel
 from fusion_center.sync.error_propagation import propagate
@@ -22,7 +21,7 @@ def with_clock_error(
     source: Source, subarray: Subarray, seen: Sequence[str], model: ClockModel, site: Layout
 ) -> Source | None:
     """None if the clocks are too poor. The nodes that are `seen` had free paths from it."""
-    source = _doubted(source, subarray.detector.trust(source.position), MISFIT)
+    source = doubted(source, subarray.detector.trust(source.position), MISFIT)
     names = [*dict.fromkeys([*subarray.synchronized, *seen])]
     followed = {model.clocks[name] for name in names}
     if followed == {TIMELINE}:  # files
@@ -30,15 +29,9 @@ def with_clock_error(
     stds_m = np.hypot(site.speed_of_sound * model.offset_stds_s(names), site.position_error_m)
     exposure, are_free = Exposure(np.array(source.position), names, stds_m, site), len(followed) > 1
     trust = subarray.protection.trust(model.time_s, source, exposure, are_free)
-    source = _doubted(source, trust, UNCHECKED)
+    source = doubted(source, trust, UNCHECKED)
     if not are_free:
         return source
     if len(seen) > site.nodes_needed:  # the hidden ones had no part in it
         names = [*seen]
     return propagate(source, site.positions_of(names), model.relative_covariance(names), site)
-
-
-def _doubted(source: Source, trust: float, why: str) -> Source:
-    confidence = source.confidence * trust
-    doubt = source.doubt or (why if trust < 1 and confidence < SURE else None)
-    return replace(source, confidence=confidence, doubt=doubt)

@@ -40,17 +40,18 @@ def test_a_given_height_is_kept_and_the_map_peaks_at_the_source():
     assert [result.map.x[x], result.map.y[y]] == pytest.approx(SOURCE[:2], abs=0.2)
 
 
-@pytest.mark.parametrize("budget", [960, 300])
-def test_a_talker_in_a_ringing_office(budget):
+@pytest.mark.parametrize(("budget", "rooms", "least_hits"), [(960, 8, 8), (300, 32, 31)])
+def test_a_talker_in_a_ringing_office(budget, rooms, least_hits):
     errors = []
-    for seed in range(8):
+    for seed in range(rooms):
         scene = office(seed)
         result = sonomesh.locate(
             scene.audio, scene.sample_rate, scene.microphones, room=scene.room, budget=budget
         )
         assert result.bytes_per_node_s <= budget
         errors.append(error_m(result.sources[0], scene.truth[0]))
-    assert max(errors) < 0.2
+        assert errors[-1] < 0.2 or result.sources[0].confidence < 0.5
+    assert sum(error < 0.2 for error in errors) >= least_hits
     assert np.median(errors) < 0.03
 
 

@@ -11,7 +11,7 @@ from support.free_field import error_m
 
 import sonomesh
 
-ROOM, TEMPERATURE_C, RATE, TRIALS = (5.705, 5.965, 2.355), 24.4, 48_000, 20
+ROOM, TEMPERATURE_C, RATE, TRIALS = (5.705, 5.965, 2.355), 24.4, 48_000, 60
 CLUSTERED = ["a1m4", "a3m0", "a3m1", "a3m2", "a3m3", "a3m4", "a4m3", "a4m4"]
 
 
@@ -49,7 +49,7 @@ def talk(shared_data):
 
 @pytest.mark.parametrize(
     ("room", "height", "least_hits"),
-    [(ROOM, True, 17), (None, True, 17), (ROOM, False, 16), (None, False, 9)],
+    [(ROOM, True, 54), (None, True, 52), (ROOM, False, 54), (None, False, 35)],
 )
 def test_six_or_eight_microphones_are_right_or_unsure(shared_data, talk, room, height, least_hits):
     sets = [read(folder) for folder in sorted(shared_data.glob("dechorate_*"))]

@@ -41,6 +41,7 @@ class Exposure:
     Attributes:
         harmful: The nodes whose error could move it unnoticed.
         checked: Those of the rest whose error would show.
+        is_robust: Whether so many nodes are spare that no gross error fits by chance.
     """
 
     def __init__(self, position: Floats, names: Sequence[str], stds_m: Floats, site: Layout):
@@ -51,9 +52,9 @@ class Exposure:
         self._noticed_m = NOTICED_Z * np.median(stds_m)
         unnoticed_m = self._noticed_m / np.sqrt(np.maximum(spare, 1e-9))
         self._is_harmful = np.linalg.norm(gains, axis=0) * unnoticed_m > PROTECTED_M
-        is_off_height = site.height not in (None, position[2])
-        # The height then takes one of two spare equations, and a large error may fit the last.
-        self._is_harmful |= is_off_height and len(names) < site.nodes_needed + ROBUST_SPARE
+        self.is_robust = len(names) >= site.nodes_needed + ROBUST_SPARE
+        # Overruled, the height takes one of two spare equations; a large error may fit the last.
+        self._is_harmful |= site.height not in (None, position[2]) and not self.is_robust
         self.harmful = set(compress(names, self._is_harmful))
         self.checked = set(compress(names, unnoticed_m < CHECKED_M)) - self.harmful
 
@@ -71,8 +72,11 @@ class _Watch:
     since_s: float
     checked: set[str] = field(default_factory=set)
 
+    def is_new(self, time_s: float) -> bool:
+        return time_s < self.since_s + NETWORK_S
+
     def is_exposed(self, time_s: float, exposure: Exposure) -> bool:
-        return time_s < self.since_s + NETWORK_S and not exposure.harmful <= self.checked
+        return self.is_new(time_s) and not exposure.harmful <= self.checked
 
 
 @dataclass(eq=False)
@@ -113,12 +117,13 @@ class Protection:
         if self._suspicion.is_exposed(time_s, exposure):
             return SUSPECT
         if not seat.watch.is_exposed(time_s, exposure):
-            return 1.0
+            is_safe = exposure.is_robust or not seat.watch.is_new(time_s)
+            return 1.0 if is_safe else self._by_echoes(source, logit(SURE))
         known = (each for each in self._seats if each.windows >= SEATED_WINDOWS)
         earlier = (each for each in known if each.watch.since_s < seat.watch.since_s)
         if any(exposure.is_one_error_from(each.position) for each in earlier):
             return SUSPECT
-        return 1.0 if self._usual_log_odds(source.position) > BORNE_OUT_LOG_ODDS else SUSPECT
+        return self._by_echoes(source, BORNE_OUT_LOG_ODDS)
 
     def _seat(self, time_s: float, source: Source) -> _Seat:
         near = (s for s in self._seats if math.dist(s.position, source.position) < SEAT_M)
@@ -133,10 +138,11 @@ class Protection:
         seat.position += (source.position - seat.position) / min(seat.windows, MEAN_WINDOWS)
         return seat
 
-    def _usual_log_odds(self, position: Sequence[float]) -> float:
-        """The mean of each recent window's best near it, as the clocks may absorb a fault later."""
+    def _by_echoes(self, source: Source, least_log_odds: float) -> float:
+        """By the mean of each recent window's best near it, as the clocks may absorb a fault."""
         best: dict[float, float] = {}
         for heard_s, other, confidence in self._recent:
-            if math.dist(other, position) < SAME_POSITION_M:
+            if math.dist(other, source.position) < SAME_POSITION_M:
                 best[heard_s] = max(best.get(heard_s, 0), confidence)
-        return float(logit(np.clip([*best.values()], TRACE, 1 - TRACE)).mean())
+        usual = logit(np.clip([*best.values()], TRACE, 1 - TRACE)).mean()
+        return 1.0 if usual > least_log_odds else SUSPECT

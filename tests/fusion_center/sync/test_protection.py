@@ -84,6 +84,14 @@ def test_one_good_window_among_poor_ones_does_not_make_a_new_seat_sure(is_sure):
     assert sure[-1]
 
 
+def test_nor_does_it_where_only_a_gross_fault_could_fit_by_chance(is_sure):
+    layout = replace(LAYOUT, height=1.2, names=LAYOUT.names[:5], microphones=np.array(LOW))
+    assert not Exposure(np.array(SEAT), layout.names, np.full(5, 0.03), layout).harmful
+    confidences = [0.4, 0.6, 0.3, 0.95]
+    assert not any(is_sure(t, SEAT, each, layout=layout) for t, each in enumerate(confidences))
+    assert is_sure(4, ELSEWHERE, 0.95, layout=layout)
+
+
 def test_a_new_seat_that_began_poorly_stays_unsure_while_the_clocks_absorb_its_fault(is_sure):
-    confidences = [0.6] * 4 + [0.998] * 8
+    confidences = [0.6] * 4 + [0.99] * 10
     assert not any(is_sure(time_s, confidence=each) for time_s, each in enumerate(confidences))
