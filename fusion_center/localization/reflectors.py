@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import compress, permutations
+from itertools import permutations
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fusion_center.localization.search import Search
 
 SLACK_LAGS = 28  # to each side of the expected delay: 0.2 m, as both positions are a little off
 SURROUND_LAGS = 400  # the same, over which the spread of chance is taken
+LEAST_APART_M = 0.7  # nearer, each of two voices leaves its own peaks within that slack
 RELAYED_Z = 4.5  # two voices reach this by chance in about one room of 200
 
 
@@ -20,8 +21,11 @@ def reflectors(whole: Search, found: Sequence[Search]) -> list[Search]:
     """Those of the sources `found` in the `whole` sound that only relay another of them."""
     z = np.zeros((len(found), len(found)))
     for source, via in permutations(range(len(found)), 2):
-        z[source, via] = _relay_z(whole.fit, found[source].best, found[via].best)
-    return [*compress(found, (z > np.maximum(z.T, RELAYED_Z)).any(axis=0))]
+        pair = found[source].best, found[via].best
+        if math.dist(*(each.positions[0] for each in pair)) > LEAST_APART_M:
+            z[source, via] = _relay_z(whole.fit, *pair)
+    is_relayed = z > np.maximum(z.T, RELAYED_Z)
+    return [each for via, each in enumerate(found) if is_relayed[:, via].any()]
 
 
 def _relay_z(whole: PositionFit, source: Hypotheses, reflector: Hypotheses) -> float:

@@ -83,6 +83,13 @@ def test_a_reflector_as_loud_as_the_talker_is_no_source():
     assert error_m(source, talker) < 0.05
 
 
+@pytest.mark.parametrize("seed", [6, 12])
+def test_of_two_voices_side_by_side_neither_passes_for_a_reflector(shared_data, seed):
+    clips = shared_data / "clips"
+    scene = office(seed, rt60_s=0.3, talkers=2, gap_m=0.4, duration_s=2.0, sounds=clips)
+    assert all_hit(locate(scene), scene.truth)
+
+
 def spoiled(audio, fault):
     audio = audio.copy()
     match fault:
