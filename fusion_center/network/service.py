@@ -18,7 +18,7 @@ from fusion_center.network.traffic import Traffic, summed
 from fusion_center.stages import Estimate, Method
 from protocol import descriptors
 from protocol.codec.ceiling import objection
-from protocol.codec.encoding import BUDGET_WINDOW_S, SAMPLE_RATE
+from protocol.codec.encoding import BUDGET_WINDOW_S, SAMPLE_RATE, Encoding
 from protocol.codec.matrix import fingerprint
 from protocol.errors import ProtocolError
 from protocol.messages.control import Hello, Message, Refusal, Welcome, unpack_control
@@ -221,13 +221,11 @@ class FusionService:
             self._send(session, refused.route, Refusal(reason=CLONE))
         elif refused:
             self._refuse(self._allow_list.names[key], session, refused.route, CLONE)
-        encoding = self.center.method.encoding
-        is_first_release = welcomed and welcomed.hello.ceiling is None  # as 0.1 tells none
-        if is_first_release:  # it never emphasises, and cannot read the setting that says so
-            encoding = encoding.changed(emphasis=True)
-        if welcomed and is_first_release and encoding.band_hz:
+        if not welcomed:
+            return
+        if (encoding := _encoding_for(welcomed.hello, self.center.method.encoding)) is None:
             self._refuse(self._allow_list.names[key], session, welcomed.route, NO_BAND)
-        elif welcomed:
+        else:
             welcome = Welcome(
                 encoding=encoding,
                 epoch=self.center.epoch,
@@ -261,6 +259,14 @@ def _is_from_active_peer(session: Session, data: bytes) -> bool:
         )
     except ProtocolError:
         return False
+
+
+def _encoding_for(hello: Hello, encoding: Encoding) -> Encoding | None:
+    """As this node can read it, or None if it cannot follow it."""
+    if hello.ceiling is not None:  # only a node of 0.1 tells none
+        return encoding
+    # It never emphasises, and cannot read the setting that says so.
+    return None if encoding.band_hz else encoding.changed(emphasis=True)
 
 
 def _checked_hello(name: str, data: bytes) -> Hello:
