@@ -1,5 +1,6 @@
 """Array types. Audio is `(channels, samples)` and positions are `(points, 3)`, in metres."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,13 @@ Flags = NDArray[np.bool_]
 def centring(count: int) -> Floats:
     """The matrix that takes the mean of so many values from each."""
     return np.eye(count) - 1 / max(count, 1)
+
+
+@lru_cache(maxsize=32)
+def gaussian_kernel(size: int, deviation: float, reach: float) -> Floats:
+    """The matrix that sums neighbours by a bell curve, cut off at `reach` deviations."""
+    gaps = np.subtract.outer(np.arange(size), np.arange(size)) / deviation
+    return np.asarray(np.exp(-(gaps**2) / 2) * (np.abs(gaps) < reach), np.float32)
 
 
 def running_maximum(rows: Floats, reach: int) -> Floats:

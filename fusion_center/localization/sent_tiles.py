@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from fusion_center.localization.compiled import kernel
-from protocol.arrays import Complexes, Floats, Integers
+from protocol.arrays import Complexes, Floats, Integers, gaussian_kernel
 
 SYLLABLE_FRAMES, FORMANT_BANDS = 1.2, 5.0  # standard deviations, over which one voice prevails
 
@@ -70,15 +70,9 @@ class SentTiles:
         weights = self.senders**2
         sums = np.zeros((2, self.frames * self.bands), np.float32)
         sums[:, self.numbers] = values * weights, weights
-        in_time = _smoothing(self.frames, SYLLABLE_FRAMES) @ sums.reshape(2, -1, self.bands)
-        total, weight = (in_time @ _smoothing(self.bands, FORMANT_BANDS)).reshape(2, -1)
+        in_time = gaussian_kernel(self.frames, SYLLABLE_FRAMES, 4) @ sums.reshape(2, -1, self.bands)
+        total, weight = (in_time @ gaussian_kernel(self.bands, FORMANT_BANDS, 4)).reshape(2, -1)
         return np.asarray(total[self.numbers] / weight[self.numbers])
-
-
-@lru_cache(maxsize=16)
-def _smoothing(size: int, deviation: float) -> Floats:
-    gaps = np.subtract.outer(np.arange(size), np.arange(size)) / deviation
-    return np.asarray(np.exp(-(gaps**2) / 2) * (np.abs(gaps) < 4), np.float32)
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 
 from node.rate_limit import SAVINGS_S
 from node.selection.beeps import tone_arrival
+from node.selection.clips import risen_spectra
 from node.selection.cues import Cue, Cues
 from node.selection.edges import find_edges, frames_holding, gated_frames, heard_about
 from node.selection.precedence import SILENT_POWER
@@ -41,6 +42,7 @@ CLEAR_RATIO = 6.0  # a tile this far above its band's floor is free of the noise
 NOISE_PENALTY = 0.3  # off the score, for each neper that a tile falls short of that
 LEVEL_EDGES = np.array([1.1, 1.7, 2.7])  # between the scores of the four levels
 PULSE_SCORE = 3.5  # at the peak of a beep's pulse, as for a clear onset
+CLIP_SCORE = 9.0  # for a unit RMS of what rises in a clip: an onset fills little of a frame
 LEAST_PULSE = 0.3  # of its peak: beyond, the pulse says little
 SHARED_MERIT = 1.3  # of the best steady tile: above the rises of noise, and below a clear onset
 WAVER_PENALTY = 1.0  # a partial swells by this much at one microphone while it fades at the next
@@ -115,8 +117,12 @@ class Onsets:
         is_first, self._is_first = self._is_first, False
 
         steady = has_structure(settled_power) and _varies(samples)
+        edges = find_edges(samples)
+        is_clip = is_first and not heard[-1] and cued is None and np.ptp(samples[heard]) > 0
+        if is_clip and self._encoding.emphasis and not (steady or edges):
+            return self._clip_tiles(samples, heard)
         shares, penalties = self._predict(sound, whole) if steady else (PLAIN_SHARE, None)
-        pulses = self._follow_edges(sound, samples, heard)
+        pulses = self._follow_edges(sound, samples, heard, edges)
         scores, pulsed = self._scores(sound, pulses)
         if steady or (is_first and len(settled_power) < LEAST_FRAMES):  # too brief to tell
             wanted, count = None, scores.size
@@ -167,10 +173,12 @@ class Onsets:
             sound.usable[: first + PREDICTED_FROM] = False
         return np.maximum(partials.shares, PLAIN_SHARE), np.float32(WAVER_PENALTY) * partials.bands
 
-    def _follow_edges(self, sound: _Block, samples: Floats, heard: Flags) -> dict[int, Complexes]:
+    def _follow_edges(
+        self, sound: _Block, samples: Floats, heard: Flags, edges: list[int]
+    ) -> dict[int, Complexes]:
         """Gate the frames of an edge near a gap. Gives the pulses of beeps, by frame."""
         encoding, pulses, reach = self._encoding, {}, 2 * self._encoding.frame_samples
-        for edge in find_edges(samples):
+        for edge in edges:
             start, run = heard_about(samples, heard, edge)
             if arrival := tone_arrival(run, edge - start):
                 for frame in frames_holding(edge, encoding):
@@ -213,9 +221,22 @@ class Onsets:
             for values in (sound.spectra, sound.power, sound.rise)
         )
         weights = np.maximum(1 - 1 / rise, LEAST_WEIGHT) / np.sqrt(power)
-        weights *= self._signs.take(numbers % len(self._signs), axis=0)
+        return self._signed(numbers, spectra * weights, merits)
+
+    def _clip_tiles(self, samples: Floats, heard: Flags) -> Tiles:
+        """Even the faint ones fill the packet, since a tile counts only where nodes share it."""
+        spectra = risen_spectra(samples, heard, self._encoding)
+        power = bin_power(spectra)
+        merits = CLIP_SCORE * np.sqrt(smoothed(tile_means(power, self._bins)))
+        numbers = (-merits * self._worth).argsort(axis=None)[: self._most_tiles]
+        numbers = numbers[spectra.reshape(-1, self._bins)[numbers, 0] != 0]
+        half_whitened = (spectra * power**-0.25).reshape(-1, self._bins)
+        return self._signed(numbers, half_whitened[numbers], merits)
+
+    def _signed(self, numbers: Integers, values: Complexes, merits: Floats) -> Tiles:
+        signed = values * self._signs.take(numbers % len(self._signs), axis=0)
         levels = OnsetTiling.levels[self._level_edges.searchsorted(merits.take(numbers))]
-        return Tiles(numbers, levels, (spectra * weights).view(np.float32))
+        return Tiles(numbers, levels, signed.view(np.float32))
 
 
 def _varies(samples: Floats) -> bool:

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from protocol.arrays import Floats, running_maximum
+from protocol.arrays import Floats, gaussian_kernel, running_maximum
 from protocol.codec.encoding import SAMPLE_RATE
 
 HOP = 384  # samples: 8 ms, in frames of twice that
@@ -44,9 +44,14 @@ def emphasise_onsets(samples: Floats, fade: Floats | None, highest_hz: float) ->
     return emphasised
 
 
+def band_sums(power: Floats) -> Floats:
+    """The power in the band about each bin of `(frames, bins)`."""
+    return np.asarray(power @ gaussian_kernel(power.shape[1], BAND_HZ / BIN_HZ, 3))
+
+
 def _gains(power: Floats, heard: Floats) -> Floats:
     """Of `(frames, bins)`, given the share of each frame that was heard."""
-    power = power @ _bands(power.shape[1])
+    power = band_sums(power)
     past = _memory(heard.tobytes()) @ power
     peaks = running_maximum(power.T, PEAK_FRAMES)[:, heard >= heard.max() / 2]
     floor = FLOOR_RATIO * peaks.min(axis=1) + SILENT_POWER
@@ -56,12 +61,6 @@ def _gains(power: Floats, heard: Floats) -> Floats:
 
 def _frames(samples: Floats) -> Floats:
     return np.lib.stride_tricks.sliding_window_view(samples, 2 * HOP)[::HOP]
-
-
-@lru_cache(maxsize=4)
-def _bands(bins: int) -> Floats:
-    gaps = np.subtract.outer(np.arange(bins), np.arange(bins)) * BIN_HZ / BAND_HZ
-    return np.asarray(np.exp(-(gaps**2) / 2) * (np.abs(gaps) < 3), np.float32)
 
 
 @lru_cache(maxsize=2)  # nearly all blocks have no gap

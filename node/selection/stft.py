@@ -26,6 +26,11 @@ def stft(samples: Floats, heard: Flags | None, encoding: Encoding) -> Complexes:
     samples, fade = (samples, None) if heard is None else _faded(samples, heard)
     if encoding.emphasis:
         samples = emphasise_onsets(samples, fade, encoding.limits_hz[1])
+    return plain_stft(samples, encoding)
+
+
+def plain_stft(samples: Floats, encoding: Encoding) -> Complexes:
+    """The same, of the samples as they are."""
     samples = np.ascontiguousarray(samples)
     size, hop, step = encoding.frame_samples, encoding.hop_samples, samples.itemsize
     shape = len(samples) // hop - 1, size

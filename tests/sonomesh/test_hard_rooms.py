@@ -219,6 +219,12 @@ def test_a_claps_faint_ringing_is_not_taken_for_the_origin_of_it(seed):
     assert error_m(locate(clap).sources[0], clap.truth[0]) < 0.2
 
 
+def test_a_tenth_of_a_second_of_a_syllable_is_mostly_located(shared_data):
+    clips = [brief(seed, kind="speech", sounds=shared_data / "clips") for seed in range(20)]
+    found = [(locate(clip).sources, clip.truth[0]) for clip in clips]
+    assert sum(error_m(sources[0], true) < 0.2 for sources, true in found if sources) >= 18
+
+
 @pytest.mark.parametrize("rows", [1, -1])
 def test_a_list_that_is_off_by_one_is_put_right_in_the_likelier_direction(rows):
     talk = office(19)
