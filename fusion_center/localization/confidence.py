@@ -30,6 +30,7 @@ TRACE = 1e-4  # a probability nearer than this to 0 or 1 tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # the correlation of two voices' powers by tile, as they share some
 SAME_SOUND = 0.3  # the same, of a sound and its echo
+AVERAGED_M = 0.35  # hypotheses this near differ by an echo or a channel, and their mean is nearer
 AT_HEIGHT_M = 0.12  # a source this near to a given height is reported at it
 ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bias the arrivals
 BEEP_SCALE = 1.4  # in its place for many beeps, whose start is timed late at a faint microphone
@@ -164,7 +165,7 @@ class Candidate:
     def source(self, channels: Integers) -> Source:
         """Row n of its search was heard at `channels[n]`."""
         believed = self.believed
-        confidence, offsets = self.confidence, self._positions - self._positions[0]
+        confidence, offsets = self.confidence, self._offsets
         covariance = TAIL_SCALE**2 * self._local_covariance + (offsets.T * self._masses) @ offsets
         covariance += (1 - believed) ** LOST_POWER * self._region_covariance
         x, y, z = self.position.tolist()
@@ -184,20 +185,27 @@ class Candidate:
         seen = (arrivals.probabilities[0, :, 0] > IN_VIEW) & (not self.search.is_reordered)
         return DirectPaths(channels[seen], arrivals.lags[0, seen, 0] / SAMPLE_RATE)
 
-    @property
+    @cached_property
     def position(self) -> Floats:
-        return np.asarray(self._positions[0])
+        """The posterior mean about the best hypothesis."""
+        found = self.search.hypotheses.positions
+        masses = self._masses * (np.linalg.norm(found - found[0], axis=1) < AVERAGED_M)
+        return self._at_height(masses @ found / masses.sum())
 
     @cached_property
-    def _positions(self) -> Floats:
-        layout, positions = self.search.layout, self.search.hypotheses.positions.copy()
-        if layout.height is not None:
-            positions[np.abs(positions[:, 2] - layout.height) < AT_HEIGHT_M, 2] = layout.height
-        return positions
+    def _offsets(self) -> Floats:
+        """Of each hypothesis from that position."""
+        return np.asarray(self._at_height(self.search.hypotheses.positions) - self.position)
+
+    def _at_height(self, positions: Floats) -> Floats:
+        if (height := self.search.layout.height) is None:
+            return positions
+        is_near = np.abs(positions[..., 2:] - height) < AT_HEIGHT_M
+        return np.where(is_near & [False, False, True], height, positions)
 
     @cached_property
     def _is_rival(self) -> Flags:
-        return np.asarray(np.linalg.norm(self._positions - self._positions[0], axis=1) > HIT_M)
+        return np.asarray(np.linalg.norm(self._offsets, axis=1) > HIT_M)
 
     @cached_property
     def _masses(self) -> Floats:
@@ -227,7 +235,8 @@ class Candidate:
             power = np.maximum(self.activity, TINY)
             scale = BEEP_SCALE * math.sqrt(1 + EDGE_FRAMES * (power @ power) / power.sum() ** 2)
         fitted = scale**2 * self._misfit * np.linalg.inv(best.information[0])[XYZ, XYZ]
-        return np.asarray(fitted + np.diag((self.position - best.positions[0]) ** 2))
+        step = self._at_height(best.positions[0]) - best.positions[0]
+        return np.asarray(fitted + np.diag(step**2))
 
     @property
     def _region_covariance(self) -> Floats:

@@ -16,6 +16,7 @@ DELAY_S = 0.005  # an audio buffer
 CLOCK_ERRORS_S = (0.001, 0.004)  # standard deviations, of about one audio buffer or less
 SLIPS_S = (0.0003, 0.003)  # of one clock: from 0.1 to 1 m of travel
 MISPLACED_M = 0.5
+MOVES_M = (0.15, 2.5)  # from a slip of the tape to another shelf
 MAINS_PERIOD_S, HUM_LEVEL, HUM_OVER_NOISE_DB = 0.02, 0.05, (10.0, 45.0)
 WRONG_DEGREES = 10.0
 WRONG_SIDE_M = (0.1, 0.4)
@@ -47,13 +48,18 @@ def on_channels(count: int, corrupt: Callable[[Floats, Random], Floats]) -> Pert
     return perturbation
 
 
-def misplaced(given: TrialInput, random: Random) -> TrialInput:
+def misplaced(given: TrialInput, random: Random, distance_m: float = MISPLACED_M) -> TrialInput:
     channel = int(random.integers(len(given.audio)))
     direction = random.standard_normal(3)
     positions = given.layout.microphones.copy()
-    positions[channel] += MISPLACED_M * direction / np.linalg.norm(direction)
+    positions[channel] += distance_m * direction / np.linalg.norm(direction)
     layout = replace(given.layout, microphones=np.clip(positions, *given.layout.bounds))
     return TrialInput(given.audio, layout, frozenset([channel]))
+
+
+def moved(given: TrialInput, random: Random) -> TrialInput:
+    """One microphone is misplaced by any distance, and more often by a short one."""
+    return misplaced(given, random, np.exp(random.uniform(*np.log(MOVES_M))))
 
 
 def shifted(given: TrialInput, _random: Random) -> TrialInput:

@@ -37,7 +37,7 @@ MISTAKES = {
     faults.unsynchronised: 2,
     faults.only_hum: 0.3,
     faults.FAULTS["two swapped"]: 0.5,
-    faults.FAULTS["0.5 m off"]: 0.5,
+    faults.moved: 4,
 }
 SNRS_DB = (5.0, 30.0)
 TAPE_ERRORS_M = (0.01, 0.03)
@@ -97,7 +97,7 @@ def draw(seed: int, sounds: Path | None) -> tuple[TrialInput, Floats]:
     heard = play(scene)
     layout, audio = heard.layout, heard.audio
     if talkers == 1 and not walks and random.random() < REFLECTOR_SHARE:
-        audio = audio + audio.std() * _reflected(scene, play, random)
+        audio = audio + _reflected(scene, play, audio.std(), random)
     if talkers == 1 and random.random() < (BRIEF_BEEP_SHARE if sound == "beeps" else BRIEF_SHARE):
         audio = audio[:, furnished.brief_cut(heard)]
     if height != "unknown":
@@ -140,13 +140,16 @@ def _way(heard: Simulation) -> Floats:
     return np.array([heard.truth_at(sample)[0].position for sample in samples])
 
 
-def _reflected(scene: Scene, play: Callable[[Scene], Simulation], random: Random) -> Floats:
-    """The same sound again from somewhere else, as from large furniture; at most of RMS 1."""
+def _reflected(
+    scene: Scene, play: Callable[[Scene], Simulation], most_rms: float, random: Random
+) -> Floats:
+    """The same sound again from somewhere else, as from large furniture."""
     [source], space = scene.sources[0].waypoints, scene.layout().space
     [reflector] = space.nearest(source + random.normal(0, REFLECTOR_M, (1, 3)))
     audio = play(scene.with_source(0, at=reflector.tolist()).changed(snr_db=math.inf)).audio
     delay = round(math.dist(source, reflector) / scene.layout().speed_of_sound * SAMPLE_RATE)
-    return np.asarray(random.uniform(*REFLECTOR_GAINS) * np.roll(audio / audio.std(), delay, 1))
+    gain = random.uniform(*REFLECTOR_GAINS) * most_rms / audio.std()
+    return np.asarray(gain * np.roll(audio, delay, 1))
 
 
 def _choose(weights: Mapping[Choice, float], random: Random) -> Choice:
