@@ -11,9 +11,11 @@ from fusion_center.localization.channel_features import channel_features
 from fusion_center.localization.fitted import hit_model
 from fusion_center.localization.gauss_newton import PLANES, XYZ
 from fusion_center.localization.gcc import TINY
+from fusion_center.localization.influence import Influence
+from fusion_center.localization.rivals import Rivals
 from fusion_center.localization.search import Search
 from fusion_center.stages import DirectPaths, Source
-from protocol.arrays import Flags, Floats, Integers
+from protocol.arrays import Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
 
 HIT_M = 0.2  # a confidence is the probability of being this near
@@ -25,7 +27,6 @@ MOSTLY_SEEN = 0.8  # of the channels; with more hidden, a quick search may stop 
 TRUSTED = 0.7  # a source that was heard there so surely needs no such search again
 INHERITED = 0.98  # of the confidence of a source just heard there, so it fades unless renewed
 IN_VIEW = 0.9  # the probability of a free direct path, from which its arrival is reported
-MOST_LEAD = 15.0  # in SRP or z; a rival further behind tells no more
 TRACE = 1e-4  # a probability nearer than this to 0 or 1 tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # the correlation of two voices' powers by tile, as they share some
@@ -92,7 +93,8 @@ class Candidate:
 
     @cached_property
     def by_channel(self) -> dict[str, Floats]:
-        return channel_features(self.search.fit, self.search.best)
+        own = channel_features(self.search.fit, self.search.best)
+        return own | self._influence.by_channel | self._rivals.by_channel
 
     @cached_property
     def features(self) -> dict[str, float]:
@@ -106,8 +108,8 @@ class Candidate:
         return {
             "posterior": math.log(posterior / (1 - posterior)),
             "quick": not search.is_thorough,
-            "srp_lead": math.asinh(self._lead(ranking.features["srp"])),
-            "z_lead": math.asinh(self._lead(ranking.features["z"])),
+            **self._rivals.whole,
+            **self._influence.whole,
             "evidence": evidence,
             "likelihood": math.asinh(best.scores[0] / len(seen)),
             "spare": math.log1p(max(spare + 1, 0)),
@@ -135,7 +137,7 @@ class Candidate:
     def posterior(self) -> float:
         """That it is a hit, were the likelihood exact and the search complete."""
         unchecked = BEEP_SLIP * self.search.correlations.is_narrowband
-        return self._mass * nearness(self._local_covariance) * (1 - unchecked)
+        return self._rivals.near_mass * nearness(self._local_covariance) * (1 - unchecked)
 
     @cached_property
     def confidence(self) -> float:
@@ -158,15 +160,16 @@ class Candidate:
         """Whether a wider search is unlikely to change it."""
         in_view = self.search.best.arrivals.probabilities[0, :, 0].mean() > MOSTLY_SEEN
         is_clear = (
-            in_view and not self.features["unexplained"] and self.believed * self._mass > SETTLED
+            in_view
+            and not self.features["unexplained"]
+            and self.believed * self._rivals.near_mass > SETTLED
         )
         return self.track_confidence > TRUSTED or bool(is_clear)
 
     def source(self, channels: Integers) -> Source:
         """Row n of its search was heard at `channels[n]`."""
-        believed = self.believed
-        confidence, offsets = self.confidence, self._offsets
-        covariance = TAIL_SCALE**2 * self._local_covariance + (offsets.T * self._masses) @ offsets
+        believed, confidence = self.believed, self.confidence
+        covariance = TAIL_SCALE**2 * self._local_covariance + self._rivals.covariance
         covariance += (1 - believed) ** LOST_POWER * self._region_covariance
         x, y, z = self.position.tolist()
         return Source(
@@ -189,36 +192,26 @@ class Candidate:
     def position(self) -> Floats:
         """The posterior mean about the best hypothesis."""
         found = self.search.hypotheses.positions
-        masses = self._masses * (np.linalg.norm(found - found[0], axis=1) < AVERAGED_M)
+        masses = self.search.ranking.masses * (
+            np.linalg.norm(found - found[0], axis=1) < AVERAGED_M
+        )
         return self._at_height(masses @ found / masses.sum())
 
     @cached_property
-    def _offsets(self) -> Floats:
-        """Of each hypothesis from that position."""
-        return np.asarray(self._at_height(self.search.hypotheses.positions) - self.position)
+    def _rivals(self) -> Rivals:
+        offsets = self._at_height(self.search.hypotheses.positions) - self.position
+        return Rivals(self.search.ranking, offsets, HIT_M)
+
+    @cached_property
+    def _influence(self) -> Influence:
+        is_at_height = self.position[2] == self.search.layout.height
+        return Influence(self.search.fit, self.search.best, is_at_height=is_at_height)
 
     def _at_height(self, positions: Floats) -> Floats:
         if (height := self.search.layout.height) is None:
             return positions
         is_near = np.abs(positions[..., 2:] - height) < AT_HEIGHT_M
         return np.where(is_near & [False, False, True], height, positions)
-
-    @cached_property
-    def _is_rival(self) -> Flags:
-        return np.asarray(np.linalg.norm(self._offsets, axis=1) > HIT_M)
-
-    @cached_property
-    def _masses(self) -> Floats:
-        masses = np.exp(self.search.ranking.log_odds - self.search.ranking.log_odds[0])
-        return np.asarray(masses / masses.sum())
-
-    @property
-    def _mass(self) -> float:
-        return float(self._masses[~self._is_rival].sum())
-
-    def _lead(self, scores: Floats) -> float:
-        """Over the best rival."""
-        return float(scores[0] - scores[self._is_rival].max(initial=scores[0] - MOST_LEAD))
 
     @cached_property
     def _misfit(self) -> float:

@@ -80,6 +80,18 @@ def traced(
     return lengths_m, lags, slopes
 
 
+@kernel
+def weighted(heights: Floats, probabilities: Floats, timing: Timing) -> Floats:
+    """Each arrival's weight in the least squares, `(hypotheses, channels, paths)`."""
+    weights = np.empty(heights.shape)
+    for h, channel, path in np.ndindex(heights.shape):
+        variance = (timing.blur_m / (heights[h, channel, path] + 1e-3)) ** 2 + timing.floor_m2
+        if path:
+            variance = ECHO_REDUNDANCY * (variance + ECHO_ERROR_M**2)
+        weights[h, channel, path] = probabilities[h, channel, path] / variance
+    return weights
+
+
 @inlined
 def _begin(prior: Prior, values: Floats, information: Floats, pulls: Floats) -> float:
     """The log prior density. Its Gaussian approximation there starts the normal equations."""
@@ -109,8 +121,7 @@ def stepped(
     values: Floats,
     paths: Paths,
     lags: Integers,
-    heights: Floats,
-    probabilities: Floats,
+    weights: Floats,
     prior: Prior,
     timing: Timing,
 ) -> tuple[Floats, Floats, Floats, Floats]:
@@ -131,12 +142,9 @@ def stepped(
         information = informations[h]
         log_prior = _begin(prior, values[h], information, pulls)
         for channel, path in np.ndindex(channels, echoes):
-            if not probabilities[h, channel, path]:
+            weight = weights[h, channel, path]
+            if not weight:
                 continue
-            variance = (timing.blur_m / (heights[h, channel, path] + 1e-3)) ** 2 + timing.floor_m2
-            if path:
-                variance = ECHO_REDUNDANCY * (variance + ECHO_ERROR_M**2)
-            weight = probabilities[h, channel, path] / variance
             residual_m = (lags[h, channel, path] - paths.lags[h, channel, path]) * timing.lag_m
             misfits[h] += weight * residual_m**2
             for i in range(EMISSION):

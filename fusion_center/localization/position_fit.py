@@ -26,6 +26,7 @@ from fusion_center.localization.gauss_newton import (
     Timing,
     stepped,
     traced,
+    weighted,
 )
 from fusion_center.localization.gcc import Correlations
 from fusion_center.localization.grid_search import distinct
@@ -130,7 +131,7 @@ class PositionFit:
         update(
             self.pairs, path_model.evidence(), self._priors, expected.lags, gains, windows, arrivals
         )
-        heard = arrivals.lags, arrivals.heights, arrivals.probabilities
+        heard = arrivals.lags, self.weights(arrivals)
         moved, information, scores, misfits = stepped(
             found.values, expected, *heard, self._prior, self._timing
         )
@@ -138,6 +139,10 @@ class PositionFit:
         for position in self.taken:
             scores[self.is_same(moved[:, XYZ], position)] = OUTSIDE_SCORE
         return Hypotheses(moved, arrivals, information, scores, misfits, found.early_costs)
+
+    def weights(self, arrivals: Arrivals) -> Floats:
+        """Of each path in the least squares: its probability over its variance."""
+        return weighted(arrivals.heights, arrivals.probabilities, self._timing)
 
     def is_same(self, positions: Floats, other: Floats) -> Flags:
         """Which of `(points, 3)` are near the other, or have its TDOAs, as a mirror image does."""

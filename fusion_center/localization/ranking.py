@@ -6,6 +6,7 @@ second. The logit adds what the likelihood leaves out or counts twice.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,6 +39,12 @@ class Ranking:
         order = np.argsort(-log_odds, kind="stable")
         features = {name: values[order] for name, values in features.items()}
         return cls(found.take(order), features, log_odds[order])
+
+    @cached_property
+    def masses(self) -> Floats:
+        """Each hypothesis's share of the posterior."""
+        masses = np.exp(self.log_odds - self.log_odds[0])
+        return np.asarray(masses / masses.sum())
 
 
 def _features(found: Hypotheses, fit: PositionFit, srp: SteeredResponse) -> dict[str, Floats]:

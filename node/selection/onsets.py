@@ -230,7 +230,7 @@ class Onsets:
         merits = CLIP_SCORE * np.sqrt(smoothed(tile_means(power, self._bins)))
         numbers = (-merits * self._worth).argsort(axis=None)[: self._most_tiles]
         numbers = numbers[spectra.reshape(-1, self._bins)[numbers, 0] != 0]
-        half_whitened = (spectra * power**-0.25).reshape(-1, self._bins)
+        half_whitened: Complexes = (spectra * power**-0.25).reshape(-1, self._bins)
         return self._signed(numbers, half_whitened[numbers], merits)
 
     def _signed(self, numbers: Integers, values: Complexes, merits: Floats) -> Tiles:

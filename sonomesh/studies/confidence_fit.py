@@ -31,7 +31,7 @@ from sonomesh.studies.harness.network_fit import Case, as_json, fit_network
 from sonomesh.studies.runner import Plan
 from sonomesh.studies.scenarios import mixed
 
-SEED, RUNS = 2**40, 40_000  # a seed that nobody types
+SEED, RUNS = 2**40, 50_000  # a seed that nobody types
 MISS_WEIGHT = 1.2  # a miss counts so many times, as real rooms hold more than the simulator does
 # One that points at something else also costs so many times its odds beyond the free ones. So the
 # sure ones count most, and the unsure ones no more than any miss.
