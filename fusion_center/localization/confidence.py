@@ -31,7 +31,6 @@ TRACE = 1e-4  # a probability nearer than this to 0 or 1 tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # the correlation of two voices' powers by tile, as they share some
 SAME_SOUND = 0.3  # the same, of a sound and its echo
-AVERAGED_M = 0.35  # hypotheses this near differ by an echo or a channel, and their mean is nearer
 AT_HEIGHT_M = 0.12  # a source this near to a given height is reported at it
 ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bias the arrivals
 BEEP_SCALE = 1.4  # in its place for many beeps, whose start is timed late at a faint microphone
@@ -190,11 +189,9 @@ class Candidate:
 
     @cached_property
     def position(self) -> Floats:
-        """The posterior mean about the best hypothesis."""
+        """The posterior mean near the best hypothesis. One further off may be its mirror image."""
         found = self.search.hypotheses.positions
-        masses = self.search.ranking.masses * (
-            np.linalg.norm(found - found[0], axis=1) < AVERAGED_M
-        )
+        masses = self.search.ranking.masses * (np.linalg.norm(found - found[0], axis=1) < HIT_M)
         return self._at_height(masses @ found / masses.sum())
 
     @cached_property

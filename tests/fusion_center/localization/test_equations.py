@@ -193,9 +193,10 @@ def test_a_step_solves_the_normal_equations_of_the_numerical_slopes(search):
     damping = np.diag(np.arange(11) < 3) / gauss_newton.NEAR_M**2
 
     prior = gauss_newton.Prior(np.zeros(3), np.ones(3), np.zeros(3), np.full(3, 9.0), 0.0, 0.0)
-    arrivals = heard.lags, heard.heights, heard.probabilities
+    timing = gauss_newton.Timing(lag_m, 0.1, 1e-4)
+    arrivals = heard.lags, gauss_newton.weighted(heard.heights, heard.probabilities, timing)
     [moved], [fast], _, [misfit] = gauss_newton.stepped(
-        values, fit.paths(values), *arrivals, prior, gauss_newton.Timing(lag_m, 0.1, 1e-4)
+        values, fit.paths(values), *arrivals, prior, timing
     )
     scales = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
     np.testing.assert_allclose(fast / scales, information / scales, atol=0.02)
