@@ -8,6 +8,7 @@ from fusion_center.localization.confidence import doubted
 from fusion_center.stages import Source
 from fusion_center.sync.clock_model import ClockModel
 from fusion_center.sync.error_propagation import propagate
+from fusion_center.sync.integrity.detection import ROBUST_SPARE
 from fusion_center.sync.integrity.protection import Exposure
 from fusion_center.sync.subarrays import Subarray
 from protocol.layout import Layout
@@ -26,12 +27,14 @@ def with_clock_error(
     followed = {model.clocks[name] for name in names}
     if followed == {TIMELINE}:  # files
         return source
-    stds_m = np.hypot(site.speed_of_sound * model.offset_stds_s(names), site.position_error_m)
-    exposure, are_free = Exposure(np.array(source.position), names, stds_m, site), len(followed) > 1
+    fitted = [*seen] if len(seen) > site.nodes_needed else names  # hidden ones had no part in it
+    # With few spare nodes, one that seems hidden may be the faulty one, and it checks no other.
+    checking = names if len(names) >= site.nodes_needed + ROBUST_SPARE else fitted
+    stds_m = np.hypot(site.speed_of_sound * model.offset_stds_s(checking), site.position_error_m)
+    exposure = Exposure(np.array(source.position), checking, stds_m, site)
+    are_free = len(followed) > 1
     trust = subarray.protection.trust(model.time_s, source, exposure, are_free)
     source = doubted(source, trust, UNCHECKED)
     if not are_free:
         return source
-    if len(seen) > site.nodes_needed:  # the hidden ones had no part in it
-        names = [*seen]
-    return propagate(source, site.positions_of(names), model.relative_covariance(names), site)
+    return propagate(source, site.positions_of(fitted), model.relative_covariance(fitted), site)

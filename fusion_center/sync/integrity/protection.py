@@ -29,7 +29,8 @@ PROTECTED_M = 1.5 * HIT_M  # of a position: the largest unnoticed error is seldo
 SUSPECT = 0.85  # of its confidence, for a position that a fault may well have moved: it is not sure
 # Only its echoes check a new position that is exposed. Its confidence has log odds of about 6 if it
 # is right, and of 2 if a fault has moved it, which seldom gives 4.
-BORNE_OUT_LOG_ODDS = 4.2
+BORNE_OUT_LOG_ODDS, MOVED_LOG_ODDS = 4.2, 2.0
+PRIOR_WINDOWS = 0.5  # that such a fault counts for beforehand, as a lone window may be lucky
 SEAT_M, MOST_SEATS = HIT_M, 64
 SEATED_WINDOWS = 6  # in which a position was likely: a walker passes sooner
 MEAN_WINDOWS = 32  # over about so many, its position is averaged: a mouth sways
@@ -144,5 +145,6 @@ class Protection:
         for heard_s, other, confidence in self._recent:
             if math.dist(other, source.position) < SAME_POSITION_M:
                 best[heard_s] = max(best.get(heard_s, 0), confidence)
-        usual = logit(np.clip([*best.values()], TRACE, 1 - TRACE)).mean()
+        total = logit(np.clip([*best.values()], TRACE, 1 - TRACE)).sum()
+        usual = (total + PRIOR_WINDOWS * MOVED_LOG_ODDS) / (len(best) + PRIOR_WINDOWS)
         return 1.0 if usual > least_log_odds else SUSPECT

@@ -77,6 +77,10 @@ def test_a_new_seat_that_only_its_echoes_check_is_sure_only_if_they_fit_very_wel
     assert is_sure(140, confidence=0.98, free_clocks=False)
 
 
+def test_a_new_seats_first_window_needs_more_than_several_do(is_sure):
+    assert [is_sure(time_s, confidence=0.993) for time_s in range(3)] == [False, True, True]
+
+
 def test_one_good_window_among_poor_ones_does_not_make_a_new_seat_sure(is_sure):
     confidences = [0.6, 0.8] + [0.998] * 6
     sure = [is_sure(time_s, confidence=each) for time_s, each in enumerate(confidences)]
