@@ -221,7 +221,7 @@ class Onsets:
             for values in (sound.spectra, sound.power, sound.rise)
         )
         weights = np.maximum(1 - 1 / rise, LEAST_WEIGHT) / np.sqrt(power)
-        return self._signed(numbers, spectra * weights, merits)
+        return self._signed(numbers, np.asarray(spectra * weights), merits)
 
     def _clip_tiles(self, samples: Floats, heard: Flags) -> Tiles:
         """Even the faint ones fill the packet, since a tile counts only where nodes share it."""
@@ -230,7 +230,7 @@ class Onsets:
         merits = CLIP_SCORE * np.sqrt(smoothed(tile_means(power, self._bins)))
         numbers = (-merits * self._worth).argsort(axis=None)[: self._most_tiles]
         numbers = numbers[spectra.reshape(-1, self._bins)[numbers, 0] != 0]
-        half_whitened: Complexes = (spectra * power**-0.25).reshape(-1, self._bins)
+        half_whitened = (spectra * power**-0.25).reshape(-1, self._bins)
         return self._signed(numbers, half_whitened[numbers], merits)
 
     def _signed(self, numbers: Integers, values: Complexes, merits: Floats) -> Tiles:

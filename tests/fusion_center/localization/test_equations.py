@@ -12,6 +12,7 @@ from fusion_center.localization.arrivals import responses
 from fusion_center.localization.frequency_sbl import PRIOR_NODES, TileSbl
 from fusion_center.localization.gcc import Correlations
 from fusion_center.localization.groups import Neighbourhood
+from fusion_center.localization.influence import LEAST_MOVE_M, Influence
 from fusion_center.localization.path_model import gains
 from fusion_center.localization.search import Search
 from fusion_center.localization.sent_tiles import SentTiles
@@ -170,6 +171,27 @@ def test_a_channels_response_is_the_matched_filter_of_the_others_paths(search):
             plain[own] += amplitudes[other] @ row.take(centre + sign * gaps, mode="clip")
     np.testing.assert_allclose(fast * norms[:, None], plain, atol=1e-2)
     assert np.all(np.abs(fast.argmax(axis=1) - 100) <= 1)
+
+
+def test_a_channels_influence_is_the_move_of_a_least_squares_without_it(search):
+    fit, best = search.fit, search.best
+    best = replace(best, values=best.values + 0.01)
+    best = replace(best, arrivals=best.arrivals._replace(lags=best.arrivals.lags.copy()))
+    best.arrivals.lags[0, 2, 0] += 20
+    [lengths_m], [lags], [slopes] = fit.paths(best.values, 1)
+    roots = np.sqrt(fit.weights(best.arrivals)[0, :, :1])
+    design = roots * np.hstack([slopes[:, 0, :3], np.ones((8, 1)), lengths_m])
+    late_m = roots * (best.arrivals.lags[0, :, :1] - lags) * search.correlations.lag_m
+    prior = np.diag(1 / np.array([gauss_newton.BEYOND_M] * 4 + [gauss_newton.SLOWNESS_ERROR]))
+
+    def position(rows):
+        system = np.vstack([design[rows], prior]), np.append(late_m[rows], np.zeros(5))
+        return np.linalg.lstsq(*system)[0][:3]
+
+    plain = [np.linalg.norm(position(np.arange(8) != n) - position(slice(8))) for n in range(8)]
+    fast = Influence(fit, best, is_at_height=False).by_channel
+    np.testing.assert_allclose(np.exp(fast["move_without"]) - LEAST_MOVE_M, plain, atol=1e-6)
+    assert fast["echo_mismatch"].argmax() == 2
 
 
 def test_a_step_solves_the_normal_equations_of_the_numerical_slopes(search):
