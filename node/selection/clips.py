@@ -1,4 +1,4 @@
-"""A recording that ends within one block, as a clip of 0.1 s does.
+"""A recording of under half a second, such as a clip of 0.1 s.
 
 It holds too few of the STFT's frames to compare one with the last, and too little quiet to show the
 noise. So short frames judge where it rises, and only what rises goes into the long ones.
@@ -9,7 +9,7 @@ import numpy as np
 from node.selection.precedence import BIN_HZ, DC_BINS, HOP, SILENT_POWER, WINDOW, band_sums
 from node.selection.stft import plain_stft
 from protocol.arrays import Complexes, Flags, Floats
-from protocol.codec.encoding import SAMPLE_RATE, Encoding
+from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE, Encoding
 
 OVERLAP = 4  # frames that hold each sample, so that one of them meets any onset well
 STEP = len(WINDOW) // OVERLAP
@@ -21,11 +21,16 @@ HALF_SNR = 2.0  # at which a band has half its weight
 EMPTY_SHARE = 1e-3  # of the upper quartile: a quieter band was filtered out, and only leaks
 
 
+def is_clip(samples: Floats, heard: Flags) -> bool:
+    """Whether a stream's first block holds all of it, and that is short but gives one frame."""
+    is_short = not heard[-1] and len(WINDOW) <= np.count_nonzero(heard) < BLOCK_SAMPLES
+    return bool(is_short and np.ptp(samples[heard]) > 0)
+
+
 def risen_spectra(samples: Floats, heard: Flags, encoding: Encoding) -> Complexes:
     """The STFT of what rises in the samples that were heard."""
     risen = np.zeros_like(samples)
-    if np.count_nonzero(heard) >= len(WINDOW):
-        risen[heard] = _rises(samples[heard], encoding.limits_hz)
+    risen[heard] = _rises(samples[heard], encoding.limits_hz)
     return plain_stft(risen, encoding)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from node.rate_limit import SAVINGS_S
 from node.selection.beeps import tone_arrival
-from node.selection.clips import risen_spectra
+from node.selection.clips import is_clip, risen_spectra
 from node.selection.cues import Cue, Cues
 from node.selection.edges import find_edges, frames_holding, gated_frames, heard_about
 from node.selection.precedence import SILENT_POWER
@@ -118,8 +118,8 @@ class Onsets:
 
         steady = has_structure(settled_power) and _varies(samples)
         edges = find_edges(samples)
-        is_clip = is_first and not heard[-1] and cued is None and np.ptp(samples[heard]) > 0
-        if is_clip and self._encoding.emphasis and not (steady or edges):
+        is_plain = self._encoding.emphasis and cued is None and not (steady or edges)
+        if is_first and is_plain and is_clip(samples, heard):
             return self._clip_tiles(samples, heard)
         shares, penalties = self._predict(sound, whole) if steady else (PLAIN_SHARE, None)
         pulses = self._follow_edges(sound, samples, heard, edges)

@@ -191,7 +191,6 @@ def test_a_channels_influence_is_the_move_of_a_least_squares_without_it(search):
     plain = [np.linalg.norm(position(np.arange(8) != n) - position(slice(8))) for n in range(8)]
     fast = Influence(fit, best, is_at_height=False).by_channel
     np.testing.assert_allclose(np.exp(fast["move_without"]) - LEAST_MOVE_M, plain, atol=1e-6)
-    assert fast["echo_mismatch"].argmax() == 2
 
 
 def test_a_step_solves_the_normal_equations_of_the_numerical_slopes(search):

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import butter, sosfilt
 from support.free_field import encode
 
-from node.selection.clips import risen_spectra
+from node.selection.clips import is_clip, risen_spectra
 from protocol.codec.encoding import DEFAULT_ENCODING as ENCODING
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.codec.tiles import unpack_tiles
@@ -57,6 +57,12 @@ def test_bands_that_a_low_sample_rate_left_empty_are_not_turned_up():
 def test_a_node_marks_a_soft_onset_as_a_clear_rise_and_noise_as_none(seed):
     assert tiles_of(syllable(seed)).levels.max() >= CLEAR_RISE
     assert tiles_of(noise(seed)).levels.max() < CLEAR_RISE
+
+
+def test_a_longer_recording_is_no_clip_even_where_a_low_budget_makes_it_one_block():
+    samples = np.resize(noise(0), 2 * ENCODING.block_samples)
+    assert is_clip(samples, np.arange(len(samples)) < CLIP)
+    assert not is_clip(samples, np.arange(len(samples)) < SAMPLE_RATE)
 
 
 @pytest.mark.parametrize("count", [1, 2, 767, 768, 1000])
