@@ -12,7 +12,7 @@ from protocol.arrays import Flags, Floats
 MOST_LEAD = 15.0  # in SRP or z; a rival further behind tells no more
 MOST_LOG_ODDS = 30.0  # the same, in the ranking's log odds
 EVIDENCE_WEIGHT = 0.5  # about what the ranking gives to a unit of one channel's evidence
-FAR_M = 0.5  # a rival beyond points at something else
+FAR_M = 0.5  # a position that is further off points at something else
 TEMPERATURE = 3.0  # of the masses in the scatter, as the ranking is too sure of its order
 SCATTER_M = (0.03, 1.0)  # what is added to that, and the most that one hypothesis counts
 

@@ -7,7 +7,7 @@ noise. So short frames judge where it rises, and only what rises goes into the l
 import numpy as np
 
 from node.selection.precedence import BIN_HZ, DC_BINS, HOP, SILENT_POWER, WINDOW, band_sums
-from node.selection.stft import plain_stft
+from node.selection.stft import EMPTY_BAND, plain_stft
 from protocol.arrays import Complexes, Flags, Floats
 from protocol.codec.encoding import BLOCK_SAMPLES, SAMPLE_RATE, Encoding
 
@@ -18,7 +18,6 @@ HALF_RISE = 3.0  # of the power over its past, at which a band has half its weig
 LEAST_WEIGHT = 0.05  # of a band that decays
 NOISE_QUANTILE = 0.2  # of the bands hold nothing but the room's noise, which is taken to be pink
 HALF_SNR = 2.0  # at which a band has half its weight
-EMPTY_SHARE = 1e-3  # of the upper quartile: a quieter band was filtered out, and only leaks
 
 
 def is_clip(samples: Floats, heard: Flags) -> bool:
@@ -55,6 +54,6 @@ def _weights(power: Floats, lowest: int) -> Floats:
     rise = power / (memory @ power) * memory.sum(axis=1, keepdims=True)
     pink = 1 / np.arange(power.shape[1]).clip(DC_BINS)
     quiet, loud = np.quantile((power.mean(axis=0) / pink)[lowest:], [NOISE_QUANTILE, 0.75])
-    noise = max(quiet, EMPTY_SHARE * loud) * pink
+    noise = max(quiet, EMPTY_BAND * loud) * pink
     risen = LEAST_WEIGHT + (1 - LEAST_WEIGHT) * rise**2 / (rise**2 + HALF_RISE**2)
     return np.asarray(risen * power / (power + HALF_SNR * noise))

@@ -20,16 +20,13 @@ from node.selection.steady import (
     frame_merits,
     has_structure,
 )
-from node.selection.stft import bin_power, smoothed, stft, tile_means
+from node.selection.stft import EMPTY_BAND, bin_power, smoothed, stft, tile_means
 from protocol.arrays import Complexes, Flags, Floats, Integers
 from protocol.codec.encoding import Encoding
 from protocol.codec.matrix import bin_signs
 from protocol.codec.tiles import MOST_TILES, Tiles, tile_bits
 from protocol.codec.tiling import HIGHEST_HZ, OnsetTiling
 
-# A band whose noise is under this share of the upper quartile's was filtered out, as in a file at
-# 8 kHz. What rises there is the window's leakage, which is at one time in all channels.
-EMPTY_BAND = 1e-3
 FLOOR_SHARE = 0.5  # of a band's noise floor, added to what came before: noise alone rises little
 LEAST_WEIGHT = 0.25  # of a bin that did not rise: it still holds some of the direct path
 # Scores are in nepers: the RMS over a tile of ln(1 + power / power before).

@@ -9,6 +9,9 @@ from node.selection.precedence import SILENT_POWER, emphasise_onsets
 from protocol.arrays import Complexes, Flags, Floats
 from protocol.codec.encoding import Encoding
 
+# A band whose noise is under this share of the upper quartile's was filtered out, as in a file at
+# 8 kHz. What rises there is the window's leakage, which is at one time in all channels.
+EMPTY_BAND = 1e-3
 FADE_SAMPLES = 1200  # 25 ms: a sharper cut is a click that every node hears at the same time
 
 FADE = np.sin(np.linspace(0, np.pi / 2, FADE_SAMPLES, dtype=np.float32)) ** 2

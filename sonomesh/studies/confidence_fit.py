@@ -20,6 +20,7 @@ from fusion_center.localization.confidence import HIT_M, Candidate
 from fusion_center.localization.fitted import HIT_MODEL_FILE, RANKING_FILE
 from fusion_center.localization.localizer import SpatialSbl
 from fusion_center.localization.position_fit import OUTSIDE_SCORE
+from fusion_center.localization.rivals import FAR_M
 from fusion_center.localization.set_network import SetNetwork
 from fusion_center.stages import Finding, PowerMap, Spectra
 from protocol.arrays import Floats
@@ -35,7 +36,7 @@ SEED, RUNS = 2**40, 50_000  # a seed that nobody types
 MISS_WEIGHT = 1.2  # a miss counts so many times, as real rooms hold more than the simulator does
 # One that points at something else also costs so many times its odds beyond the free ones. So the
 # sure ones count most, and the unsure ones no more than any miss.
-FAR_M, FAR_WEIGHT, FREE_ODDS, MOST_ODDS = 0.5, 2.0, 2.0, 200.0
+FAR_WEIGHT, FREE_ODDS, MOST_ODDS = 2.0, 2.0, 200.0
 RIDGE = 0.05  # on the ranking's squared weights
 
 
