@@ -150,11 +150,19 @@ class PowerMap:
         return cls(x, y, z, np.zeros((len(x), len(y), len(z))))
 
 
+class Echo(NamedTuple):
+    """A reflection in a plane `(nx, ny, nz, d)` of the room, so long after the direct sound."""
+
+    plane: tuple[float, ...]
+    delay_s: float
+
+
 class DirectPaths(NamedTuple):
     """The channels with a free path from a source, and its arrivals there, up to a common term."""
 
     channels: Integers
     delays_s: Floats
+    echoes: Sequence[Sequence[Echo]] = ()  # the clear ones, at each of the channels
 
 
 @dataclass(frozen=True, eq=False)

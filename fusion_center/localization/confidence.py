@@ -9,12 +9,12 @@ import numpy as np
 from fusion_center.localization.array_geometry import shape_fault
 from fusion_center.localization.channel_features import channel_features
 from fusion_center.localization.fitted import hit_model
-from fusion_center.localization.gauss_newton import PLANES, XYZ
+from fusion_center.localization.gauss_newton import MOVED_PLANE_M, PLANES, XYZ
 from fusion_center.localization.gcc import TINY
 from fusion_center.localization.influence import Influence
 from fusion_center.localization.rivals import Rivals
 from fusion_center.localization.search import Search
-from fusion_center.stages import DirectPaths, Source
+from fusion_center.stages import DirectPaths, Echo, Source
 from protocol.arrays import Floats, Integers
 from protocol.codec.encoding import SAMPLE_RATE
 
@@ -26,7 +26,7 @@ SETTLED = 0.95  # from here on, a search from more starts mends no more position
 MOSTLY_SEEN = 0.8  # of the channels; with more hidden, a quick search may stop near the source
 TRUSTED = 0.7  # a source that was heard there so surely needs no such search again
 INHERITED = 0.98  # of the confidence of a source just heard there, so it fades unless renewed
-IN_VIEW = 0.9  # the probability of a free direct path, from which its arrival is reported
+IN_VIEW = 0.9  # the probability of a path, from which its arrival is reported
 TRACE = 1e-4  # a probability nearer than this to 0 or 1 tells no more
 AMPLE_FREQUENCIES = 100.0  # bins: a held note has far fewer, and speech more
 CHANCE_LIKENESS = 0.12  # the correlation of two voices' powers by tile, as they share some
@@ -185,7 +185,15 @@ class Candidate:
         """No path, if the channels had to be reordered: none then comes as the layout says."""
         arrivals = self.search.best.arrivals
         seen = (arrivals.probabilities[0, :, 0] > IN_VIEW) & (not self.search.is_reordered)
-        return DirectPaths(channels[seen], arrivals.lags[0, seen, 0] / SAMPLE_RATE)
+        arrivals_s = arrivals.lags[0, seen] / SAMPLE_RATE
+        planes = [*map(tuple, self.search.neighbourhood.propagation.planes.tolist())]
+        is_as_stated = np.abs(self.search.best.values[0, PLANES:]) < MOVED_PLANE_M
+        clear = (arrivals.probabilities[0, seen, 1:] > IN_VIEW) & is_as_stated
+        echoes = [
+            [Echo(planes[n], own_s[1 + n] - own_s[0]) for n in np.flatnonzero(own)]
+            for own_s, own in zip(arrivals_s.tolist(), clear, strict=True)
+        ]
+        return DirectPaths(channels[seen], arrivals_s[:, 0], echoes)
 
     @cached_property
     def position(self) -> Floats:

@@ -21,6 +21,7 @@ BEYOND_M = 1.5  # that sources spread further about the microphones' centre than
 NEAR_M = 0.1  # of a hit. It also damps the step, as an echo is lost beyond that
 
 MOVED_PLANE_COST = 7.0  # in log likelihood, of a plane that is much further off than that
+MOVED_PLANE_M = PLANE_ERROR_M * math.sqrt(2 * MOVED_PLANE_COST)  # from where that is likelier
 OTHER_HEIGHT = 0.05  # the probability that a source is not at the height given: someone stands up
 ECHO_REDUNDANCY = 3.0  # a microphone's echoes share its error of position, so each counts less
 

@@ -7,11 +7,11 @@ positions and of the speed of sound, and the bias that this position's echoes gi
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from itertools import compress
 
 import numpy as np
 
-from fusion_center.stages import Source
+from fusion_center.sync import echo_update
 from fusion_center.sync.clock_model import KINDS, ClockModel
 from fusion_center.sync.kalman import KalmanFilter, Key
 from fusion_center.tdoa.least_squares import directions
@@ -21,38 +21,23 @@ from protocol.arrays import Flags, Floats
 from protocol.layout import Layout
 
 # Standard deviations.
-NOISE_S = 12e-6  # of an arrival, as measured on simulated speech
-WALKING_S = 18e-6  # at a new position, whose source may be passing through
-BIAS_S = 12e-6  # more, that stays with a position
+NOISE_S = 25e-6  # of an arrival of speech among furniture
+WALKING_S = 30e-6  # at a new position, whose source may be passing through
+BIAS_S = 35e-6  # more, that stays with a position: a shelf's echo merges with the peak
 SWAY_M = 0.035  # of a seated talker's mouth: 2 cm, and more as it is slow
 CREEP_M = 0.002  # of the seat itself, from one sound to the next
-NEW_POSITION_M = 1.0  # about its first fit: wide, so that the arrivals decide
+NEW_POSITION_M = 1.0  # about its first fit: that rests on the clocks, so it must not confirm them
 MICROPHONE_M = 0.01  # of a position in a fit whose clocks take up the rest of its error
-LOCATED_M = 0.09  # at least, about the spatial solver's position, which rests on echoes too
 HEIGHT_M = 0.05  # about the height that a site gives
 SLOWNESS = 0.004  # of sound, relative: 2.5 °C
 UNKNOWN_S = 0.1  # of what is not known at all: the time of emission, or an outlier
 
-HEAVY_TAIL = 0.7  # of a residual at an unchanged position adds to its noise, as for Cauchy errors
 OUTLIER_Z = 3.5
 DETOUR_Z = 2.0  # the same for a late arrival that may have bent round furniture
 NEAR_OUTLIER_S = 0.3e-3  # an outlier this near is no echo: it counts, but for less
 SAME_POSITION_M = 0.3  # further off, the last position is not worth trying
 OTHER_PEAK_M = 0.06  # a later peak this near to the expected arrival is the direct sound
 SOURCE = ("source x", "source y", "source z")  # the kinds of state of a subarray's source
-
-
-class Located(NamedTuple):
-    """Where the spatial solver found a sound, and the standard deviation of that as a prior."""
-
-    position: Floats
-    std_m: float
-
-    @classmethod
-    def of(cls, source: Source) -> Self:
-        """A doubtful position may be the clocks' own doing: a narrow prior would confirm them."""
-        std_m = math.sqrt(LOCATED_M**2 + np.linalg.eigvalsh(source.covariance)[-1])
-        return cls(np.array(source.position), min(std_m, NEW_POSITION_M))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +62,7 @@ def explain(
     sound: Observation,
     layout: Layout,
     anchors: Collection[str],
-    located: Located | None = None,
+    located: Floats | None = None,
     in_view: Collection[str] = (),
 ) -> Hypothesis:
     """The likelier of a new position and the last. Unless it is `located`, `anchors` find one.
@@ -86,14 +71,11 @@ def explain(
     """
     anchored, source = np.array([name in anchors for name in sound.names]), _source(sound)
     last = model.filter.marginal(source).mean if source[0] in model.filter.keys else None
-    barely_fixed = not located and anchored.sum() <= layout.nodes_needed + 1  # so maybe far off
-    if located:
-        point, std_m = located
-    else:
-        std_m = NEW_POSITION_M
+    barely_fixed = located is None and anchored.sum() <= layout.nodes_needed + 1  # so maybe far off
+    if (point := located) is None:
         ranges_m = candidate_ranges_m(model, sound, layout)[anchored, 0]
         point = multilaterate(layout.positions_of(sound.names)[anchored], ranges_m, layout, last)
-    hypotheses = [explain_at(model, sound, layout, point, std_m, anchors)]
+    hypotheses = [explain_at(model, sound, layout, point, NEW_POSITION_M, anchors)]
     if last is not None and (barely_fixed or math.dist(last, point) < SAME_POSITION_M):
         hypotheses.append(explain_at(model, sound, layout, last, None, anchors, in_view))
     return min(hypotheses, key=lambda hypothesis: hypothesis.cost)
@@ -139,8 +121,6 @@ def explain_at(
     # Were near outliers dropped, a filter that had gone a little wrong would never come back.
     is_near = (np.abs(residuals_s) < NEAR_OUTLIER_S) & ~detours
     stds_s = np.where(is_near, residuals_s / 2, UNKNOWN_S) * ~inliers
-    if std_m is None:  # a shelf's echo merges with a peak, and shifts it with the voice
-        stds_s = np.hypot(stds_s, HEAVY_TAIL * residuals_s * anchored)
     noise += np.diag(stds_s**2)
     kalman.update(rows, innovation_s, noise)
 
@@ -148,6 +128,7 @@ def explain_at(
         _predict(whole, sound, layout, point, std_m)
         whole.add_variances(biases, curvature_s2)
         whole.update(whole.rows(jacobian), innovation_s, noise)
+        echo_update.update(whole, sound.without([*compress(sound.names, ~inliers)]), source, layout)
 
     position, geometry = kalman.marginal(source).mean, _geometry_stds(sound, layout)
     return Hypothesis(

@@ -1,5 +1,6 @@
 """Blind synchronisation: the clocks by TDOA least squares, from sounds at several positions."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -17,6 +18,7 @@ from protocol.layout import Layout
 USUAL = 5  # equations beyond the unknowns: what five seats give with two spare nodes
 STRICT = 30  # for a walker's noisier TDOAs, or once a node has been left out to make them fit
 RIVAL_COST = 9.2  # in χ², so odds of 100: unlike a survey, clocks are checked by each later sound
+LEAST_SPAN = 0.2  # of the array's, by the sources: misjudged drifts spread a still one over less
 WORST_ERROR_M = 0.1  # a clock's predicted standard deviation, as a distance
 
 
@@ -80,6 +82,7 @@ def _solve(arrivals: Arrivals, layout: Layout, redundancy: int) -> Solution:
         fit, lambda a, b: float(np.std((a - b)[:, OFFSET])), speed_m_s, RIVAL_COST
     )
     worst_s = np.sqrt(solution.clock_covariance.diagonal()[: len(microphones)].max())
-    if worst_s * speed_m_s > WORST_ERROR_M:
+    span_m, array_m = (math.hypot(*np.ptp(own, axis=0)) for own in (solution.sources, microphones))
+    if worst_s * speed_m_s > WORST_ERROR_M or span_m < LEAST_SPAN * array_m:
         raise NotEnoughError(f"the positions so far are too alike to fix the clocks; {MORE}")
     return solution

@@ -11,7 +11,7 @@ from protocol.arrays import Floats
 from protocol.layout import Layout
 
 WORST_M = 0.15  # a position's standard deviation from the clocks' errors alone
-GOOD_S = 150e-6  # with clocks better than this, such a position is the geometry's fault
+GOOD_S = 200e-6  # with clocks better than this, such a position is the geometry's fault
 
 DILUTED = "from here, the microphones magnify their clocks' errors: add one, or spread them out"
 

@@ -11,6 +11,8 @@ from protocol.arrays import Floats, Integers
 
 Key = tuple[str, str | int]  # what a state is, and whose
 
+REWEIGHTINGS = 4  # of a robust update, after which its weights hardly change
+
 
 @dataclass(eq=False)
 class KalmanFilter:
@@ -86,3 +88,18 @@ class KalmanFilter:
         self.mean = self.mean + white[:, 0] @ gains
         # P −= GᵀG in place: for a large site, a copy of P would cost more than the product.
         self.covariance = dgemm(-1, gains, gains, 1, self.covariance.T, 1, overwrite_c=True).T
+
+    def robust_update(self, rows: Floats, innovation: Floats, scale: float, degrees: int) -> None:
+        """The same for independent errors of Student's t, by variational Bayes on their variances.
+
+        See Agamennoni, Nieto and Nebot (2012).
+        """
+        used = np.flatnonzero(rows.any(axis=0))
+        spread = rows[:, used] @ self.covariance[np.ix_(used, used)] @ rows[:, used].T
+        variances = np.full(len(rows), scale**2)
+        for _ in range(REWEIGHTINGS):
+            precision = np.linalg.inv(spread + np.diag(variances))
+            residuals = variances * (precision @ innovation)
+            squares = residuals**2 + variances - variances**2 * precision.diagonal()
+            variances = (degrees * scale**2 + squares) / (degrees + 1)
+        self.update(rows, innovation, np.diag(variances))

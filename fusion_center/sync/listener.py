@@ -11,7 +11,6 @@ from dataclasses import replace
 from itertools import compress
 
 from fusion_center.stages import FrequencySolver, Window
-from fusion_center.sync.acoustic_update import Located
 from fusion_center.sync.claps import ClapCalibration
 from fusion_center.sync.integrity.detection import ROBUST_SPARE
 from fusion_center.sync.monitor import IntegrityMonitor
@@ -19,6 +18,7 @@ from fusion_center.sync.state import SYNCHRONIZED_S, SyncState
 from fusion_center.sync.subarrays import Subarray
 from fusion_center.sync.two_way_time import TimeTransfer
 from fusion_center.tdoa.observations import Observation
+from protocol.arrays import Floats
 from protocol.layout import Layout
 
 RECOVERABLE_S = 5e-3  # between clocks: up to this, a still source's drift brings them back
@@ -37,6 +37,12 @@ class Listener:
         if len(subarray.up) > len(before):
             subarray.acquisition.nodes_joined()
         subarray.synchronized = self._anchors(subarray)
+
+    def check_by_network(self) -> None:
+        """Forget what the talk has told of the clocks, if the network shows it to be wrong."""
+        if model := self._transfer.separation.replacement(self.state.model):
+            model.advance(self.state.model.time_s)
+            self._begin(SyncState(model, self.state.scores), model.clocks)
 
     def is_stale(self, subarray: Subarray) -> bool:
         return subarray.is_stale and self._has_free_clocks(subarray)
@@ -109,7 +115,7 @@ class Listener:
         if self._can_learn(subarray) and not is_known:
             self._learn(subarray, sound, located)
 
-    def _learn(self, subarray: Subarray, sound: Observation, located: Located | None) -> None:
+    def _learn(self, subarray: Subarray, sound: Observation, located: Floats | None) -> None:
         layout, heard = subarray.layout, set(sound.names)
         anchors = heard.intersection(subarray.synchronized)
         if len(anchors) <= layout.nodes_needed:
@@ -130,10 +136,12 @@ class Listener:
         subarray: Subarray,
         sound: Observation,
         anchors: Collection[str],
-        located: Located | None,
+        located: Floats | None,
     ) -> None:
         found = self.state.update(sound, subarray.layout, anchors, subarray.detector.trust, located)
-        if located:  # the late ones are left out, and with no spare one any clocks would fit
+        if (
+            located is not None
+        ):  # the late ones are left out, and with no spare one any clocks would fit
             subarray.fitted.append(len(sound.names) > subarray.layout.nodes_needed)
         else:
             subarray.fitted.append(found is not None)
@@ -142,8 +150,12 @@ class Listener:
 
     def _adopt(self, subarray: Subarray, state: SyncState | None) -> None:
         if state:
-            self.state = state
-            self._monitor.pardon(subarray.layout.names, anew=True)
+            self._begin(state, subarray.layout.names)
+
+    def _begin(self, state: SyncState, names: Collection[str]) -> None:
+        self.state = state
+        self._transfer.separation.begin(state.model)
+        self._monitor.pardon(names, anew=True)
 
     def _adopt_measured(self, subarray: Subarray, state: SyncState | None) -> None:
         """Unlike one from stored delays, such a state owes nothing to the clocks from before."""

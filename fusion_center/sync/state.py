@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from fusion_center.localization.confidence import LIKELY
-from fusion_center.sync.acoustic_update import NEAR_OUTLIER_S, Hypothesis, Located, explain
+from fusion_center.sync.acoustic_update import NEAR_OUTLIER_S, Hypothesis, explain
 from fusion_center.sync.clock_model import ClockModel
 from fusion_center.tdoa.observations import Observation
 from protocol.arrays import Floats
@@ -89,7 +89,7 @@ class SyncState:
         layout: Layout,
         anchors: Collection[str],
         trust: Callable[[Floats], float] = lambda _: 1.0,
-        located: Located | None = None,
+        located: Floats | None = None,
     ) -> Hypothesis | None:
         """Learn from a sound that enough of the anchors heard, unless it fits no position.
 
@@ -105,7 +105,10 @@ class SyncState:
             return None
         redundancy = inliers - unknowns - outliers  # choosing an outlier costs an equation too
         tentative = (
-            not located and found.is_new_position and outliers > 0 and redundancy < NEW_REDUNDANCY
+            located is None
+            and found.is_new_position
+            and outliers > 0
+            and redundancy < NEW_REDUNDANCY
         )
         again = self._tentative is not None and found.is_near(self._tentative)
         self._tentative = found.position if tentative else None

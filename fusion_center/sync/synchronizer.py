@@ -8,9 +8,8 @@ from statistics import median
 
 import numpy as np
 
-from fusion_center.localization.confidence import SURE
+from fusion_center.localization.confidence import doubted
 from fusion_center.stages import FoundPosition, FrequencySolver, Source, Spectra, Window
-from fusion_center.sync.acoustic_update import Located
 from fusion_center.sync.areas import CLAP_NODES, around
 from fusion_center.sync.claps import ClapCalibration
 from fusion_center.sync.host_clocks import (
@@ -37,9 +36,9 @@ from protocol.codec.encoding import SAMPLE_RATE
 from protocol.layout import Layout
 from protocol.messages.packet import HOST_CLOCK, TIMELINE, Stamp
 
-# While claps are awaited, no other subarray gets blind sounds, so it learns from less sure sources.
-CALIBRATING_CONFIDENCE = 0.8
+TEACHING_CONFIDENCE = 0.75  # with hidden nodes few sources are sure, but less sure ones mislead
 LEARN_INTERVAL_S = 0.75  # in one subarray: sooner, a mouth's sway and the echoes are much the same
+DISPUTED = "the network and the sound disagree about the clocks"
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
 
 
@@ -188,6 +187,7 @@ class Synchronizer:
 
     def update(self, window: Window, recover: FrequencySolver, up: Sequence[str]) -> None:
         """Learn from the window's sound, and decide which of the nodes that are up count in it."""
+        self._listener.check_by_network()
         model = self.state.model
         model.advance(window.frame_times_s[-1])
         clocks = {name: model.clocks[name] for name in up if name in model.clocks}
@@ -235,14 +235,13 @@ class Synchronizer:
 
     def _learn(self, window: Window, sources: Sequence[Source]) -> None:
         heard: dict[Subarray, None] = {}
-        least = CALIBRATING_CONFIDENCE if self.is_calibrating else SURE
         for source in sources:
             subarray = self._subarrays.at(np.array(source.position))
-            if source.confidence < least or not subarray or subarray in heard:
+            if source.confidence < TEACHING_CONFIDENCE or not subarray or subarray in heard:
                 continue
             if sound := self._arrivals(window, source, subarray):
                 heard[subarray] = None
-                subarray.sight.add(sound, Located.of(source), subarray.synchronized)
+                subarray.sight.add(sound, np.array(source.position), subarray.synchronized)
                 subarray.detector.bear_out(sound.names)
         for subarray in sorted(heard, key=lambda each: each.learned_s)[:SUBARRAYS_PER_BLOCK]:
             sound = subarray.sight.in_steady_view()
@@ -263,6 +262,7 @@ class Synchronizer:
         if subarray is None or not self._is_ready(subarray):
             return None
         seen = [self.layout.names[c] for c in source.paths.channels] if source.paths else []
+        source = doubted(source, self._transfer.separation.trust, DISPUTED)
         return with_clock_error(source, subarray, seen, self.state.model, self.layout)
 
     @property
@@ -326,6 +326,9 @@ class Synchronizer:
         names = tuple(self.layout.names[channel] for channel in source.paths.channels)
         clocks = tuple(model.clocks[name] for name in names)
         delays_s = source.paths.delays_s - model.offsets_s(clocks, time_s)
-        sound = Observation(time_s, names, clocks, delays_s[:, None], subarray=subarray.name)
+        echoes = dict(zip(names, source.paths.echoes, strict=False))  # a solver may tell none
+        sound = Observation(
+            time_s, names, clocks, delays_s[:, None], subarray=subarray.name, echoes=echoes
+        )
         sound = sound.without(set(names).difference(subarray.synchronized))
         return sound if len(sound.names) > subarray.layout.nodes_needed else None

@@ -13,13 +13,14 @@ import numpy as np
 
 from fusion_center.link_stats import DEAD_AFTER_S
 from fusion_center.sync.clock_model import JUMP_S, ClockModel, Measurement
+from fusion_center.sync.solution_separation import SolutionSeparation
 from fusion_center.sync.state import SyncState
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.messages.packet import TIMELINE, Stamp
 
 SHORTEST_ROUND_S = 4.0
 LONGEST_ROUND_S = 64.0  # more messages give tighter bounds, but the crystals wander meanwhile
-ROUND_SHARE = 0.6  # of the time so far: the first rounds must show the drift soon
+ROUND_SHARE = 0.3  # of the time so far: the first rounds must show the drift soon
 BATCH_S = 0.5  # the rounds that end within this time update the filter together
 FEWEST_MESSAGES = 3  # each way, to estimate their scatter
 FLOOR_S = 25e-6  # of a round's error: whole samples, and the node's own reading of its count
@@ -38,6 +39,7 @@ class TimeTransfer:
 
     def __init__(self) -> None:
         self.confirmed_s: dict[str, float] = {}  # when each node's arrival last fitted a sound
+        self.separation = SolutionSeparation()
         self._peers: dict[str, _Peer] = {}
         self._updated_s = -math.inf
 
@@ -67,6 +69,7 @@ class TimeTransfer:
             over = [n for n, each in self._peers.items() if each.is_round_over and not each.jump_s]
             if measured := {n: m for n in over if (m := self._end_round(model, n, now_s))}:
                 model.update(measured)
+                self.separation.update(measured, now_s)
 
     def _attach(self, state: SyncState, name: str, stamp: Stamp, now_s: float) -> None:
         self.forget(name)
@@ -89,6 +92,7 @@ class TimeTransfer:
         waited = now_s - self._peers[name].jumped_s > JUMP_WAIT_S
         if name in confirmed and (jump_s := self._common_jump_s(confirmed, JUMP_QUORUM)):
             model.shift_timeline(jump_s, now_s)
+            self.separation.begin(None)
             for peer in self._peers.values():
                 peer.start_over()
                 peer.jump_s = peer.jump_s - jump_s if abs(peer.jump_s - jump_s) > JUMP_S else 0.0
@@ -103,7 +107,7 @@ class TimeTransfer:
         clock, peer = model.clocks[name], self._peers[name]
         span_s, last_s = peer.span_s, peer.innovation_s
         measured = peer.end_round(model.drift(clock))
-        innovation_s, std_s = model.innovation(name, measured)
+        innovation_s, std_s = self.separation.innovation(model, name, measured)
         peer.learn_jitter(innovation_s, std_s)
         if abs(innovation_s) > STEP_Z * std_s:
             peer.start_over()

@@ -2,14 +2,15 @@
 
 import warnings
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress, islice
 from typing import Protocol, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from fusion_center.stages import Echo
 from protocol.arrays import Floats, Integers
 
 MOST_CLUSTERS = 100  # bounds the memory, and the solver's time
@@ -60,6 +61,7 @@ class Observation:
     candidates_s: Floats
     is_clap: bool = False
     subarray: str = ""  # in each, one source at a time is followed
+    echoes: Mapping[str, Sequence[Echo]] = field(default_factory=dict)  # of a located one, by node
 
     def without(self, names: Collection[str]) -> Self:
         kept = [name not in names for name in self.names]

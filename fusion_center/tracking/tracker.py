@@ -159,7 +159,8 @@ class Tracker:
         def may_be_ghost(detection: Detection) -> bool:
             source = detection.source
             scores = (s.source.score for s, track in walkers if track.is_near(detection))
-            is_doubtful = source.confidence < SURE and any(t.is_near(detection) for t in busy)
+            others = (track for track in busy if track is not owners[detection])
+            is_doubtful = source.confidence < SURE and any(t.is_near(detection) for t in others)
             return is_doubtful or source.score < GHOST_SHARE * max(scores, default=0)
 
         heard: dict[Track, list[Source]] = {}

@@ -27,6 +27,14 @@ def test_a_walkers_several_sightings_in_a_window_are_one_source():
     assert ids(Tracker(), seen(0.2, 0.2), seen(0.0, 0.0), seen(0.45, 0.45)) == [1]
 
 
+def test_an_unsure_source_is_not_taken_for_its_own_ghost():
+    tracker = Tracker()
+    assert [ids(tracker, seen(time_s, 3)) for time_s in (-0.5, 0)] == [[1], [1]]
+    shown = [ids(tracker, seen(step / 2, 0, confidence=0.6, spread_s=0.1)) for step in range(1, 6)]
+    assert shown[0] == []
+    assert shown[-2:] == [[2], [2]]
+
+
 def test_neighbours_who_talk_at_once_are_two_sources():
     assert ids(Tracker(), seen(0.2, 0, spread_s=0.1), seen(0.35, 0.5, spread_s=0.1)) == [1, 2]
 

@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from fusion_center.stages import FoundPosition
 from fusion_center.sync.acoustic_update import MICROPHONE_M, SAME_POSITION_M
+from fusion_center.sync.integrity.detection import ROBUST_SPARE
 from fusion_center.tdoa.fit import Fit
 from fusion_center.tdoa.least_squares import (
     BEYOND_M,
@@ -33,6 +35,7 @@ from protocol.layout import Layout
 NOISE = Noise(0.02)  # of an arrival against a source that few others have located
 ENOUGH = 4.5  # nats: more than one spare equation can give, as one may fit by chance
 LOST = -5.0  # nats for "nothing happened": two positions that do not fit, so it is no echo
+HIDDEN_SHARE = 0.7  # of the seats, for a node that stands behind furniture
 RIVAL = 2.0  # nats: another minimum this near the best may be the true one
 CARRIED_M = 3.0  # the prior standard deviation of a move, on each axis
 WORST_ERROR_M = 0.3  # across the floor, of a position that is worth using
@@ -56,7 +59,10 @@ class Explanation:
 def identify(
     arrivals: Arrivals, layout: Layout, clock_stds_s: Floats, *, own_clock: bool
 ) -> tuple[Explanation | None, bool]:
-    """What happened to the last node, if that is clear; and whether something surely did."""
+    """What happened to the last node, if that is clear; and whether something surely did.
+
+    Among many nodes, where a wrong one misleads no position, a late one may be merely hidden.
+    """
     if (located := _located(arrivals, layout, clock_stds_s)) is None:
         return None, False
     moves = (True,) if arrivals.names[-1] in layout.unplaced else (False, True)
@@ -66,7 +72,23 @@ def identify(
     # A move may change the ranges of a few seats alike, and so pass for a jump.
     rival = max([0, *(each.evidence for each in tried if each.has_moved != best.has_moved)])
     is_clear = best.evidence > rival + ENOUGH and best.is_unique
-    return best if is_clear else None, tried[0].evidence < LOST
+    may_be_hidden = len(arrivals.names) > layout.nodes_needed + ROBUST_SPARE
+    healthy = tried[0].evidence + may_be_hidden * _detour_gain(*located)
+    return best if is_clear else None, healthy < LOST
+
+
+def _detour_gain(problem: Problem, start: Guesses) -> float:
+    """ln of how much likelier the last node's late arrivals are if furniture may hide it."""
+    residuals_m = problem.residuals_m(start)[0, :, -1]
+    direct = NOISE.log_ratios(residuals_m)
+    either = np.logaddexp(direct, math.log(HIDDEN_SHARE))
+    return float(_seat_weights(start) @ ((either - direct) * (residuals_m > 0)))
+
+
+def _seat_weights(start: Guesses) -> Floats:
+    """Of the sources, so that a seat counts once."""
+    sources = start.sources[0, :, XYZ]
+    return np.asarray(1 / np.sum(cdist(sources, sources) < SAME_POSITION_M, axis=1))
 
 
 def _located(
@@ -97,9 +119,7 @@ def _located(
 def _explain(
     problem: Problem, start: Guesses, arrivals: Arrivals, layout: Layout, moved: bool, jumped: bool
 ) -> Explanation:
-    sources = start.sources[0, :, XYZ]
-    apart_m = np.linalg.norm(sources[:, None] - sources, axis=2)
-    weights = 1 / np.sum(apart_m < SAME_POSITION_M, axis=1)  # a seat counts once
+    weights = _seat_weights(start)
     before = _log_posteriors(_without_last(problem), start, weights)[0]
     prior, stds, guesses = problem.prior.copy(), np.array(problem.prior_stds), start.take([0])
     if moved:

@@ -15,7 +15,6 @@ import numpy as np
 from fusion_center.sync.acoustic_update import (
     OTHER_PEAK_M,
     SAME_POSITION_M,
-    Located,
     candidate_ranges_m,
 )
 from fusion_center.sync.clock_model import ClockModel
@@ -34,7 +33,7 @@ class LineOfSight:
     """Remembers the last source that the spatial solver located, and which nodes had it in view."""
 
     def __init__(self) -> None:
-        self.source = Located(np.full(3, np.inf), math.inf)
+        self.source = np.full(3, np.inf)
         self._located = Observation(-math.inf, (), (), np.ones(0))
         self._sightings: deque[Collection[str]] = deque(maxlen=SIGHTINGS)  # at this seat
         self._unseen: dict[str, list[Floats]] = {}  # the seats since each node last had one in view
@@ -42,13 +41,12 @@ class LineOfSight:
     def is_fresh(self, time_s: float) -> bool:
         return abs(time_s - self._located.time_s) < FRESH_S
 
-    def add(self, located: Observation, source: Located, asked: Sequence[str]) -> None:
+    def add(self, located: Observation, position: Floats, asked: Sequence[str]) -> None:
         """`located` holds those of the `asked` nodes whose direct paths were free."""
-        position = source.position
-        if math.dist(position, self.source.position) > SAME_POSITION_M:
+        if math.dist(position, self.source) > SAME_POSITION_M:
             self._sightings.clear()
         self._sightings.append(located.names)
-        self._located, self.source = located, source
+        self._located, self.source = located, position
         self._unseen = {n: self._unseen.get(n, []) for n in asked if n not in located.names}
         for seats in self._unseen.values():
             is_new = all(math.dist(position, seat) > SAME_POSITION_M for seat in seats)
@@ -70,7 +68,7 @@ class LineOfSight:
         seen = np.array([name in self._located.names for name in sound.names], bool)
         if seen.sum() < FEWEST_AGREEING:
             return None
-        offsets_m = layout.positions_of(sound.names) - self.source.position
+        offsets_m = layout.positions_of(sound.names) - self.source
         distances_m = np.linalg.norm(offsets_m, axis=1)
         residuals_m = candidate_ranges_m(model, sound, layout) - distances_m[:, None]
         # The common term is that of the node with which most others agree.

@@ -32,3 +32,15 @@ def test_fading_is_a_step_of_a_process_that_returns_to_its_prior():
     np.testing.assert_allclose(state.mean, step @ mean)
     noise = np.diag([0, 4 * (1 - 0.6**2), 0])
     np.testing.assert_allclose(state.covariance, step @ root @ root.T @ step + noise)
+
+
+@given(st.integers(0, 10_000))
+def test_a_robust_update_is_the_plain_one_but_for_a_gross_error(seed):
+    random = np.random.default_rng(seed)
+    rows, values = random.normal(size=(30, 2)), random.normal(0, 0.5, 30)
+    plain, robust = (KalmanFilter({("x", 0): 0, ("x", 1): 1}, np.zeros(2), np.eye(2)) for _ in "ab")
+    plain.update(rows[1:], values[1:], np.eye(29))
+    values[0] = 300
+    robust.robust_update(rows, values, 1, 3)
+    np.testing.assert_allclose(robust.mean, plain.mean, atol=0.12)
+    np.testing.assert_allclose(robust.covariance.diagonal(), plain.covariance.diagonal(), rtol=0.3)

@@ -1,0 +1,48 @@
+"""The Kalman filter's update from a sound's echoes, whose delays owe nothing to the clocks.
+
+The direct paths can hardly tell a shift of the source from errors of the clocks that mimic it. An
+echo's delay after its own direct sound fixes the source against a wall, and so fixes those clocks.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fusion_center.localization.gauss_newton import PLANE_ERROR_M
+from fusion_center.sync.kalman import KalmanFilter, Key
+from fusion_center.tdoa.least_squares import directions
+from fusion_center.tdoa.noise import DEGREES
+from fusion_center.tdoa.observations import Observation
+from protocol.layout import Layout
+
+# The scale of a detour's error. A true echo's is 2 cm, but it recurs with each sound from a seat.
+# And among furniture the solver finds some peak near wherever the present clocks put the source.
+DETOUR_M = 0.16
+
+
+def update(kalman: KalmanFilter, sound: Observation, source: Sequence[Key], layout: Layout) -> None:
+    """The filter must hold the `source`'s position, and the errors of the nodes' geometry."""
+    echoes = [(node, *echo) for node in sound.names for echo in sound.echoes.get(node, ())]
+    if not echoes:
+        return
+    nodes, planes, delays_s = zip(*echoes, strict=True)
+    normals, offsets_m = np.hsplit(np.array(planes), [3])
+    microphones, point = layout.positions_of(nodes), kalman.marginal(source).mean
+    images = microphones - 2 * (np.vecdot(microphones, normals)[:, None] - offsets_m) * normals
+    rays, direct_m = directions(point, microphones)
+    image_rays, reflected_m = directions(point, images)
+    by_plane, detours_m = 2 * np.vecdot(image_rays, normals), reflected_m - direct_m
+    by_microphone = rays - image_rays + by_plane[:, None] * normals
+
+    walls = [(f"plane {plane}", sound.subarray) for plane in planes]
+    kalman.reset({wall: (0, PLANE_ERROR_M) for wall in walls if wall not in kalman.keys})
+    rows = kalman.rows(
+        [
+            {(axis, node): slope for axis, slope in zip("xyz", by_microphone[n], strict=True)}
+            | {walls[n]: by_plane[n], ("slowness", sound.subarray): detours_m[n]}
+            for n, node in enumerate(nodes)
+        ]
+    )
+    innovation_m = np.array(delays_s) * layout.speed_of_sound - detours_m - rows @ kalman.mean
+    rows[:, kalman.indices(source)] = image_rays - rays
+    kalman.robust_update(rows, innovation_m, DETOUR_M, DEGREES)
