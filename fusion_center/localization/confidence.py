@@ -36,6 +36,7 @@ ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bia
 BEEP_SCALE = 1.4  # in its place for many beeps, whose start is timed late at a faint microphone
 EDGE_FRAMES = 1.6  # that share one beep's start, in effect: a lone beep has twice the variance
 BEEP_SLIP = 0.04  # the probability that a late start moves a beep, with no echo to show that
+DETOUR_SLIP = 0.04  # the same for a detour round furniture, if no room is given
 TAIL_SCALE = 1.38  # more, in the covariance that is reported: errors have long tails
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
 LOST_POWER = 3  # of the disbelief, weighs the whole region in: a slight one leaves the ellipsoid
@@ -167,7 +168,8 @@ class Candidate:
 
     def source(self, channels: Integers) -> Source:
         """Row n of its search was heard at `channels[n]`."""
-        believed, confidence = self.believed, self.confidence
+        is_unchecked = not len(self.search.neighbourhood.propagation.planes)
+        believed, confidence = self.believed, self.confidence * (1 - DETOUR_SLIP * is_unchecked)
         covariance = TAIL_SCALE**2 * self._local_covariance + self._rivals.covariance
         covariance += (1 - believed) ** LOST_POWER * self._region_covariance
         x, y, z = self.position.tolist()

@@ -25,14 +25,15 @@ from protocol.layout import Layout
 
 # The log likelihood ratio that each fault must reach, against a healthy channel.
 INVERTED_COST = 4.0
-DELAYED_COST = 2.0
-MOVED_COST = 0.5
 REORDERED_COST = 15.0  # for all the channels together
-# Where the model explains little of the healthy channels, the room is full of clutter, which fits a
-# fault by chance. The costs then rise by the median channel's shortfall, a move's the most.
-AMPLE_EVIDENCE = 12.0
-DELAYED_DOUBT, MOVED_DOUBT = 0.35, 2.0
-USUAL_ECHOES, MISSING_DOUBT = 0.55, 25.0  # where fewer are found, furniture has taken their place
+# Clutter fits a delay or a move by chance. So their cost falls with the signs of a bare room: the
+# median channel's evidence and the share of the echoes that are found. It rises with the channel's
+# own evidence. The weights are those of a logistic regression on bare and furnished rooms.
+SHIFTED_COST, USUAL_WEIGHT, ECHO_WEIGHT, OWN_WEIGHT = 9.5, 0.22, 12.0, 0.3
+AMPLE_EVIDENCE = 14.0  # more tells of many channels, and not of a barer room
+UNKNOWN_ECHOES = 0.4  # the share that is assumed with no room: between furnished and bare
+SIGN_COST = -math.log(path_model.PRIORS.inverted)  # that an inverted channel lacks in evidence
+FAINT_DOUBT = 0.3  # for each nat more that it lacks: a hidden channel's trough passes for a peak
 HIDDEN_DOUBT = 6.0  # where another channel seems hidden, the suspect may well be hidden too
 MOST_RINGING = 0.35  # of the GCC's peak: a deeper trough passes for an inverted channel's peak
 UNPITCHED_FREQUENCIES = 150.0  # bins: a note fills fewer, and repeats its paths at each period
@@ -74,30 +75,25 @@ def _faults(search: Search, is_precise: bool) -> dict[int, str]:
     doubts = doubts + CROWD_DOUBT * max(math.log(len(site) / FEW_CHANNELS), 0)
     reach_m = earshot_m(np.linalg.norm(site - source.positions, axis=1))
     doubts[np.linalg.norm(fit.microphones - source.positions, axis=1) > reach_m] = np.inf
-    inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + doubts)
+    shortfalls = np.maximum(min(usual, AMPLE_EVIDENCE) - explained - SIGN_COST, 0)
+    inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + FAINT_DOUBT * shortfalls + doubts)
     faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
     # With a vague position, an arrival that misfits may be that position's own error.
     if not is_precise or fit.correlations.frequencies < UNPITCHED_FREQUENCIES:
         return faults
-    shortfall = max(AMPLE_EVIDENCE - usual, 0)
     echoes = arrivals.probabilities[0, :, 1:]
-    missing = max(USUAL_ECHOES - echoes.sum() / max(echoes.size, 1), 0)
-    costs = {
-        Suspect.delayed: DELAYED_COST + DELAYED_DOUBT * shortfall,
-        Suspect.moved: MOVED_COST + MOVED_DOUBT * shortfall + MISSING_DOUBT * missing,
-    }
+    bareness = USUAL_WEIGHT * min(usual, AMPLE_EVIDENCE)
+    bareness += ECHO_WEIGHT * (echoes.mean() if echoes.size else UNKNOWN_ECHOES)
+    costs = SHIFTED_COST - bareness + OWN_WEIGHT * explained + doubts
     [lags] = fit.paths(source.values, 1).lags[..., 0]
     in_frame = np.abs(lags - lags.min()) < IN_FRAME * len(fit.pairs.overlap)
-    rows = np.flatnonzero(in_frame & (explained < SUSPECT_SHARE * usual)).tolist()
-    for row in set(rows) - faults.keys():
-        # Put right, a channel explains about as much as the others: no costlier fault can pay.
-        gain = usual - explained[row] - doubts[row]
-        if worth := [(test, cost) for test, cost in costs.items() if cost < gain]:
-            suspect = Suspect(fit, source, row)
-            tested = [(*test(suspect), cost) for test, cost in worth]
-            margin, fault = max((log_ratio - cost, fault) for log_ratio, fault, cost in tested)
-            if margin > doubts[row]:
-                faults[row] = fault
+    # Put right, a channel explains about as much as the others: no costlier fault can pay.
+    may_pay = (explained < SUSPECT_SHARE * usual) & (costs < usual - explained)
+    for row in set(np.flatnonzero(in_frame & may_pay).tolist()) - faults.keys():
+        suspect = Suspect(fit, source, row)
+        delayed, moved = suspect.delayed(), suspect.moved()
+        if np.logaddexp(delayed[0], moved[0]) > costs[row]:
+            faults[row] = max(delayed, moved)[1]
     return faults
 
 

@@ -45,7 +45,7 @@ class SolutionSeparation:
         if z[1] < LARGEST_Z:  # or else it is a step in the network, which neither foresaw
             costs = np.log(stds_s) + (DEGREES + 1) / 2 * np.log1p(z**2 / DEGREES)
             self._evidence[name] += costs[0] - costs[1]
-        return both[z.argmin()]
+        return both[int(z.argmin())]
 
     def update(self, measured: Mapping[str, Measurement], now_s: float) -> None:
         if not (unaided := self._unaided):
