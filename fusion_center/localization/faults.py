@@ -34,6 +34,7 @@ AMPLE_EVIDENCE = 14.0  # more tells of many channels, and not of a barer room
 UNKNOWN_ECHOES = 0.4  # the share that is assumed with no room: between furnished and bare
 SIGN_COST = -math.log(path_model.PRIORS.inverted)  # that an inverted channel lacks in evidence
 FAINT_DOUBT = 0.3  # for each nat more that it lacks: a hidden channel's trough passes for a peak
+DETOUR_DOUBT = 3.0  # of a move, if the direct path is missing: a detour and clutter may fit one
 HIDDEN_DOUBT = 6.0  # where another channel seems hidden, the suspect may well be hidden too
 MOST_RINGING = 0.35  # of the GCC's peak: a deeper trough passes for an inverted channel's peak
 UNPITCHED_FREQUENCIES = 150.0  # bins: a note fills fewer, and repeats its paths at each period
@@ -92,7 +93,8 @@ def _faults(search: Search, is_precise: bool) -> dict[int, str]:
     for row in set(np.flatnonzero(in_frame & may_pay).tolist()) - faults.keys():
         suspect = Suspect(fit, source, row)
         delayed, moved = suspect.delayed(), suspect.moved()
-        if np.logaddexp(delayed[0], moved[0]) > costs[row]:
+        log_ratio = np.logaddexp(delayed[0], moved[0] - DETOUR_DOUBT * ~is_seen[row])
+        if log_ratio > costs[row]:
             faults[row] = max(delayed, moved)[1]
     return faults
 
