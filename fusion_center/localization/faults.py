@@ -76,16 +76,17 @@ def _faults(search: Search, is_precise: bool) -> dict[int, str]:
     doubts = doubts + CROWD_DOUBT * max(math.log(len(site) / FEW_CHANNELS), 0)
     reach_m = earshot_m(np.linalg.norm(site - source.positions, axis=1))
     doubts[np.linalg.norm(fit.microphones - source.positions, axis=1) > reach_m] = np.inf
-    shortfalls = np.maximum(min(usual, AMPLE_EVIDENCE) - explained - SIGN_COST, 0)
+    expected = min(usual, AMPLE_EVIDENCE)
+    shortfalls = np.maximum(expected - explained - SIGN_COST, 0)
     inverted = is_seen & (arrivals.inverted[0] > INVERTED_COST + FAINT_DOUBT * shortfalls + doubts)
     faults = dict.fromkeys(np.flatnonzero(inverted).tolist(), "inverted: its two wires are swapped")
     # With a vague position, an arrival that misfits may be that position's own error.
     if not is_precise or fit.correlations.frequencies < UNPITCHED_FREQUENCIES:
         return faults
     echoes = arrivals.probabilities[0, :, 1:]
-    bareness = USUAL_WEIGHT * min(usual, AMPLE_EVIDENCE)
-    bareness += ECHO_WEIGHT * (echoes.mean() if echoes.size else UNKNOWN_ECHOES)
-    costs = SHIFTED_COST - bareness + OWN_WEIGHT * explained + doubts
+    echo_share = echoes.mean() if echoes.size else UNKNOWN_ECHOES
+    discount = USUAL_WEIGHT * expected + ECHO_WEIGHT * echo_share
+    costs = SHIFTED_COST - discount + OWN_WEIGHT * explained + doubts
     [lags] = fit.paths(source.values, 1).lags[..., 0]
     in_frame = np.abs(lags - lags.min()) < IN_FRAME * len(fit.pairs.overlap)
     # Put right, a channel explains about as much as the others: no costlier fault can pay.

@@ -14,10 +14,11 @@ from fusion_center.tdoa.least_squares import directions
 from fusion_center.tdoa.noise import DEGREES
 from fusion_center.tdoa.observations import Observation
 from protocol.layout import Layout
+from protocol.room import Propagation
 
-# The scale of a detour's error. A true echo's is 2 cm, but it recurs with each sound from a seat.
+# Of an echo's extra path. A true one's error is 2 cm, but it recurs with each sound from a seat.
 # And among furniture the solver finds some peak near wherever the present clocks put the source.
-DETOUR_M = 0.16
+ERROR_SCALE_M = 0.16
 
 
 def update(kalman: KalmanFilter, sound: Observation, source: Sequence[Key], layout: Layout) -> None:
@@ -26,12 +27,13 @@ def update(kalman: KalmanFilter, sound: Observation, source: Sequence[Key], layo
     if not echoes:
         return
     nodes, planes, delays_s = zip(*echoes, strict=True)
-    normals, offsets_m = np.hsplit(np.array(planes), [3])
+    mirrors = Propagation(layout.speed_of_sound, np.array(planes))
     microphones, point = layout.positions_of(nodes), kalman.marginal(source).mean
-    images = microphones - 2 * (np.vecdot(microphones, normals)[:, None] - offsets_m) * normals
+    own, normals = np.arange(len(nodes)), mirrors.planes[:, :3]
+    images = mirrors.images(microphones)[own, 1 + own]
     rays, direct_m = directions(point, microphones)
     image_rays, reflected_m = directions(point, images)
-    by_plane, detours_m = 2 * np.vecdot(image_rays, normals), reflected_m - direct_m
+    by_plane, extra_m = 2 * np.vecdot(image_rays, normals), reflected_m - direct_m
     by_microphone = rays - image_rays + by_plane[:, None] * normals
 
     walls = [(f"plane {plane}", sound.subarray) for plane in planes]
@@ -39,10 +41,10 @@ def update(kalman: KalmanFilter, sound: Observation, source: Sequence[Key], layo
     rows = kalman.rows(
         [
             {(axis, node): slope for axis, slope in zip("xyz", by_microphone[n], strict=True)}
-            | {walls[n]: by_plane[n], ("slowness", sound.subarray): detours_m[n]}
+            | {walls[n]: by_plane[n], ("slowness", sound.subarray): extra_m[n]}
             for n, node in enumerate(nodes)
         ]
     )
-    innovation_m = np.array(delays_s) * layout.speed_of_sound - detours_m - rows @ kalman.mean
+    innovation_m = np.array(delays_s) * layout.speed_of_sound - extra_m - rows @ kalman.mean
     rows[:, kalman.indices(source)] = image_rays - rays
-    kalman.robust_update(rows, innovation_m, DETOUR_M, DEGREES)
+    kalman.robust_update(rows, innovation_m, ERROR_SCALE_M, DEGREES)

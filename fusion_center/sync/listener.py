@@ -139,9 +139,8 @@ class Listener:
         located: Floats | None,
     ) -> None:
         found = self.state.update(sound, subarray.layout, anchors, subarray.detector.trust, located)
-        if (
-            located is not None
-        ):  # the late ones are left out, and with no spare one any clocks would fit
+        if located is not None:
+            # The late ones are left out, and with no spare one any clocks would fit.
             subarray.fitted.append(len(sound.names) > subarray.layout.nodes_needed)
         else:
             subarray.fitted.append(found is not None)

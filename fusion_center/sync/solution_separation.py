@@ -18,8 +18,8 @@ SETTLED_DRIFT = 0.6e-6  # once the network knows the drifts this well, no clock 
 MISLED_NODES = 4  # about so many clocks go wrong together, however large the site
 DEGREES = 8  # of freedom of Student's t, for a round's error
 ROUTE_NATS = 4.0  # one node gives no more, as its route through the network may have changed
-PRIOR_LOG_ODDS = -3.5  # that the talk misleads the clocks: about one furnished site in thirty
-MISLED_NATS = 4.5  # of evidence, at which that is likely; chance gives so much in under 1%
+PRIOR_LOG_ODDS = -3.5  # that the talk misleads the clocks: rare, but for hidden microphones
+MISLED_NATS = 4.5  # of evidence, at which that is likely; chance gives so much in about 1%
 
 
 class SolutionSeparation:
