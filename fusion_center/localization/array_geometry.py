@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+import shapely
 
 from protocol.arrays import Floats
 from protocol.layout import Layout
@@ -36,6 +37,11 @@ class Plane(NamedTuple):
 def spreads_m(points: Floats) -> Floats:
     """The standard deviations of the points along their principal axes, the largest first."""
     return Plane.fit(points).spreads_m
+
+
+def distance_outside(position: Floats, microphones: Floats) -> float:
+    """From their convex hull in the plan, in metres: 0 if they surround it."""
+    return float(shapely.MultiPoint(microphones).convex_hull.distance(shapely.Point(position)))
 
 
 def shape_fault(places: Floats, height: float | None) -> str | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fusion_center.localization.array_geometry import shape_fault
+from fusion_center.localization.array_geometry import distance_outside, shape_fault
 from fusion_center.localization.channel_features import channel_features
 from fusion_center.localization.fitted import hit_model
 from fusion_center.localization.gauss_newton import MOVED_PLANE_M, PLANES, XYZ
@@ -36,7 +36,6 @@ ERROR_SCALE = 1.15  # on the standard deviations of least squares, as echoes bia
 BEEP_SCALE = 1.4  # in its place for many beeps, whose start is timed late at a faint microphone
 EDGE_FRAMES = 1.6  # that share one beep's start, in effect: a lone beep has twice the variance
 BEEP_SLIP = 0.04  # the probability that a late start moves a beep, with no echo to show that
-DETOUR_SLIP = 0.04  # the same for a detour round furniture, if no room is given
 TAIL_SCALE = 1.38  # more, in the covariance that is reported: errors have long tails
 PRIOR_DOF = 4.0  # the stated error of the positions counts as so many residuals
 LOST_POWER = 3  # of the disbelief, weighs the whole region in: a slight one leaves the ellipsoid
@@ -131,6 +130,8 @@ class Candidate:
             "overlap": self.overlap,
             "presence": self.presence,
             "weakness": self.weakness,
+            # Microphones often stand by the walls, so what lies beyond them may be a mirror image.
+            "outside": distance_outside(self.position, search.microphones) * (not self._has_walls),
         }
 
     @cached_property
@@ -141,8 +142,12 @@ class Candidate:
 
     @cached_property
     def confidence(self) -> float:
-        """At most the posterior: no clear sound makes up for a mirror image or a vague range."""
-        own = min(hit_model().probability(self.by_channel, self.features), self.posterior)
+        """At most the posterior: no clear sound makes up for a mirror image or a vague range.
+
+        Without walls no echo shows a detour round furniture, so neither doubt covers the other.
+        """
+        fitted = hit_model().probability(self.by_channel, self.features)
+        own = min(fitted, self.posterior) if self._has_walls else fitted * self.posterior
         return max(own, INHERITED * self.track_confidence * self.posterior)
 
     @property
@@ -168,8 +173,7 @@ class Candidate:
 
     def source(self, channels: Integers) -> Source:
         """Row n of its search was heard at `channels[n]`."""
-        is_unchecked = not len(self.search.neighbourhood.propagation.planes)
-        believed, confidence = self.believed, self.confidence * (1 - DETOUR_SLIP * is_unchecked)
+        believed, confidence = self.believed, self.confidence
         covariance = TAIL_SCALE**2 * self._local_covariance + self._rivals.covariance
         covariance += (1 - believed) ** LOST_POWER * self._region_covariance
         x, y, z = self.position.tolist()
@@ -203,6 +207,10 @@ class Candidate:
         found = self.search.hypotheses.positions
         masses = self.search.ranking.masses * (np.linalg.norm(found - found[0], axis=1) < HIT_M)
         return self._at_height(masses @ found / masses.sum())
+
+    @property
+    def _has_walls(self) -> bool:
+        return len(self.search.neighbourhood.propagation.planes) > 0
 
     @cached_property
     def _rivals(self) -> Rivals:

@@ -62,14 +62,19 @@ class Example:
 
 
 def examples(sounds: Path | None, seed: int, _run: int) -> list[Example]:
-    """Every candidate that the default solver weighs in one room, its rejected ones too."""
+    """Every candidate that the default solver weighs in one room, its rejected ones too.
+
+    The room is solved as given and with its walls unknown, where positions err in other ways.
+    """
     given, truth = mixed.draw(seed, sounds)
     found: list[Example] = []
     solver = SpatialSbl()
 
     def recording(spectra: Spectra, layout: Layout) -> Finding:
-        for pursuit in () if found else solver.pursuits(spectra, layout):
-            found.extend(Example.of(candidate, truth) for candidate in pursuit.weighed)
+        layouts = [layout, replace(layout, room=None)] if layout.room else [layout]
+        for each in () if found else layouts:
+            for pursuit in solver.pursuits(spectra, each):
+                found.extend(Example.of(candidate, truth) for candidate in pursuit.weighed)
         return Finding((), PowerMap.empty(layout))
 
     preset = replace(PRESETS["default"], spatial_solver=recording)
