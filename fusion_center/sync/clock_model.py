@@ -6,6 +6,7 @@ clock model (Zucca and Tavella 2005).
 """
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -41,6 +42,13 @@ class Measurement(NamedTuple):
     std_s: float
 
 
+class Drift(NamedTuple):
+    """Of a node's clock, by the network."""
+
+    mean: float
+    std: float
+
+
 def clock_keys(clocks: Mapping[str, int]) -> list[Key]:
     """Each clock's offset and drift, and then each node's delay."""
     keys = [(kind, c) for c in dict.fromkeys(clocks.values()) for kind in KINDS[:2]]
@@ -49,11 +57,15 @@ def clock_keys(clocks: Mapping[str, int]) -> list[Key]:
 
 @dataclass(eq=False)
 class ClockModel:
-    """The states hold at `time_s`. `clocks` gives each node's present clock."""
+    """The states hold at `time_s`. `clocks` gives each node's present clock.
+
+    `steps` counts how often each clock has been allowed a step.
+    """
 
     filter: KalmanFilter = field(default_factory=KalmanFilter)
     time_s: float = 0.0
     clocks: dict[str, int] = field(default_factory=dict)
+    steps: Counter[int] = field(default_factory=Counter)
 
     def of(self, names: Iterable[str]) -> Self:
         """A copy with these nodes' clocks and delays alone."""
@@ -131,6 +143,8 @@ class ClockModel:
         """Forget these nodes, and any clock that was theirs alone."""
         nodes = self.clocks.keys() & set(names)
         clocks = {self.clocks.pop(name) for name in nodes} - set(self.clocks.values())
+        for clock in clocks:
+            del self.steps[clock]
         if gone := {(kind, whose) for kind in KINDS for whose in (*nodes, *clocks)}:
             self.filter = self.filter.marginal(key for key in self.filter.keys if key not in gone)
 
@@ -155,19 +169,19 @@ class ClockModel:
         covariance[drifts, drifts] += wander
         covariance[delays, delays] += DELAY_WANDER_S**2 * abs(elapsed_s)
 
-    def innovation(self, name: str, measured: Measurement) -> tuple[float, float]:
+    def innovation(self, name: str, measured: Measurement | Drift) -> tuple[float, float]:
         """A measurement's z − Hx, and the standard deviation of that."""
         weights = self._measured_weights(name, measured)
         own, row = self.filter.marginal(weights), np.array([*weights.values()])
-        variance = row @ own.covariance @ row + measured.std_s**2
-        return measured.offset_s - float(row @ own.mean), math.sqrt(variance)
+        *_, value, std = measured
+        return value - float(row @ own.mean), math.sqrt(row @ own.covariance @ row + std**2)
 
-    def update(self, measured: Mapping[str, Measurement]) -> None:
+    def update(self, measured: Mapping[str, Measurement | Drift]) -> None:
         rows = self.filter.rows([self._measured_weights(*each) for each in measured.items()])
-        innovations_s, stds_s = np.transpose([self.innovation(*each) for each in measured.items()])
-        noise = np.square([each.std_s for each in measured.values()])
-        noise += np.maximum((innovations_s / LARGEST_Z) ** 2 - stds_s**2, 0)
-        self.filter.update(rows, innovations_s, np.diag(noise))
+        innovations, stds = np.transpose([self.innovation(*each) for each in measured.items()])
+        noise = np.square([std for *_, std in measured.values()])
+        noise += np.maximum((innovations / LARGEST_Z) ** 2 - stds**2, 0)
+        self.filter.update(rows, innovations, np.diag(noise))
 
     def shift_timeline(self, seconds: float, now_s: float) -> None:
         """The timeline has moved against all the clocks, as after a restart, suspend or stall."""
@@ -193,8 +207,11 @@ class ClockModel:
         """Allow for a step of about this size in a clock's offset, and in its drift."""
         self.filter.add_noise({("offset", clock): step_s})
         self.filter.add_noise({("drift", clock): drift})
+        self.steps[clock] += 1
 
-    def _measured_weights(self, name: str, measured: Measurement) -> dict[Key, float]:
+    def _measured_weights(self, name: str, measured: Measurement | Drift) -> dict[Key, float]:
+        if isinstance(measured, Drift):
+            return {("drift", self.clocks[name]): 1.0}
         return self.offset_weights(self.clocks[name], measured.time_s) | {("delay", name): 1.0}
 
     def _capture_step(self, clock: int, seconds: float) -> dict[Key, float]:

@@ -27,14 +27,19 @@ def jacobian(position: Floats, microphones: Floats, layout: Layout) -> Floats:
     return centred_rays(position, microphones)[:, : 2 if position[2] == layout.height else 3]
 
 
-def propagate(source: Source, microphones: Floats, clocks: Floats, layout: Layout) -> Source | None:
-    """The source with the error of clocks of this covariance (s²); None if they are too poor."""
+def propagate(
+    source: Source, microphones: Floats, clocks: Floats, layout: Layout, factor: float = 1.0
+) -> Source | None:
+    """The source with the error of clocks of this covariance (s²); None if they are too poor.
+
+    The `factor` on that covariance allows for a rare error, so it withholds no source.
+    """
     slopes = jacobian(np.array(source.position), microphones, layout)
     gain = np.linalg.pinv(slopes) * layout.speed_of_sound
     added = np.pad(gain @ clocks @ gain.T, (0, 3 - len(gain)))
     if np.linalg.eigvalsh(added)[-1] > WORST_M**2 and clocks.diagonal().mean() > GOOD_S**2:
         return None
-    covariance = source.covariance + added
+    covariance = source.covariance + factor * added
     confidence = source.confidence * nearness(covariance) / nearness(source.covariance)
     doubt = source.doubt or (DILUTED if confidence < SURE else None)
     return replace(source, covariance=covariance, confidence=confidence, doubt=doubt)

@@ -8,8 +8,10 @@ TDOAs that assume no position and no clock.
 import math
 from collections.abc import Collection, Container
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
+from fusion_center.localization.confidence import LIKELY
 from fusion_center.stages import FrequencySolver, Window
 from fusion_center.sync.claps import ClapCalibration
 from fusion_center.sync.integrity.detection import ROBUST_SPARE
@@ -38,11 +40,9 @@ class Listener:
             subarray.acquisition.nodes_joined()
         subarray.synchronized = self._anchors(subarray)
 
-    def check_by_network(self) -> None:
-        """Forget what the talk has told of the clocks, if the network shows it to be wrong."""
-        if model := self._transfer.separation.replacement(self.state.model):
-            model.advance(self.state.model.time_s)
-            self._begin(SyncState(model, self.state.scores), model.clocks)
+    def reconsider(self) -> None:
+        """Weigh the first sounds anew, if the network has since told the drifts."""
+        self.state = self._transfer.second_pass.rerun(self.state) or self.state
 
     def is_stale(self, subarray: Subarray) -> bool:
         return subarray.is_stale and self._has_free_clocks(subarray)
@@ -78,8 +78,8 @@ class Listener:
         if sound and sound.names:
             self._hear(subarray, sound, watch=watch)
         subarray.synchronized = self._anchors(subarray)
-        if watch:
-            self._monitor.recover(subarray, self.state)
+        if watch and self._monitor.recover(subarray, self.state):
+            self._transfer.second_pass.end()
         is_due = abs(self.state.model.time_s - self._solved_s) >= SOLVE_INTERVAL_S
         wanted = subarray.acquisition.has_new_positions and self.needs_acquisition(subarray)
         if is_due and wanted and self._can_learn(subarray):
@@ -138,7 +138,12 @@ class Listener:
         anchors: Collection[str],
         located: Floats | None,
     ) -> None:
-        found = self.state.update(sound, subarray.layout, anchors, subarray.detector.trust, located)
+        update = partial(
+            SyncState.update, sound=sound, layout=subarray.layout, anchors=anchors, located=located
+        )
+        found = update(self.state, trust=subarray.detector.trust)
+        if not found or subarray.detector.trust(found.position) > LIKELY:
+            self._transfer.second_pass.add(self.state, update)
         if located is not None:
             # The late ones are left out, and with no spare one any clocks would fit.
             subarray.fitted.append(len(sound.names) > subarray.layout.nodes_needed)
@@ -149,12 +154,9 @@ class Listener:
 
     def _adopt(self, subarray: Subarray, state: SyncState | None) -> None:
         if state:
-            self._begin(state, subarray.layout.names)
-
-    def _begin(self, state: SyncState, names: Collection[str]) -> None:
-        self.state = state
-        self._transfer.separation.begin(state.model)
-        self._monitor.pardon(names, anew=True)
+            self.state = state
+            self._transfer.second_pass.begin(state)
+            self._monitor.pardon(subarray.layout.names, anew=True)
 
     def _adopt_measured(self, subarray: Subarray, state: SyncState | None) -> None:
         """Unlike one from stored delays, such a state owes nothing to the clocks from before."""

@@ -96,8 +96,8 @@ class IntegrityMonitor:
         self._lost &= self.aside
         return True
 
-    def recover(self, subarray: Subarray, state: SyncState) -> None:
-        """Fit the excluded node that has waited longest, if there is new sound for it."""
+    def recover(self, subarray: Subarray, state: SyncState) -> bool:
+        """Fit the excluded node that has waited longest, to new sound. Says if it is back."""
         model, layout, anchors = state.model, subarray.layout, subarray.synchronized
         clusters = subarray.acquisition.clusters
         changes, excluded = (
@@ -107,7 +107,7 @@ class IntegrityMonitor:
         waiting = [name for name in excluded if self._fitted.get(name) != changes]
         is_due = abs(model.time_s - self._fitted_s) >= FIT_INTERVAL_S
         if not waiting or not is_due or len(anchors) <= layout.nodes_needed:
-            return
+            return False
         name = min(waiting, key=lambda name: (self._fitted.get(name, (-1, "")), name))
         self._fitted[name], self._fitted_s = changes, model.time_s
         witnesses = clusters.best_heard(model, anchors, layout.nodes_needed + 1)
@@ -124,6 +124,7 @@ class IntegrityMonitor:
                 _correct_clock(state, name, names[:-1], explained)
             self._returned_s[name] = model.time_s
             self.pardon([name])
+        return name not in self.excluded
 
 
 def _correct_clock(state: SyncState, name: str, witnesses: list[str], by: Explanation) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fusion_center.localization.confidence import LIKELY
 from fusion_center.sync.acoustic_update import NEAR_OUTLIER_S, Hypothesis, explain
-from fusion_center.sync.clock_model import ClockModel
+from fusion_center.sync.clock_model import DRIFT_STEP, ClockModel
 from fusion_center.tdoa.observations import Observation
 from protocol.arrays import Floats
 from protocol.layout import Layout
@@ -51,6 +51,12 @@ class SyncState:
     def confirm(self, names: Iterable[str]) -> None:
         for name in names:
             self.scores[self.model.clocks[name]] = CONFIRMED_SCORE
+
+    def start_over(self, clock: int, drift: float = DRIFT_STEP) -> None:
+        """The clock is wrong, and its drift by about so much. It is learned like a new one."""
+        self.model.forget_delay(clock)
+        self.model.allow_step(clock, drift=drift)
+        del self.scores[clock]
 
     def forget_stopped_clocks(self) -> None:
         for by_clock in (self.scores, self._outliers_s):
@@ -139,6 +145,4 @@ class SyncState:
             elif abs(residual_s - last_s) < SAME_RESIDUAL_S and abs(residual_s) < NEAR_OUTLIER_S:
                 self.model.allow_step(clock, residual_s, SLIP_DRIFT)  # too small to set it aside
             if self.scores[clock] < 0:
-                self.model.forget_delay(clock)
-                self.model.allow_step(clock)
-                del self.scores[clock]
+                self.start_over(clock)

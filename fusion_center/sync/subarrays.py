@@ -44,6 +44,10 @@ class Subarray:
         return [name for name in self.up if name not in self.layout.unplaced]
 
     @property
+    def variance_factor(self) -> float:
+        return self.sight.variance_factor(self.layout.nodes_needed)
+
+    @property
     def is_stale(self) -> bool:
         return self.fitted.count(False) >= STALE_SOUNDS
 

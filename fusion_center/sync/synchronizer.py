@@ -8,7 +8,6 @@ from statistics import median
 
 import numpy as np
 
-from fusion_center.localization.confidence import doubted
 from fusion_center.stages import FoundPosition, FrequencySolver, Source, Spectra, Window
 from fusion_center.sync.areas import CLAP_NODES, around
 from fusion_center.sync.claps import ClapCalibration
@@ -38,7 +37,6 @@ from protocol.messages.packet import HOST_CLOCK, TIMELINE, Stamp
 
 TEACHING_CONFIDENCE = 0.75  # with hidden nodes few sources are sure, but less sure ones mislead
 LEARN_INTERVAL_S = 0.75  # in one subarray: sooner, a mouth's sway and the echoes are much the same
-DISPUTED = "the network and the sound disagree about the clocks"
 DRIFTED = "the clocks have drifted apart; they return with the network's and the room's sound"
 
 
@@ -100,6 +98,7 @@ class Synchronizer:
     def _follow(self, old: Mapping[str, Floats], stated: Layout) -> None:
         was_unplaced = self.layout.unplaced
         self._placement.restate(stated)
+        self._transfer.second_pass.end()
         new = dict(zip(self.layout.names, self.layout.microphones, strict=True))
         model, gone = self.state.model, old.keys() - new.keys()
         moved = {name for name in old.keys() - gone if math.dist(old[name], new[name]) > MOVED_M}
@@ -187,7 +186,7 @@ class Synchronizer:
 
     def update(self, window: Window, recover: FrequencySolver, up: Sequence[str]) -> None:
         """Learn from the window's sound, and decide which of the nodes that are up count in it."""
-        self._listener.check_by_network()
+        self._listener.reconsider()
         model = self.state.model
         model.advance(window.frame_times_s[-1])
         clocks = {name: model.clocks[name] for name in up if name in model.clocks}
@@ -209,6 +208,8 @@ class Synchronizer:
                 self._listener.calibrate(subarray, sound, claps)
             else:
                 self._listener.hear(subarray, sound, watch=self._is_live and not self.is_surveying)
+        if self.layout is not before[1]:
+            self._transfer.second_pass.end()
         if before != (self.state, self.layout):
             self._refresh()
         self._gather()
@@ -262,7 +263,6 @@ class Synchronizer:
         if subarray is None or not self._is_ready(subarray):
             return None
         seen = [self.layout.names[c] for c in source.paths.channels] if source.paths else []
-        source = doubted(source, self._transfer.separation.trust, DISPUTED)
         return with_clock_error(source, subarray, seen, self.state.model, self.layout)
 
     @property
@@ -287,7 +287,8 @@ class Synchronizer:
             names = [
                 n for n in subarray.synchronized if n in model.clocks and n in self._synchronized
             ]
-            errors_us |= zip(names, (1e6 * model.offset_stds_s(names)).tolist(), strict=True)
+            stds_s = model.offset_stds_s(names) * math.sqrt(subarray.variance_factor)
+            errors_us |= zip(names, (1e6 * stds_s).tolist(), strict=True)
         errors_us |= {n: 1e6 * s for n, s in self.host_clocks.bounds_s.items() if n in errors_us}
         return {
             name: NodeClock(0 - 1e6 * model.drift(clock), errors_us.get(name))  # never −0.0

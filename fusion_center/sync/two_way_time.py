@@ -6,14 +6,15 @@ The least delayed message in each direction gives the tightest.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from statistics import median_low
 
 import numpy as np
 
 from fusion_center.link_stats import DEAD_AFTER_S
-from fusion_center.sync.clock_model import JUMP_S, ClockModel, Measurement
-from fusion_center.sync.solution_separation import SolutionSeparation
+from fusion_center.sync.clock_model import JUMP_S, ClockModel, Drift, Measurement
+from fusion_center.sync.drift_fit import Bounds, DriftFit
+from fusion_center.sync.second_pass import SecondPass
 from fusion_center.sync.state import SyncState
 from protocol.codec.encoding import SAMPLE_RATE
 from protocol.messages.packet import TIMELINE, Stamp
@@ -31,6 +32,7 @@ JUMP_QUORUM = 2  # nodes, for a jump of the timeline: none moves it alone
 JUMP_SLACK = 0.25  # of a jump: by so much more, two nodes may differ and still show the same
 STEP_Z = 5.0  # an innovation with this z-score, twice running, is a step and not the network
 LEAST_STEP_S = 1e-3  # a smaller step may be the machine's load, and is left for the sound to find
+LOST_S = 3e-3  # that a wrong drift has added up to: no detour round furniture is so long
 CONFIRMED_S = 4.0  # a clock that fitted a sound this lately is right, whatever the network says
 
 
@@ -39,12 +41,13 @@ class TimeTransfer:
 
     def __init__(self) -> None:
         self.confirmed_s: dict[str, float] = {}  # when each node's arrival last fitted a sound
-        self.separation = SolutionSeparation()
+        self.second_pass = SecondPass()
         self._peers: dict[str, _Peer] = {}
         self._updated_s = -math.inf
 
     def forget(self, name: str) -> None:
         self._peers.pop(name, None)
+        self.second_pass.end()
         self.confirmed_s.pop(name, None)
 
     def jumped(self, model: ClockModel, names: Iterable[str]) -> set[int]:
@@ -67,9 +70,13 @@ class TimeTransfer:
             self._updated_s = now_s
             model.advance(now_s)
             over = [n for n, each in self._peers.items() if each.is_round_over and not each.jump_s]
-            if measured := {n: m for n in over if (m := self._end_round(model, n, now_s))}:
-                model.update(measured)
-                self.separation.update(measured, now_s)
+            self._update(state, {n: self._end_round(model, n, now_s) for n in over})
+            self._update(state, {n: self._fit_drift(state, n) for n in over})
+
+    def _update(self, state: SyncState, taken: Mapping[str, Measurement | Drift | None]) -> None:
+        if measured := {name: each for name, each in taken.items() if each}:
+            state.model.update(measured)
+            self.second_pass.add_measured(state, measured)
 
     def _attach(self, state: SyncState, name: str, stamp: Stamp, now_s: float) -> None:
         self.forget(name)
@@ -92,7 +99,7 @@ class TimeTransfer:
         waited = now_s - self._peers[name].jumped_s > JUMP_WAIT_S
         if name in confirmed and (jump_s := self._common_jump_s(confirmed, JUMP_QUORUM)):
             model.shift_timeline(jump_s, now_s)
-            self.separation.begin(None)
+            self.second_pass.end()
             for peer in self._peers.values():
                 peer.start_over()
                 peer.jump_s = peer.jump_s - jump_s if abs(peer.jump_s - jump_s) > JUMP_S else 0.0
@@ -103,11 +110,21 @@ class TimeTransfer:
             for each in (name, *sharing):
                 self._attach(state, each, stamp, now_s)
 
+    def _fit_drift(self, state: SyncState, name: str) -> Drift | None:
+        """A clock whose drift the sound has taken from echoes is learned anew."""
+        clock, peer = state.model.clocks[name], self._peers[name]
+        if drift := peer.fit_drift(state.model, clock):
+            innovation, std = state.model.innovation(name, drift)
+            if abs(innovation) > max(STEP_Z * std, LOST_S / peer.fit.span_s):
+                state.start_over(clock, innovation)
+                self.second_pass.end()
+        return drift
+
     def _end_round(self, model: ClockModel, name: str, now_s: float) -> Measurement | None:
         clock, peer = model.clocks[name], self._peers[name]
         span_s, last_s = peer.span_s, peer.innovation_s
         measured = peer.end_round(model.drift(clock))
-        innovation_s, std_s = self.separation.innovation(model, name, measured)
+        innovation_s, std_s = model.innovation(name, measured)
         peer.learn_jitter(innovation_s, std_s)
         if abs(innovation_s) > STEP_Z * std_s:
             peer.start_over()
@@ -120,6 +137,7 @@ class TimeTransfer:
                 model.allow_step(clock, 2 * innovation_s, (innovation_s - last_s) / span_s)
             else:
                 return None
+            self.second_pass.end()
         return measured
 
 
@@ -127,16 +145,17 @@ class _Peer:
     """One node's messages. `jump_s` is how far they put its offset from the expected, or 0."""
 
     def __init__(self, now_s: float) -> None:
-        self.jump_s = self.innovation_s = 0.0
+        self.jump_s = self.innovation_s = self._std_s = 0.0
         self.heard_s = self.jumped_s = now_s
         self._jitter_s = FIRST_JITTER_S  # between rounds, beyond what their own messages show
         self.start_over()
 
     def start_over(self) -> None:
-        """Forget this round's messages, and go back to short rounds."""
+        """Forget the messages so far, and go back to short rounds."""
         self._round_s, self._age_s = SHORTEST_ROUND_S, 0.0
-        self._upper: list[tuple[float, float]] = []  # each a time and a bound on the offset
-        self._lower: list[tuple[float, float]] = []
+        self._upper: Bounds = []
+        self._lower: Bounds = []
+        self.fit = DriftFit()
 
     def add(self, stamp: Stamp, now_s: float, expected_s: float) -> None:
         self.heard_s, upper_s = now_s, now_s - stamp.sent / SAMPLE_RATE
@@ -165,23 +184,33 @@ class _Peer:
     def end_round(self, drift: float) -> Measurement:
         """Midway between the two directions' bounds."""
         up, down = _tightest(self._upper, drift, 1), _tightest(self._lower, drift, -1)
-        std_s = math.hypot(up.std_s, down.std_s) / 2
+        self._std_s = std_s = math.hypot(up.std_s, down.std_s) / 2
         self._age_s += self.span_s
+        self.fit.add(self._upper, self._lower)
         self._upper, self._lower = [], []
         if std_s > FLOOR_S:
             self._round_s = min(max(ROUND_SHARE * self._age_s, SHORTEST_ROUND_S), LONGEST_ROUND_S)
         time_s, offset_s = (up.time_s + down.time_s) / 2, (up.offset_s + down.offset_s) / 2
         return Measurement(time_s, offset_s, math.hypot(std_s, FLOOR_S, self._jitter_s))
 
+    def fit_drift(self, model: ClockModel, clock: int) -> Drift | None:
+        if self.fit.steps != model.steps[clock]:  # it ran at another rate before
+            self.fit = DriftFit(model.steps[clock])
+        # A jitter below the round's own error may have been learned by chance.
+        jitter_s = math.sqrt(max(self._jitter_s**2 - self._std_s**2, 0) + FLOOR_S**2)
+        return self.fit.refit(model.drift(clock), jitter_s)
+
     def learn_jitter(self, innovation_s: float, std_s: float) -> None:
         """A step gives the same innovation twice running, and so adds nothing."""
         last_s, self.innovation_s = self.innovation_s, innovation_s
         noise_s = 2 * min(abs(innovation_s), abs(last_s), abs(innovation_s - last_s))
         unexplained = noise_s**2 - (2 * std_s) ** 2 + self._jitter_s**2
-        self._jitter_s = math.sqrt((self._jitter_s**2 + max(unexplained, 0)) / 2)
+        # A round that is far vaguer than any usual jitter tells little of it.
+        gain = min((FIRST_JITTER_S**2 + self._jitter_s**2) / std_s**2, 1) / 2
+        self._jitter_s = math.sqrt((1 - gain) * self._jitter_s**2 + gain * max(unexplained, 0))
 
 
-def _tightest(bounds: list[tuple[float, float]], drift: float, side: int) -> Measurement:
+def _tightest(bounds: Bounds, drift: float, side: int) -> Measurement:
     """The least delayed message's bound less its likely wait, which spaces the next ones too."""
     times_s, offsets_s = np.array(bounds).T
     waits_s = side * (offsets_s - drift * (times_s - times_s[0]))

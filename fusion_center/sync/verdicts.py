@@ -37,4 +37,5 @@ def with_clock_error(
     source = doubted(source, trust, UNCHECKED)
     if not are_free:
         return source
-    return propagate(source, site.positions_of(fitted), model.relative_covariance(fitted), site)
+    clocks, factor = model.relative_covariance(fitted), subarray.variance_factor
+    return propagate(source, site.positions_of(fitted), clocks, site, factor)

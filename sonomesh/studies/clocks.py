@@ -50,6 +50,7 @@ class Case:
     microphones: int = 8
     furnished: bool = False
     hidden: int = 0  # microphones, from each seat
+    up_s: float = 0.0  # for which the nodes run before the claps
 
 
 def _fault(*microphones: int, **fault: float) -> Case:
@@ -64,6 +65,7 @@ CASES = {
     **{f"wired, {talker}": Case(WIRED, talker) for talker in TALKERS},
     **{f"furnished, {talker}": Case(WIFI, talker, furnished=True) for talker in TALKERS},
     "furnished, 2 hidden": Case(furnished=True, hidden=2),
+    "furnished, 2 hidden, late claps": Case(until_s=240, furnished=True, hidden=2, up_s=180),
     "wired, 4 nodes": Case(WIRED, microphones=4),
     "5 min of silence": Case(silence_s=300),
     "10% loss": Case(replace(WIFI, loss=0.1), until_s=25),
@@ -131,8 +133,9 @@ def _meeting(
     layout = office.scene.layout()
     cards = cards_of(office.scene.changed(clocks=case.clocks), 1)
     network = SimulatedNetwork(layout, preset, cards, case.link, seed)
+    network.idle(case.up_s)
     network.calibrate(office, list(range(case.microphones)), np.random.default_rng([seed, 4]))
-    calibration_s = network.now_s
+    calibration_s = network.now_s - case.up_s
     talk = office.talk(case.talker)
     _play_until(network, chain([office.claps], talk), case.until_s)
     if case.outage:

@@ -27,6 +27,9 @@ HIDDEN_SEATS = 3  # running: furniture seldom hides one node from more
 SIGHTINGS, STEADY_SHARE = 16, 0.65  # of the latest at a seat, a node in view has nearly all
 FEWEST_AGREEING = 3  # nodes, and half of those that both have, for two sounds to be of one source
 MISFIT_M = 0.12  # of an arrival, beyond the errors of good clocks and positions
+AMPLE_SPARE = 4  # nodes in view, beyond those that a position needs: a detour then shows
+DOUBLING_SHARE = 0.2  # of so many nodes: with it hidden, detours double the clocks' variance
+COUNTED_SOUNDS = 64  # for that share: about a round of the seats
 
 
 class LineOfSight:
@@ -37,6 +40,13 @@ class LineOfSight:
         self._located = Observation(-math.inf, (), (), np.ones(0))
         self._sightings: deque[Collection[str]] = deque(maxlen=SIGHTINGS)  # at this seat
         self._unseen: dict[str, list[Floats]] = {}  # the seats since each node last had one in view
+        self._counts: deque[tuple[int, int]] = deque(maxlen=COUNTED_SOUNDS)  # seen, and asked
+
+    def variance_factor(self, nodes_needed: int) -> float:
+        """On the clocks' covariance: where nodes are often hidden, the filter takes in detours."""
+        counts = np.minimum(self._counts or [(1, 1)], nodes_needed + AMPLE_SPARE)
+        seen, asked = counts.sum(axis=0).tolist()
+        return float(1 + ((1 - seen / asked) / DOUBLING_SHARE) ** 2)
 
     def is_fresh(self, time_s: float) -> bool:
         return abs(time_s - self._located.time_s) < FRESH_S
@@ -46,6 +56,7 @@ class LineOfSight:
         if math.dist(position, self.source) > SAME_POSITION_M:
             self._sightings.clear()
         self._sightings.append(located.names)
+        self._counts.append((len(located.names), len(asked)))
         self._located, self.source = located, position
         self._unseen = {n: self._unseen.get(n, []) for n in asked if n not in located.names}
         for seats in self._unseen.values():

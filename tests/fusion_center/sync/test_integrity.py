@@ -99,8 +99,9 @@ def test_a_stall_lowers_the_confidence_until_the_clocks_recover_and_they_outlast
     site = site_in(office)
     site.stall()
     assert not any(each.sure_errors_m for each in site.talk(1))
-    assert_right(scored := site.talk(5))
-    assert scored[-2].sure_errors_m
+    assert_right(scored := site.talk(2))
+    assert sum(bool(each.sure_errors_m) for each in scored[-12:]) >= 8
+    assert_right(site.talk(2))
     site.be_silent(600)
     assert_right(site.talk(1))
 
