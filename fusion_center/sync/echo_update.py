@@ -4,7 +4,10 @@ The direct paths can hardly tell a shift of the source from errors of the clocks
 echo's delay after its own direct sound fixes the source against a wall, and so fixes those clocks.
 """
 
+import math
+from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,12 +16,30 @@ from fusion_center.sync.kalman import KalmanFilter, Key
 from fusion_center.tdoa.least_squares import directions
 from fusion_center.tdoa.noise import DEGREES
 from fusion_center.tdoa.observations import Observation
+from protocol.arrays import Floats
 from protocol.layout import Layout
 from protocol.room import Propagation
 
 # Of an echo's extra path. A true one's error is 2 cm, but it recurs with each sound from a seat.
 # And among furniture the solver finds some peak near wherever the present clocks put the source.
 ERROR_SCALE_M = 0.16
+# Summed without end, such errors would outweigh the network, and let a still talker drift away.
+MOST_REPEATS, RECENT_SOUNDS = 16, 250  # of a seat's echoes, among so many sounds
+SAME_ECHOES_M = 0.5  # between positions, as far as a detour moves one
+
+
+class Repeats:
+    """Remembers where the recent sounds were whose echoes were used."""
+
+    def __init__(self) -> None:
+        self._positions: deque[Floats | None] = deque(maxlen=RECENT_SOUNDS)
+
+    def thinned(self, sound: Observation, position: Floats) -> Observation:
+        """The sound, without its echoes if this seat's have been heard often enough."""
+        used = (each for each in self._positions if each is not None)
+        is_new = sum(math.dist(each, position) < SAME_ECHOES_M for each in used) < MOST_REPEATS
+        self._positions.append(position if is_new and any(sound.echoes.values()) else None)
+        return sound if is_new else replace(sound, echoes={})
 
 
 def update(kalman: KalmanFilter, sound: Observation, source: Sequence[Key], layout: Layout) -> None:

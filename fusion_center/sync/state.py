@@ -12,6 +12,7 @@ import numpy as np
 from fusion_center.localization.confidence import LIKELY
 from fusion_center.sync.acoustic_update import NEAR_OUTLIER_S, Hypothesis, explain
 from fusion_center.sync.clock_model import DRIFT_STEP, ClockModel
+from fusion_center.sync.echo_update import Repeats
 from fusion_center.tdoa.observations import Observation
 from protocol.arrays import Floats
 from protocol.layout import Layout
@@ -35,6 +36,7 @@ class SyncState:
     _outliers_s: dict[int, float] = field(default_factory=dict)  # the last sound's, by clock
     _tentative: Floats | None = None  # the last sound's position, if it may have fitted by chance
     _in_view: dict[str, set[str]] = field(default_factory=dict)  # of each subarray's last position
+    _repeats: Repeats = field(default_factory=Repeats)
     _sounds: int = 0  # that have updated the filter
 
     def of(self, names: Iterable[str]) -> Self:
@@ -101,6 +103,8 @@ class SyncState:
 
         `trust` gives the probability that no faulty node has misled a position.
         """
+        if located is not None:
+            sound = self._repeats.thinned(sound, located)
         found = explain(
             self.model, sound, layout, anchors, located, self._in_view.get(sound.subarray, ())
         )

@@ -5,6 +5,7 @@ import pytest
 from support.free_field import LAYOUT, MICROPHONES, SOURCE
 
 from fusion_center.stages import Echo
+from fusion_center.sync.echo_update import MOST_REPEATS, RECENT_SOUNDS, Repeats
 from fusion_center.sync.state import SyncState
 from fusion_center.tdoa.observations import Observation
 from protocol.codec.encoding import SAMPLE_RATE
@@ -43,6 +44,15 @@ def test_echoes_correct_them_even_if_one_is_false(wrong_s):
     echoes = {n: [*map(Echo, planes, own)] for n, own in zip(LAYOUT.names, delays_s, strict=True)}
     assert clock_error_us(echoes) < 40
     assert clock_error_us({}) > 200
+
+
+def test_a_seats_echoes_count_only_so_often_and_another_seats_anew():
+    repeats, echoes = Repeats(), {LAYOUT.names[0]: [Echo((0, 0, 1, 0), 0.004)]}
+    sound = Observation(0, LAYOUT.names, CLOCKS, flights_s(SOURCE)[:, :1], echoes=echoes)
+    used = [bool(repeats.thinned(sound, SOURCE).echoes) for _ in range(2 * RECENT_SOUNDS)]
+    assert sum(used[:RECENT_SOUNDS]) == sum(used[RECENT_SOUNDS:]) == MOST_REPEATS
+    assert not repeats.thinned(sound, SOURCE + SHIFT_M).echoes
+    assert repeats.thinned(sound, SOURCE + 1).echoes
 
 
 def test_the_solver_tells_each_echo_with_its_plane():
