@@ -21,8 +21,8 @@ REFIT_GROWTH = 1.25  # of the time that the messages cover, from one fit to the 
 REFIT_SCALE = 1.3  # on a fit's error, as the last one has told about a third of it
 NEAREST = 4  # messages after the least delayed, whose spacing shows if short waits are rare
 LEAST_SPACING_S = 1e-7  # as stamps are in whole samples, and so may tie
-GRID = np.linspace(-4, 4, 81)  # in standard deviations about the last pass's drift
-PASSES = 4  # each of which may narrow that grid 30 times
+GRID = np.linspace(-4, 4, 81)  # in standard deviations about the drift so far
+REFINEMENTS = 4  # each of which may narrow that grid 30 times
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ def _one_way(bounds: Bounds, side: int, drift: float) -> Drift:
     """The posterior's mean and deviation, where no message may lie beyond the line."""
     times_s, offsets_s = np.transpose(bounds - np.mean(bounds, axis=0))
     ranks, std = np.array([NEAREST, max(len(bounds) // 4, NEAREST)]), DRIFT
-    for _ in range(PASSES):
+    for _ in range(REFINEMENTS):
         drifts = drift + std * GRID
         waits_s = side * (offsets_s - drifts[:, None] * times_s)
         sorted_s = np.sort(waits_s[len(GRID) // 2])

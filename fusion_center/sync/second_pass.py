@@ -28,22 +28,22 @@ class SecondPass:
         self._calibrated: SyncState | None = None
         self._updates: list[tuple[float, Update]] = []
         self._drifts: dict[str, Drift] = {}
-        self._known = 0.0  # the drifts' usual error at the start of the last pass
+        self._drift_std = 0.0  # the drifts' usual error at the start of the last pass
 
     def begin(self, calibrated: SyncState) -> None:
         self.end()
         model = calibrated.model
         if len(model.clocks) <= MOST_NODES:
             self._calibrated = deepcopy(calibrated)
-            self._known = median(model.drift_stds([*model.clocks]))
+            self._drift_std = median(model.drift_stds([*model.clocks]))
 
     def end(self) -> None:
         """The clocks or the nodes have changed in a way that a pass would not repeat."""
-        self._calibrated, self._updates, self._drifts, self._known = None, [], {}, 0.0
+        self._calibrated, self._updates, self._drifts, self._drift_std = None, [], {}, 0.0
 
     def add(self, state: SyncState, update: Update) -> None:
         """An update that this state is given now."""
-        if self._known < SETTLED_DRIFT or len(self._updates) >= MOST_UPDATES:
+        if self._drift_std < SETTLED_DRIFT or len(self._updates) >= MOST_UPDATES:
             self.end()
         else:
             self._updates.append((state.model.time_s, update))
@@ -66,10 +66,10 @@ class SecondPass:
         """The state to go on with in place of this one, if the drifts are now far better known."""
         if not self._calibrated or 2 * len(self._drifts) <= len(state.model.clocks):
             return None
-        known = median(drift.std for drift in self._drifts.values())
-        if known > min(self._known / GAIN, USEFUL_DRIFT):
+        drift_std = median(drift.std for drift in self._drifts.values())
+        if drift_std > min(self._drift_std / GAIN, USEFUL_DRIFT):
             return None
-        again, self._known = deepcopy(self._calibrated), known
+        again, self._drift_std = deepcopy(self._calibrated), drift_std
         again.model.update(self._drifts)
         for time_s, update in self._updates:
             again.model.advance(time_s)
